@@ -1,0 +1,16 @@
+"""The list of clients. All else that is known of one lives in its own folder, one module a part:
+
+adapter (identity, hooks, wake), install, transcript and launch. A part is imported only where it is used.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+CLIENTS = ("claude-code", "codex", "opencode", "gemini")
+
+
+def parts(part: str) -> dict[str, ModuleType]:
+    """That module of each client that has it, by client name."""
+    modules = {client: f"{__name__}.{client.replace('-', '_')}.{part}" for client in CLIENTS}
+    return {client: import_module(module) for client, module in modules.items() if find_spec(module)}

@@ -1,0 +1,46 @@
+"""Where the bridge keeps its files, and the command that starts a part of it.
+
+The shim and hooks import this, so it uses built-in modules only: `os` alone would add a tenth to their start-up.
+"""
+
+import sys
+
+if sys.platform == "win32":
+    import nt as system
+else:
+    import posix as system
+
+__all__ = ["getenv", "home", "launch_command", "system"]
+
+HOME_VARIABLE = "AGENT_BRIDGE_HOME"
+PACKAGE_ROOT = __file__[: -len("/agent_bridge/wire/home.py")]
+
+# Python exits 2 when a script is missing, which clients read as "deny" or "wake". A failed import exits 1.
+# It has no quote, dollar or backslash, so every shell passes it on unchanged inside double quotes.
+BOOT = "import sys;sys.path[:0]=[sys.argv.pop(1)];from agent_bridge.entry import main;main()"
+
+
+def getenv(name: str) -> str:
+    """The variable's value, or an empty string."""
+    if sys.platform == "win32":
+        import os
+
+        return os.environ.get(name, "")
+    return system.environ.get(name.encode(), b"").decode(errors="surrogateescape")
+
+
+def home() -> str:
+    chosen = getenv(HOME_VARIABLE) or (getenv("HOME") + "/.agent-bridge" if sys.platform != "win32" else "")
+    if chosen.startswith("/") and chosen != "/.agent-bridge":
+        return chosen
+    from os import path
+
+    return path.abspath(path.expanduser(getenv(HOME_VARIABLE) or "~/.agent-bridge"))
+
+
+def launch_command(*args: str, bare: bool = True) -> list[str]:
+    """The argv that runs `agent-bridge ARGS` from this installation.
+
+    `bare` leaves out site-packages, which only `mcp` and `hook` can do without.
+    """
+    return [sys.executable, "-I", *(["-S"] if bare else []), "-c", BOOT, PACKAGE_ROOT, *args]
