@@ -1,0 +1,1 @@
+"""Fixtures for the real clients, loaded as a pytest plugin."""
