@@ -1,1 +1,32 @@
-"""Fixtures for the real clients, loaded as a pytest plugin."""
+"""The scripted model and the real clients as fixtures. Ask for a client before running the installer."""
+
+import pytest
+
+from tests.rig.clients import ClaudeCode, Codex, Gemini, Opencode
+from tests.rig.model import Model
+
+
+@pytest.fixture
+def model():
+    with Model() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def claude(sandbox, model):
+    return ClaudeCode(sandbox, model)
+
+
+@pytest.fixture
+def codex(sandbox, model):
+    return Codex(sandbox, model)
+
+
+@pytest.fixture
+def opencode(sandbox, model):
+    return Opencode(sandbox, model)
+
+
+@pytest.fixture
+def gemini(sandbox, model):
+    return Gemini(sandbox, model)

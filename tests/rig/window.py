@@ -1,0 +1,91 @@
+"""An interactive client in a terminal, on a tmux server that belongs to one sandbox."""
+
+import re
+import time
+
+import psutil
+
+from tests.rig.sandbox import kill, need, until
+
+
+class Window:
+    def __init__(self, client, command, cwd, env):
+        self.client, self.cwd = client, cwd
+        self.session = None  # the client's id for the conversation, known after `turn`
+        variables = [f"{name}={value}" for name, value in (client.sandbox.env | env).items()]
+        self.pane, pid = self.tmux(
+            *("start-server", ";", "set", "-g", "remain-on-exit", "on", ";", "set", "-s", "escape-time", "0", ";"),
+            *("new-session", "-d", "-x", "160", "-y", "50", "-c", cwd, "-P", "-F", "#{pane_id} #{pane_pid}"),
+            *("env", *variables, *command),
+        ).split()
+        self.process = psutil.Process(int(pid))
+
+    def tmux(self, *arguments):
+        sandbox = self.client.sandbox
+        return sandbox.run(need("tmux"), "-u", "-S", sandbox.root / "tmux", "-f", "/dev/null", *arguments).stdout
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p", "-J", "-t", self.pane)
+
+    def until(self, check, what, timeout=60):
+        return until(check, lambda: f"{what}. The screen:\n{self.screen().rstrip()}", timeout)
+
+    def wait_for(self, text, timeout=60):
+        """Wait until the screen shows a string, or matches a compiled expression."""
+        pattern = text if isinstance(text, re.Pattern) else re.compile(re.escape(text))
+        return self.until(lambda: pattern.search(self.screen()), repr(text), timeout)
+
+    def keys(self, *names):
+        """Press keys by their tmux names, such as Enter or C-u."""
+        self.tmux("send-keys", "-t", self.pane, *names)
+
+    def draft(self):
+        """The first line of the input box."""
+        lines = re.findall(self.client.input_line, self.screen(), re.MULTILINE)
+        return lines[-1].strip() if lines else ""
+
+    def type(self, text):
+        """Type one line and leave it unsent."""
+        self.keys("-l", "--", text)
+        self.until(lambda: text[:100].strip() in self.draft(), f"the draft {text!r}")
+
+    def submit(self):
+        """Send the draft. Clients take an Enter close behind other keys as part of a paste, hence the pause."""
+        draft = self.draft()
+        time.sleep(0.2)
+        self.keys("Enter")
+        self.until(lambda: self.draft() != draft, f"{draft!r} to be sent")
+
+    def prompt(self, text):
+        """Type and send a prompt or a slash command."""
+        self.type(text)
+        self.submit()
+
+    def turn(self, text, *steps):
+        """Prompt, have the model take `steps`, and wait for the turn's end. Returns its last request."""
+        return self.client.turn(self, text, steps)
+
+    def wait_idle(self):
+        self.until(lambda: not re.search(self.client.busy, self.screen()), "the turn to end")
+
+    def escape(self):
+        """Interrupt the turn."""
+        for _ in range(self.client.escapes):
+            self.keys("Escape")
+            time.sleep(0.2)  # or the terminal reads it and the next key as one Alt chord
+        self.wait_idle()
+
+    def clear(self):
+        """Start a new conversation in this window."""
+        self.client.clear(self)
+        self.session = None
+
+    def compact(self):
+        self.client.compact(self)
+
+    def kill(self):
+        """End the client with no chance to clean up. What it started is left to notice by itself."""
+        launcher_children = [child for child in self.process.children() if self.client.is_relaunch(child)]
+        for process in (*launcher_children, self.process):
+            kill(process)
+        self.tmux("kill-pane", "-t", self.pane)
