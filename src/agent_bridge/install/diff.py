@@ -1,0 +1,48 @@
+"""Shows a plan as the entries that come and go.
+
+A diff of lines would print their neighbours too, and settings files hold keys. So no value of the user's appears.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from agent_bridge.clients.shell import cmd_line, shell_line
+from agent_bridge.clients.target import OwnFile
+from agent_bridge.install.document import Edit, dotted
+from agent_bridge.install.plan import Change
+from agent_bridge.wire.home import launch_command
+
+LAUNCHER = "<agent-bridge>"
+
+
+def describe(change: Change) -> Iterator[tuple[str, str]]:
+    """Lines, each with its sign: + added, ~ replaced, - removed."""
+    if isinstance(change.file, OwnFile):
+        yield "-" if change.after is None else "+" if change.before is None else "~", change.file.purpose
+    for edit in change.edits:
+        if not any(_covers(other, edit) for other in change.edits):
+            value = "" if edit.value is None else f" = {_shorten(json.dumps(edit.value, ensure_ascii=False))}"
+            yield edit.sign, printable(dotted(edit.key) + value)
+
+
+def legend() -> str:
+    return f"{LAUNCHER} stands for {shell_line(launch_command())}"
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def _covers(outer: Edit, inner: Edit) -> bool:
+    return outer.sign == inner.sign == "-" and outer.key != inner.key and inner.key[: len(outer.key)] == outer.key
+
+
+def _shorten(text: str) -> str:
+    """The long command that starts the bridge is in most entries, so it is spelled out once, in the legend."""
+    argv = launch_command()
+    program, *args = (json.dumps(word, ensure_ascii=False) for word in argv)
+    text = text.replace(f'{program}, "args": [{", ".join(args)}, ', f'"{LAUNCHER}", "args": [')
+    for line in (shell_line(argv), cmd_line(argv)):
+        text = text.replace(json.dumps(line, ensure_ascii=False)[1:-1], LAUNCHER)
+    return text

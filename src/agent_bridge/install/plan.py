@@ -1,0 +1,147 @@
+"""Works out what installing or uninstalling would change. It writes nothing.
+
+A client is changed whole or not at all: hooks without their server fail at every turn, and an approval without
+it could apply to another program's tools.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_bridge.clients.target import Document, File, Option, OwnFile, Settings, Setup, Target
+from agent_bridge.install import entries
+from agent_bridge.install.document import Edit, TextDocument
+from agent_bridge.install.jsonc import JsonDocument
+from agent_bridge.install.record import Record, Written, digest, load_record
+from agent_bridge.install.toml import TomlDocument
+from agent_bridge.model.errors import Refused
+from agent_bridge.wire.home import HOME_VARIABLE, home
+
+
+@dataclass(frozen=True)
+class Change:
+    file: File
+    before: bytes | None
+    after: bytes | None
+    edits: Sequence[Edit] = field(default_factory=tuple)
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    target: Target
+    changes: list[Change]
+    record: Record
+    installs: bool
+
+
+@dataclass(frozen=True)
+class Choices:
+    """None keeps what was chosen at the last install. An empty dialect is the bridge's own tools."""
+
+    dialect: str | None = None
+    idle_wake: bool | None = None
+
+
+def setup_for(chosen: Record | Choices) -> Setup:
+    return Setup(chosen.dialect or None, bool(chosen.idle_wake), home() if os.environ.get(HOME_VARIABLE) else None)
+
+
+def plan_install(name: str, target: Target, choices: Choices) -> Plan:
+    old = load_record(name, target)
+    record = Record(
+        dialect=old.dialect if choices.dialect is None else choices.dialect,
+        idle_wake=old.idle_wake if choices.idle_wake is None else choices.idle_wake,
+        made_folders=old.made_folders,
+    )
+    earlier = {change.file.path: change for change in _removal(target, old)}
+    changes = []
+    versions: dict[Path, tuple[Document, Document]] = {}
+    for file in target.files(setup_for(record)):
+        was = earlier.pop(file.path, None)
+        before = was.before if was else _read(file.path)
+        if isinstance(file, OwnFile):
+            changes.append(Change(file, before, file.content))
+            continue
+        without_us = was.after if was else before
+        with _editing(file.path):
+            document, original = _open(file.path, before), _open(file.path, without_us)
+            for entry in was.file.entries if was and isinstance(was.file, Settings) else ():
+                if isinstance(entry, Option) and entry not in file.entries:
+                    entries.remove(document, entry, original)
+            for entry in file.entries:
+                entries.add(document, entry, original)
+            after = _finish(file, before, document, versions)
+        changes.append(Change(file, before, after, document.edits))
+        record.files[str(file.path)] = Written(digest(after), without_us)
+    return Plan(name, target, _real([*changes, *earlier.values()]), record, installs=True)
+
+
+def plan_uninstall(name: str, target: Target) -> Plan:
+    record = load_record(name, target)
+    return Plan(name, target, _real(_removal(target, record)), record, installs=False)
+
+
+def is_installed(name: str, target: Target) -> bool:
+    return bool(plan_uninstall(name, target).changes)
+
+
+def _removal(target: Target, record: Record) -> list[Change]:
+    """Each file as it would be without the bridge."""
+    # With no record, a file of ours that depends on a choice may still be there.
+    own = [file for file in target.files(Setup(idle_wake=True)) if isinstance(file, OwnFile)]
+    settings = [file for file in target.files(setup_for(record)) if isinstance(file, Settings)]
+    changes = []
+    versions: dict[Path, tuple[Document, Document]] = {}
+    found = bool(record.files)
+    for file in settings:
+        before = _read(file.path)
+        written = record.files.get(str(file.path))
+        with _editing(file.path):
+            document, original = _open(file.path, before), _open(file.path, written.original if written else None)
+            for entry in file.entries:
+                found = found or entries.present(document, entry)
+                entries.remove(document, entry, original)
+            after = _finish(file, before, document, versions)
+        if written and before is not None:
+            untouched = written.digest == digest(before)
+            if untouched or (written.original is None and document.text.strip() in ("", "{}")):
+                after = written.original
+        changes.append(Change(file, before, after, document.edits))
+    # With no trace of us, an approval under our server's name is the user's own.
+    return (changes if found else []) + [Change(file, _read(file.path), None) for file in own]
+
+
+def _finish(
+    file: Settings, before: bytes | None, document: TextDocument, versions: dict[Path, tuple[Document, Document]]
+) -> bytes | None:
+    if file.follow:
+        file.follow(document, versions)
+    versions[file.path] = (_open(file.path, before), document)
+    return document.content() if document.edits else before
+
+
+def _real(changes: list[Change]) -> list[Change]:
+    return [change for change in changes if change.before != change.after]
+
+
+def _open(path: Path, content: bytes | None) -> TextDocument:
+    return TomlDocument(content) if path.suffix == ".toml" else JsonDocument(content)
+
+
+def _read(path: Path) -> bytes | None:
+    with _editing(path):
+        return path.read_bytes() if path.exists() else None
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise Refused(f"{path} is not UTF-8.", hint="Save it as UTF-8, then run this again.") from error
+    except (ValueError, OSError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise Refused(f"{path} cannot be edited: {cause}.", hint="Put that right, then run this again.") from error
