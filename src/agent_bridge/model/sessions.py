@@ -1,0 +1,89 @@
+"""A session is one conversation of a client. The human, the bridge and each line have such a record too."""
+
+import re
+import unicodedata
+from typing import Literal
+
+from msgspec import Struct
+
+from agent_bridge.model.errors import BadInput
+
+State = Literal["busy", "idle", "waiting", "offline"]
+Kind = Literal["human", "bridge", "agent", "script", "line", "remote"]
+Access = Literal["read", "ask", "edit"]
+ACCESS_RANK = {"read": 0, "ask": 1, "edit": 2}
+Process = tuple[int, float]  # pid and start time, because pids are reused
+NO_PROCESS: Process = (0, 0.0)
+
+HUMAN, BRIDGE = 1, 2
+
+MAX_NAME = 40
+_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.:-]{{0,{MAX_NAME - 1}}}")
+_RESERVED = re.compile(r"human|user|system|bridge|project|docs|groups|me|all|(all|topic):.*|[mtda]\d+(\.\d+)?", re.I)
+
+
+class Session(Struct):
+    id: int
+    name: str
+    kind: Kind
+    client: str
+    native_id: str  # the client's own id for it
+    pid: int
+    started: float
+    folder: str
+    project: str
+    branch: str
+    title: str
+    transcript: str
+    status: str
+    state: State
+    since: float
+    line: int | None
+    active_at: float
+    active_awake: float
+    turn: int  # counts turns, where hooks report them
+    streak: int  # wakes since the human last spoke to it or a task finished
+    paused: Literal["", "human", "streak", "hourly"]
+    told: float  # the `since` of the wait that the human has been told about
+    access: str  # what its client may do unasked; empty when unknown
+    job: int | None  # the task it was started for, if the bridge started it
+    problem: str  # why the last wake failed
+
+    @property
+    def process(self) -> Process:
+        return self.pid, self.started
+
+    @property
+    def live(self) -> bool:
+        return self.state != "offline"
+
+
+class Claim(Struct, frozen=True):
+    """Who a client says is calling."""
+
+    client: str
+    process: Process
+    folder: str = ""
+    native_id: str = ""
+    windowed: bool = False  # the process shows one session at a time
+    inherited: bool = False  # the id comes from variables, which go stale and leak to children
+    name: str = ""  # given with --name or --as
+    prefix: str = ""  # of a made-up name
+    subagent: bool = False
+
+
+def reserved(name: str) -> bool:
+    return _RESERVED.fullmatch(name) is not None
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise BadInput(f"{name[:60]!r} cannot be a name.", f"Use up to {MAX_NAME} letters, digits and `-_.:`.")
+    if reserved(name):
+        raise BadInput(f"{name!r} already means something in an address.", "Choose another name.")
+    return name
+
+
+def slug(text: str, most: int = MAX_NAME) -> str:
+    plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "-", plain.lower()).strip("-")[:most].rstrip("-")

@@ -1,0 +1,37 @@
+"""How words from users and agents are cut, quoted and kept from acting on a terminal."""
+
+import re
+
+MARK = "[agent-bridge]"
+MAX_TEXT = 16 * 1024 * 1024
+PREVIEW = 4_000
+PAGE = 24_000  # characters in one result: clients cut or spill from about 40,000
+
+# C0 and C1 controls but for tab and newline, and the marks that reverse the direction of text.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes. Valid JSON stays valid and keeps its value."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def quote(text: str) -> str:
+    """Frame another's words. Every line is marked, so no text can end the frame."""
+    return "\n".join(f"> {line}" for line in text.splitlines() or [""])
+
+
+def one_line(text: str, most: int = 100) -> str:
+    words = " ".join(text[: most * 4].split())
+    return words if len(words) <= most and len(text) <= most * 4 else words[: most - 1] + "…"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= size * (2 if unit == "d" else 1):
+            return f"{int(seconds // size)} {unit}"
+    return f"{max(0, int(seconds))} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
