@@ -87,7 +87,7 @@ class Client:
 
 class ClaudeCode(Client):
     name, program = "claude-code", "claude"
-    ready, busy, input_line = "❯", "esc to interrupt", "^❯(.*)$"  # noqa: RUF001
+    ready, busy, input_line = "❯", "esc to interrupt", r"─ *\n❯(.*)"  # noqa: RUF001
     # The default mode asks a classifier, which a script cannot stand in for.
     arguments = ("--permission-mode", "manual")
     compacted = "Compacted"

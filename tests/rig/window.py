@@ -49,17 +49,27 @@ class Window:
         self.keys("-l", "--", text)
         self.until(lambda: text[:100].strip() in self.draft(), f"the draft {text!r}")
 
-    def submit(self):
-        """Send the draft. Clients take an Enter close behind other keys as part of a paste, hence the pause."""
-        draft = self.draft()
-        time.sleep(0.2)
-        self.keys("Enter")
-        self.until(lambda: self.draft() != draft, f"{draft!r} to be sent")
+    def submit(self, text):
+        """Send the draft, which holds `text`."""
+        pressed, looks_gone = 0, 0
+
+        def sent():
+            nonlocal pressed, looks_gone
+            present = text[:100].strip() in self.draft()
+            # A client that is still loading ignores Enter, and a redraw hides the draft for a moment.
+            if not pressed or (present and time.monotonic() > pressed + 2):
+                self.keys("Enter")
+                pressed = time.monotonic()
+            looks_gone = 0 if present else looks_gone + 1
+            return looks_gone > 2
+
+        time.sleep(0.2)  # clients take an Enter close behind other keys as part of a paste
+        self.until(sent, f"{text!r} to be sent")
 
     def prompt(self, text):
         """Type and send a prompt or a slash command."""
         self.type(text)
-        self.submit()
+        self.submit(text)
 
     def turn(self, text, *steps):
         """Prompt, have the model take `steps`, and wait for the turn's end. Returns its last request."""
