@@ -14,7 +14,7 @@ from agent_bridge.install import diff
 from agent_bridge.install.apply import apply, backups
 from agent_bridge.install.plan import Choices, Plan, plan_install, plan_uninstall, setup_for
 from agent_bridge.install.record import load_record
-from agent_bridge.install.targets import client_targets, is_present
+from agent_bridge.install.targets import all_targets, client_targets, is_present
 from agent_bridge.model.errors import BadInput, Refused
 
 COLOURS = {"+": "green", "~": "yellow", "-": "red"}
@@ -26,7 +26,7 @@ clients_argument = click.argument(
     "clients",
     nargs=-1,
     metavar="[CLIENT]...",
-    shell_complete=lambda _context, _param, start: [name for name in client_targets() if name.startswith(start)],
+    shell_complete=lambda _context, _param, start: [name for name in all_targets() if name.startswith(start)],
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes and stop.")
@@ -63,6 +63,8 @@ def install(clients: Sequence[str], yes: bool, dry_run: bool, idle_wake: bool | 
 
     Each file is backed up first, and all else in it stays as it is. For a client that the installer does not know,
     it prints the entry to add by hand.
+
+    The names `login` and `shortcut` start the daemon at login and put the board on the desktop.
     """
     _report(_install(clients, Choices("" if dialect == "none" else dialect, idle_wake), yes, dry_run))
 
@@ -73,17 +75,17 @@ def install(clients: Sequence[str], yes: bool, dry_run: bool, idle_wake: bool | 
 @dry_run_option
 def uninstall(clients: Sequence[str], yes: bool, dry_run: bool) -> None:
     """Take the bridge out of the clients named, or of all. Mail and documents are kept."""
-    targets = client_targets()
+    targets = all_targets()
     chosen = _named(clients, targets, strict=True) if clients else targets
     _report(_carry_out(chosen, plan_uninstall, yes, dry_run))
 
 
 def _install(names: Sequence[str], choices: Choices, yes: bool, dry_run: bool) -> list[str]:
-    targets = client_targets()
-    chosen = _named(names, targets) if names else {name: each for name, each in targets.items() if is_present(each)}
+    targets, known = all_targets(), client_targets()
+    chosen = _named(names, targets) if names else {name: each for name, each in known.items() if is_present(each)}
     if not chosen or any(name.lower() not in targets for name in names):
         click.echo("The installer knows these clients: " if names else "No client was found. Looked for: ", nl=False)
-        click.echo(f"{', '.join(targets)}.\nTo connect one of them, run `agent-bridge install CLIENT`.")
+        click.echo(f"{', '.join(known)}.\nTo connect one of them, run `agent-bridge install CLIENT`.")
         click.echo(f"For any other, add this to its MCP settings:\n{others.snippet(setup_for(choices))}")
     answers = {}
     for name, target in chosen.items():
@@ -120,7 +122,7 @@ def _carry_out(targets: dict[str, Target], planner: Planner, yes: bool, dry_run:
     def make(name: str) -> None:
         # Planned afresh, since a running client may have saved its settings while the user was reading.
         apply(plan := planner(name, targets[name]))
-        click.echo(f"{plan.target.title}: " + (f"connected. {plan.target.next_step}" if plan.installs else "removed."))
+        click.echo(f"{plan.target.title}: " + (f"installed. {plan.target.next_step}" if plan.installs else "removed."))
 
     attempt(lambda name: plans.append(planner(name, targets[name])), list(targets))
     _show(plans)
@@ -140,7 +142,9 @@ def _show(plans: list[Plan]) -> None:
         if plan.changes:
             click.secho(plan.target.title, bold=True)
         elif plan.installs:
-            click.echo(f"{plan.target.title}: already connected.")
+            click.echo(f"{plan.target.title}: already installed.")
+        for warning in plan.warnings:
+            click.secho(f"  {diff.printable(warning.detail)} {warning.cure}", fg="yellow")
         for change in plan.changes:
             fate = " (new)" if change.before is None else " (deleted)" if change.after is None else ""
             click.echo(f"  {diff.printable(str(change.file.path))}{fate}")

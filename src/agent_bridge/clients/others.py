@@ -2,10 +2,11 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agent_bridge.clients.shell import cmd_line, posix_line
+from agent_bridge.clients.skill import skill_archive, skill_in
 from agent_bridge.clients.target import (
     HOOK_SECONDS,
     SERVER,
@@ -15,19 +16,22 @@ from agent_bridge.clients.target import (
     Setup,
     Table,
     Target,
+    application_data,
     folder_from,
 )
+from agent_bridge.wire.home import home
 
 
 def targets(platform: str = sys.platform) -> dict[str, Target]:
-    home = Path.home()
-    kimi = folder_from("KIMI_CODE_HOME", home / ".kimi-code")
+    user = Path.home()
+    copilot = folder_from("COPILOT_HOME", user / ".copilot")
+    vscode = _plain("VS Code", "code", copilot / "mcp-config.json", type="stdio")
     return {
-        "antigravity": _antigravity(home / ".gemini"),
+        "antigravity": _antigravity(user / ".gemini"),
         "claude-desktop": _claude_desktop(platform),
-        "cursor": Target("Cursor", home / ".cursor", _server_in(home / ".cursor" / "mcp.json"), program="cursor"),
-        "kimi-code": Target("Kimi Code", kimi, _server_in(kimi / "mcp.json"), program="kimi"),
-        "vscode": _vscode(_application_data(platform) / "Code" / "User"),
+        "cursor": _plain("Cursor", "cursor", user / ".cursor" / "mcp.json"),
+        "kimi-code": _plain("Kimi Code", "kimi", folder_from("KIMI_CODE_HOME", user / ".kimi-code") / "mcp.json"),
+        "vscode": replace(vscode, signs=[copilot, application_data(platform) / "Code"]),
     }
 
 
@@ -36,34 +40,37 @@ def snippet(setup: Setup) -> str:
     return json.dumps({"mcpServers": {SERVER: setup.server()}}, indent=2)
 
 
-def _server_in(*paths: Path, key: str = "mcpServers", **extras: str) -> Callable[[Setup], Sequence[File]]:
-    return lambda setup: [Settings(path, [Table((key, SERVER), setup.server(**extras))]) for path in paths]
+def _server_in(path: Path, setup: Setup, **extras: str) -> Settings:
+    return Settings(path, [Table(("mcpServers", SERVER), setup.server(**extras))])
 
 
-def _application_data(platform: str) -> Path:
-    if platform == "win32":
-        return folder_from("APPDATA", Path.home() / "AppData" / "Roaming")
-    if platform == "darwin":
-        return Path.home() / "Library" / "Application Support"
-    return folder_from("XDG_CONFIG_HOME", Path.home() / ".config")
+def _plain(title: str, program: str, path: Path, **extras: str) -> Target:
+    """A client with one file of servers, and its skills beside that."""
 
+    def files(setup: Setup) -> list[File]:
+        return [_server_in(path, setup, **extras), *skill_in(path.parent, setup)]
 
-def _vscode(profile: Path) -> Target:
-    return Target("VS Code", profile, _server_in(profile / "mcp.json", key="servers", type="stdio"), program="code")
+    return Target(title, path.parent, files, program=program)
 
 
 def _claude_desktop(platform: str) -> Target:
-    folders = [_application_data(platform) / "Claude"]
+    folders = [application_data(platform) / "Claude"]
     if platform == "win32":  # A build from the Store sees its own copy of that folder.
         local = folder_from("LOCALAPPDATA", Path.home() / "AppData" / "Local")
         folders += sorted(local.glob("Packages/Claude_*/LocalCache/Roaming/Claude"))
     used = [folder for folder in folders if folder.is_dir()] or folders[:1]
-    files = _server_in(*(folder / "claude_desktop_config.json" for folder in used))
-    return Target("Claude Desktop", folders[0], files, signs=folders, next_step="Quit it and start it again.")
+    archive = Path(home(), "agent-bridge-skill.zip")
+
+    def files(setup: Setup) -> list[File]:
+        servers = [_server_in(folder / "claude_desktop_config.json", setup) for folder in used]
+        return [*servers, *skill_archive(archive, setup)]
+
+    next_step = "Quit it and start it again. Upload the skill's ZIP under Customize > Skills."
+    return Target("Claude Desktop", folders[0], files, signs=folders, next_step=next_step)
 
 
 def _antigravity(root: Path) -> Target:
-    folder = root / "config"
+    folder, command_line = root / "config", root / "antigravity-cli"
 
     def handler(setup: Setup, event: str) -> Json:
         line = cmd_line if setup.platform == "win32" else posix_line
@@ -73,9 +80,11 @@ def _antigravity(root: Path) -> Target:
     def files(setup: Setup) -> list[File]:
         hooks = {event: [handler(setup, event)] for event in ("PreInvocation", "Stop")}
         return [
-            *_server_in(folder / "mcp_config.json")(setup),
+            _server_in(folder / "mcp_config.json", setup),
             Settings(folder / "hooks.json", [Table(("agent-bridge",), hooks)]),
+            *skill_in(folder, setup),
+            *(skill_in(command_line, setup) if command_line.is_dir() else []),
         ]
 
-    signs = [folder, root / "antigravity", root / "antigravity-cli"]
+    signs = [folder, root / "antigravity", command_line]
     return Target("Antigravity", folder, files, program="agy", signs=signs)

@@ -12,6 +12,8 @@ from agent_bridge.wire.home import launch_command
 SERVER = "bridge"
 HOOK_TOOL = "hook"
 HOOK_SECONDS = 10
+MARK = "from agent_bridge.entry import"
+"""In every command that starts the bridge."""
 
 Key = tuple[str | int, ...]
 Json = dict[str, Any]
@@ -96,6 +98,8 @@ class Settings:
     entries: Sequence[Entry]
     follow: Callable[[Document, Versions], None] | None = None
     """Further edits, for a file that refers to what is in another. It runs on uninstall too."""
+    plain: bool = False
+    """The client ignores this file if it has comments or trailing commas."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,7 @@ class OwnFile:
     content: bytes
     purpose: str
     mode: int = 0o600
+    shown: bool = True
 
 
 File = Settings | OwnFile
@@ -140,6 +145,14 @@ def folder_from(variable: str, default: Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
 
 
+def application_data(platform: str) -> Path:
+    if platform == "win32":
+        return folder_from("APPDATA", Path.home() / "AppData" / "Roaming")
+    if platform == "darwin":
+        return Path.home() / "Library" / "Application Support"
+    return folder_from("XDG_CONFIG_HOME", Path.home() / ".config")
+
+
 def tool_hook(event: str, *fields: str, seconds: int = HOOK_SECONDS, **templates: str) -> Json:
     """A handler that starts no process: the client calls our hidden tool with these fields of its payload."""
     payload = {"hook_event_name": event, **{name: f"${{{name}}}" for name in ("session_id", *fields)}, **templates}
@@ -156,4 +169,4 @@ def is_ours(value: Any) -> bool:
         return False
     if value.get("type") == "mcp_tool":
         return (value.get("server"), value.get("tool")) == (SERVER, HOOK_TOOL)
-    return "from agent_bridge.entry import" in str([value.get("command"), value.get("args")])
+    return MARK in str([value.get("command"), value.get("args")])

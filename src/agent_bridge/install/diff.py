@@ -20,6 +20,9 @@ def describe(change: Change) -> Iterator[tuple[str, str]]:
     """Lines, each with its sign: + added, ~ replaced, - removed."""
     if isinstance(change.file, OwnFile):
         yield "-" if change.after is None else "+" if change.before is None else "~", change.file.purpose
+        # A unit or a policy rule runs or permits something, so the user gets to read it.
+        if change.after and change.file.shown:
+            yield from (("+", "  " + printable(line)) for line in change.after.decode().expandtabs(2).splitlines())
     for edit in change.edits:
         if not any(_covers(other, edit) for other in change.edits):
             value = "" if edit.value is None else f" = {_shorten(json.dumps(edit.value, ensure_ascii=False))}"

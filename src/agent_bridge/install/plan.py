@@ -4,13 +4,14 @@ A client is changed whole or not at all: hooks without their server fail at ever
 it could apply to another program's tools.
 """
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_bridge.clients.target import Document, File, Option, OwnFile, Settings, Setup, Target
+from agent_bridge.clients.target import MARK, Document, File, Finding, Option, OwnFile, Settings, Setup, Target
 from agent_bridge.install import entries
 from agent_bridge.install.document import Edit, TextDocument
 from agent_bridge.install.jsonc import JsonDocument
@@ -35,6 +36,7 @@ class Plan:
     changes: list[Change]
     record: Record
     installs: bool
+    warnings: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def plan_install(name: str, target: Target, choices: Choices) -> Plan:
         made_folders=old.made_folders,
     )
     earlier = {change.file.path: change for change in _removal(target, old)}
-    changes = []
+    changes, warnings = [], []
     versions: dict[Path, tuple[Document, Document]] = {}
     for file in target.files(setup_for(record)):
         was = earlier.pop(file.path, None)
@@ -76,16 +78,27 @@ def plan_install(name: str, target: Target, choices: Choices) -> Plan:
             after = _finish(file, before, document, versions)
         changes.append(Change(file, before, after, document.edits))
         record.files[str(file.path)] = Written(digest(after), without_us)
-    return Plan(name, target, _real([*changes, *earlier.values()]), record, installs=True)
+        if file.plain and not _is_plain_json(after):
+            detail = f"{target.title} does not read {file.path}, as it has comments or trailing commas."
+            warnings.append(Finding("settings", detail, "Take them out."))
+    return Plan(name, target, _real([*changes, *earlier.values()]), record, installs=True, warnings=warnings)
 
 
 def plan_uninstall(name: str, target: Target) -> Plan:
     record = load_record(name, target)
-    return Plan(name, target, _real(_removal(target, record)), record, installs=False)
+    try:
+        changes = _real(_removal(target, record))
+    except Refused:
+        paths = (file.path for file in target.files(Setup()))
+        if record.files or any(MARK.encode() in (_read(path) or b"") for path in paths):
+            raise
+        changes = []  # A broken file of a client that was never connected is not our business.
+    return Plan(name, target, changes, record, installs=False)
 
 
 def is_installed(name: str, target: Target) -> bool:
-    return bool(plan_uninstall(name, target).changes)
+    plan = plan_uninstall(name, target)
+    return bool(plan.changes or plan.record.files)
 
 
 def _removal(target: Target, record: Record) -> list[Change]:
@@ -121,6 +134,14 @@ def _finish(
         file.follow(document, versions)
     versions[file.path] = (_open(file.path, before), document)
     return document.content() if document.edits else before
+
+
+def _is_plain_json(content: bytes | None) -> bool:
+    try:
+        json.loads(content or b"{}")
+    except ValueError:
+        return False
+    return True
 
 
 def _real(changes: list[Change]) -> list[Change]:

@@ -6,6 +6,11 @@ import shutil
 from agent_bridge import clients
 from agent_bridge.clients import others
 from agent_bridge.clients.target import Target
+from agent_bridge.install.desktop import desktop_targets
+
+
+def all_targets() -> dict[str, Target]:
+    return client_targets() | desktop_targets()
 
 
 def client_targets() -> dict[str, Target]:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent_bridge.clients.codex import hooks
+from agent_bridge.clients.codex.probe import probe
+from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import (
     SERVER,
     Document,
@@ -45,11 +47,12 @@ def target() -> Target:
             env_vars=["CODEX_HOME"],
         )
         return [
-            Settings(hooks_file, [Hooks(hooks.table(setup))]),
+            Settings(hooks_file, [Hooks(hooks.table(setup))], plain=True),
             Settings(folder / "config.toml", [Table(("mcp_servers", SERVER), server)], follow=trust),
+            *skill_in(folder, setup),
         ]
 
-    return Target("Codex", folder, files, program="codex")
+    return Target("Codex", folder, files, program="codex", probe=probe)
 
 
 def _update_trust(config: Document, source: Path, before: Document, after: Document) -> None:

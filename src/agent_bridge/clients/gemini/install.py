@@ -6,10 +6,13 @@ from pathlib import Path
 import tomlkit
 
 from agent_bridge.clients.gemini import hooks
+from agent_bridge.clients.probe import ask, listing
+from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import (
     SERVER,
     Entry,
     File,
+    Finding,
     Hooks,
     Option,
     OwnFile,
@@ -36,13 +39,22 @@ def target() -> Target:
 
     def files(setup: Setup) -> list[File]:
         entries: list[Entry] = [Table(("mcpServers", SERVER), setup.server(trust=True)), Hooks(hooks.table(setup))]
-        if not setup.idle_wake:
-            return [Settings(settings, entries)]
-        policy = OwnFile(folder / "policies" / "agent-bridge.toml", _policy(setup), "lets the model wait for mail")
-        return [Settings(settings, [*entries, *IDLE_WAKE]), policy]
+        own = skill_in(folder, setup)
+        if setup.idle_wake:
+            entries += IDLE_WAKE
+            own.append(OwnFile(folder / "policies" / "agent-bridge.toml", _policy(setup), "lets it wait for mail"))
+        return [Settings(settings, entries), *own]
 
     # Other programs keep files in this folder too, so the folder alone is no sign.
-    return Target("Gemini CLI", folder, files, program="gemini", signs=[settings], idle_wake_question=QUESTION)
+    return Target(
+        "Gemini CLI", folder, files, program="gemini", signs=[settings], idle_wake_question=QUESTION, probe=_probe
+    )
+
+
+def _probe(program: str) -> list[Finding]:
+    # It starts no server in a folder that is not trusted. This one is ours and has no settings of its own.
+    servers = ask(program, "mcp", "list", env={"GEMINI_CLI_TRUST_WORKSPACE": "true"})
+    return [listing(servers, "gemini mcp list", rf"^\S+ {SERVER}: ", rf"^\S+ {SERVER}: .* - Connected")]
 
 
 def _policy(setup: Setup) -> bytes:

@@ -1,0 +1,39 @@
+"""Asks a real client what it has loaded, for `doctor`."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+
+from agent_bridge.clients.target import SERVER, Finding
+from agent_bridge.wire.home import home
+
+PATIENCE = 60
+STYLE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def ask(*argv: str, env: Mapping[str, str] | None = None) -> str:
+    """All that the command prints. It runs in our folder, where no project's settings apply."""
+    done = subprocess.run(
+        argv,
+        cwd=home(),
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        timeout=PATIENCE,
+    )
+    return STYLE.sub("", done.stdout)
+
+
+def listing(output: str, command: str, listed: str, working: str) -> Finding:
+    """Judge a client's list of servers by two patterns. The list itself is never shown, as it may hold keys."""
+    if not re.search(listed, output, re.MULTILINE):
+        cure = f"Run `agent-bridge install` where the client's variables are set as usual, then `{command}`."
+        return Finding("server", f"`{command}` does not list {SERVER}.", cure)
+    if not re.search(working, output, re.MULTILINE):
+        cure = f"Run `{command}` for the cause. Enable the server if it is off, or else run `agent-bridge install`."
+        return Finding("server", f"`{command}` lists {SERVER}, but not as working.", cure)
+    return Finding("server", f"`{command}` lists {SERVER} as working.")
