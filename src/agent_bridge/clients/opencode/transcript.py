@@ -1,0 +1,204 @@
+"""opencode's sessions: rows of `opencode.db`, or before that database, JSON files under `storage`.
+
+Rows change in place, so reading goes on from the first message that is not as it was. The database also holds
+credentials: only `session`, `message` and `part` are read.
+"""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from agent_bridge.clients import records
+from agent_bridge.clients.records import Record, number, string
+from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
+
+KNOWN = {
+    *("text", "reasoning", "tool", "step-start", "step-finish", "file", "patch", "snapshot", "agent", "subtask"),
+    *("compaction", "retry"),
+}
+# A session's own time does not move with each part, so the parts of its last messages are looked at too.
+SESSIONS = """
+SELECT id, time_updated, title, (SELECT count(*) FROM message WHERE session_id = session.id),
+    (SELECT count(*) || ' ' || max(time_updated) || ' ' || sum(octet_length(data)) FROM part WHERE message_id IN
+        (SELECT id FROM message WHERE session_id = session.id ORDER BY time_created DESC, id DESC LIMIT 4))
+FROM session"""
+MESSAGES = """
+SELECT id, time_created, time_updated || ' ' || octet_length(data) || ' ' ||
+    (SELECT count(*) || ' ' || total(time_updated) || ' ' || total(octet_length(data)) FROM part
+     WHERE message_id = message.id)
+FROM message WHERE session_id = ? ORDER BY time_created, id"""
+PARTS = """
+SELECT iif(octet_length(data) < :most, CAST(data AS BLOB), x'7b') FROM part WHERE message_id = :id ORDER BY id"""
+
+Said = tuple[Role, Kind, str]
+# A message's id, its time, and a text that differs once it has changed.
+Listed = tuple[str, int, str]
+Load = Callable[[str], Iterator[Record | None]]
+
+
+def usual_folder(env: Mapping[str, str]) -> str:
+    return os.path.join(env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "opencode")
+
+
+def find(folder: str) -> dict[str, Stamp]:
+    path = os.path.join(folder, "opencode.db")
+    if stamp := records.stamp(path):
+        try:
+            return _sessions(path, stamp, records.stamp(path + "-wal"))
+        except OSError:
+            # The database stands in for its sessions, and `read` reports why it cannot be used.
+            return {f"{path}#": stamp}
+    return records.stamps(os.path.join(folder, "storage", "session"), (".json",), depth=1)
+
+
+def resume(session: str) -> list[str]:
+    return ["opencode", "--session", session]
+
+
+def seek(mark: Bookmark, position: int) -> Bookmark:
+    return Bookmark(Facts(), memo={"seen": [row for row in mark.memo.get("seen", []) if row[0] < position // SLOTS]})
+
+
+def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+    facts = mark.facts
+    with _from_files(address) if address.endswith(".json") else _from_database(address) as (session, listed, load):
+        facts.id, facts.folder = string(session.get("id")), string(session.get("directory"))
+        facts.parent = string(session.get("parent_id") or session.get("parentID"))
+        title = string(session.get("title"))
+        facts.title = "" if title.startswith(("New session - ", "Child session - ")) else title
+        # An undo hides the messages from one on, and deletes them only at the next prompt.
+        undone = session["revert"].get("messageID") if isinstance(session.get("revert"), dict) else None
+        # For each message read: its number, its checksum and the counts up to it.
+        seen = mark.memo.setdefault("seen", [])
+        same = 0
+        for row, (name, _, version) in zip(seen, listed, strict=False):
+            if name == undone or row[1] != zlib.crc32(f"{name} {version}".encode()):
+                break
+            same += 1
+        changed = seen[same:]
+        del seen[same:]
+        facts.tool_calls, facts.compactions, facts.damaged, facts.unknown = seen[-1][2:] if seen else (0, 0, 0, 0)
+        yield [Cut(changed[0][0] * SLOTS)] if changed else []
+        for name, created, version in listed[same:]:
+            if name == undone:
+                break
+            # Times serve as numbers because they are not used again after an undo, so cursors stay good.
+            ordinal = max(number(created), seen[-1][0] + 1 if seen else 0)
+            changes = _message(load(name), ordinal * SLOTS, facts, detail)
+            counts = facts.tool_calls, facts.compactions, facts.damaged, facts.unknown
+            seen.append([ordinal, zlib.crc32(f"{name} {version}".encode()), *counts])
+            facts.records = {"message": len(seen)}
+            yield changes
+
+
+def _message(loaded: Iterator[Record | None], position: int, facts: Facts, detail: bool) -> list[Change]:
+    message = next(loaded, None) or {}
+    if message.get("role") not in ("user", "assistant"):
+        facts.unknown += 1
+        return []
+    facts.model = string(message.get("modelID")) or facts.model
+    match message.get("tokens"):
+        case {"input": used, "output": made, "cache": {"read": cached, "write": stored}} if used or cached:
+            facts.context_tokens = sum(map(number, (used, made, cached, stored)))
+    created = message["time"].get("created") if isinstance(message.get("time"), dict) else 0
+    at = records.seconds(created)
+    final = finish != "tool-calls" if (finish := message.get("finish")) else None
+    said = [each for part in loaded for each in _part(part, message, facts, detail)]
+    # A fork gives its copies new ids, but keeps their times.
+    return [
+        Entry(position + slot, role, text, at, kind, str(at or ""), final)
+        for slot, (role, kind, text) in enumerate(said[:SLOTS])
+        if text and (detail or kind == "text")
+    ]
+
+
+def _part(part: Record | None, message: Record, facts: Facts, detail: bool) -> list[Said]:
+    if part is None:
+        facts.damaged += 1
+        return []
+    match part:
+        case {"type": "text", "text": str(text)} if message["role"] == "assistant":
+            return [("tool", "notice", text) if message.get("summary") is True else ("assistant", "text", text)]
+        case {"type": "text", "text": str(text), "metadata": {"bridge": _}}:
+            return [("peer", "text", text)]
+        case {"type": "text", "text": str(text)}:
+            if records.from_bridge(text):
+                return [("peer", "text", text)]
+            if part.get("synthetic") or part.get("ignored"):
+                return [("tool", "notice", text)]
+            return [("peer" if facts.parent else "user", "text", text)]
+        case {"type": "reasoning", "text": str(text)}:
+            return [("assistant", "thinking", text)]
+        case {"type": "tool", "state": dict(state)}:
+            facts.tool_calls += 1
+            call = records.call_text(part.get("tool"), state.get("input")) if detail else ""
+            return [("tool", "call", call), ("tool", "result", string(state.get("output") or state.get("error")))]
+        case {"type": str(kind)} if kind in KNOWN:
+            facts.compactions += kind == "compaction"
+        case _:
+            facts.unknown += 1
+    return []
+
+
+@contextmanager
+def _from_database(address: str) -> Iterator[tuple[Record, list[Listed], Load]]:
+    path, _, name = address.rpartition("#")
+    with _connect(path) as database:
+
+        def load(message: str) -> Iterator[Record | None]:
+            own: list[Any] = database.execute(
+                "SELECT CAST(data AS BLOB) FROM message WHERE id = ?", (message,)
+            ).fetchall()
+            yield records.decode(own[0][0] or b"") if own else None
+            for (data,) in database.execute(PARTS, {"id": message, "most": records.MAX_RECORD}):
+                yield records.decode(data)
+
+        rows = database.execute("SELECT * FROM session WHERE id = ?", (name,))
+        found = [{column[0]: value for column, value in zip(rows.get_description(), row, strict=True)} for row in rows]
+        if not found:
+            raise OSError("the database has no such session, or not the tables that are known")
+        found[0]["revert"] = records.decode(string(found[0].get("revert")).encode())
+        listed: list[Any] = database.execute(MESSAGES, (name,)).fetchall()
+        yield found[0], listed, load
+
+
+@contextmanager
+def _from_files(address: str) -> Iterator[tuple[Record, list[Listed], Load]]:
+    storage, name = Path(address).parents[2], Path(address).stem
+
+    def load(message: str) -> Iterator[Record | None]:
+        parts = sorted((storage / "part" / message).glob("*.json"))
+        return (records.document(str(path)) for path in [storage / "message" / name / f"{message}.json", *parts])
+
+    if (session := records.document(address)) is None:
+        raise OSError("it is not a JSON object")
+    messages = sorted((storage / "message" / name).glob("*.json"))
+    yield session, [(path.stem, 0, str(path.stat().st_mtime_ns)) for path in messages], load
+
+
+@contextmanager
+def _connect(path: str) -> Iterator[apsw.Connection]:
+    # Even a read-only connection creates the log's files. With no log, nobody is writing, and none is needed.
+    options = "mode=ro" if os.path.exists(path + "-wal") else "immutable=1"
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    try:
+        with closing(apsw.Connection(f"{Path(path).absolute().as_uri()}?{options}", flags)) as database:
+            database.set_busy_timeout(1000)
+            yield database
+    except (apsw.Error, UnicodeError) as error:
+        raise OSError(str(error)) from error
+
+
+@lru_cache(maxsize=4)
+def _sessions(path: str, stamp: Stamp, log: Stamp | None) -> dict[str, Stamp]:
+    with _connect(path) as database:
+        return {
+            f"{path}#{name}": Stamp(number(updated) * 10**6, count * 2000, f"{zlib.crc32(str(title).encode())} {parts}")
+            for name, updated, title, count, parts in database.execute(SESSIONS)
+        }

@@ -1,0 +1,101 @@
+"""The daemon's side of search. It only passes frames to the indexer process, which it starts when it is needed."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from msgspec import msgpack
+
+from agent_bridge.model.errors import BadInput, Unavailable, by_code
+from agent_bridge.search.protocol import LENGTH_BYTES, AnyQuestion, Feed, Progress, Reply, Request, Settings, frame
+from agent_bridge.wire.home import launch_command
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 300
+PATIENCE_SECONDS = 10
+# A session that is read by its id cannot be answered in part. This stays within the 25 s that clients allow a call.
+LONGEST_WAIT_SECONDS = 20
+STUCK_SECONDS = 120
+
+
+class Notes(Protocol):
+    """The store's messages and documents, each series numbered upwards."""
+
+    def latest(self) -> Mapping[str, int]: ...
+
+    def after(self, series: str, number: int) -> Feed:
+        """The next batch, small enough to be gathered on the event loop."""
+
+
+class History:
+    def __init__(self, path: Path, idle: float = IDLE_SECONDS) -> None:
+        self._command = launch_command("indexer", str(path), str(idle), bare=False)
+        self._child: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+
+    @property
+    def pid(self) -> int | None:
+        return self._child.pid if self._child and self._child.returncode is None else None
+
+    async def ask(
+        self,
+        question: AnyQuestion,
+        kind: type[T],
+        settings: Settings,
+        notes: Notes | None = None,
+        patience: float = PATIENCE_SECONDS,
+    ) -> tuple[T, Progress | None]:
+        """The answer and, if the index was still behind after `patience` seconds, how far it is."""
+        began = time.monotonic()
+        latest = dict(notes.latest()) if notes else {}
+        while True:
+            waited = time.monotonic() - began
+            reply = await self._exchange(Request(question, settings, latest, waited < patience))
+            if notes and reply.missing:
+                for series, number in reply.missing.items():
+                    await self._exchange(Request(notes.after(series, number), settings, {}, False))
+            elif (answer := msgpack.decode(reply.answer, type=kind | None)) is not None:
+                return answer, reply.building
+            if waited > LONGEST_WAIT_SECONDS:
+                done = f" ({reply.building.percent}% done)" if reply.building else ""
+                raise Unavailable(f"The search index is still being built{done}.", "Ask again in a moment.")
+
+    async def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+
+    async def _exchange(self, request: Request) -> Reply:
+        try:
+            data = frame(request)
+        except (UnicodeEncodeError, OverflowError) as error:
+            raise BadInput(f"An argument cannot be used: {error}.", "Give text as UTF-8.") from error
+        # A caller that gives up must not leave its reply in the pipe for the next one.
+        reply = await asyncio.shield(self._round_trip(data))
+        if reply.error:
+            raise by_code(reply.error[0])(reply.error[1])
+        return reply
+
+    async def _round_trip(self, data: bytes) -> Reply:
+        async with self._turn:
+            # The second try is for an indexer that left, being idle, just as it was asked.
+            for _ in range(2):
+                try:
+                    async with asyncio.timeout(STUCK_SECONDS):
+                        pipe = asyncio.subprocess.PIPE
+                        if not self.pid:
+                            self._child = await asyncio.create_subprocess_exec(*self._command, stdin=pipe, stdout=pipe)
+                        assert self._child and self._child.stdin and self._child.stdout
+                        output = self._child.stdout
+                        self._child.stdin.write(data)
+                        size = int.from_bytes(await output.readexactly(LENGTH_BYTES))
+                        return msgpack.decode(await output.readexactly(size), type=Reply)
+                except (OSError, EOFError, RuntimeError):
+                    await self.close()
+        return Reply(error=(Unavailable.code, "The indexer stopped. Mail is not affected; the daemon's log says why."))

@@ -1,0 +1,212 @@
+"""What the daemon asks of the indexer process, and what it gets back. Each frame is a length and MessagePack."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, msgpack
+
+from agent_bridge.model.transcript import Kind, Role
+
+LENGTH_BYTES = 4
+
+
+class Settings(Struct):
+    folders: dict[str, list[str]]  # each client's data folders
+    exclude: list[str] = []
+
+
+class Note(Struct):
+    """A message, document or snapshot from the store."""
+
+    number: int
+    ref: str
+    text: str
+    at: float
+    role: Role
+    author: str
+    client: str
+    projects: list[str]
+
+
+class Question(Struct, tag=True):
+    pass
+
+
+class Feed(Question):
+    series: str
+    notes: list[Note]
+    through: int
+
+
+class Search(Question):
+    query: str
+    regex: bool = False
+    project: str = ""
+    client: str = ""
+    sessions: list[str] = []  # only these: clients' ids, or authors of notes
+    without: str = ""
+    since: float = 0
+    until: float = 0
+    around: int = 0
+    limit: int = 20
+    cursor: str = ""
+
+
+class Read(Question):
+    session: str
+    last: int = 20
+    since_prompt: bool = False
+    query: str = ""
+    regex: bool = False
+    around: int = 0
+    thinking: bool = False
+    tools: bool = False
+    cursor: str = ""
+    width: int = 0  # the most characters of one entry
+    budget: int = 24_000  # and of all
+
+
+class Stats(Question):
+    session: str
+
+
+class Sessions(Question):
+    project: str = ""
+    client: str = ""
+    query: str = ""
+    subagents: bool = False
+    skip: int = 0
+    limit: int = 20
+
+
+class Projects(Question):
+    pass
+
+
+class Health(Question):
+    pass
+
+
+AnyQuestion = Feed | Search | Read | Stats | Sessions | Projects | Health
+
+
+class Request(Struct):
+    question: AnyQuestion
+    settings: Settings
+    latest: dict[str, int]  # the store's newest number in each series of notes
+    patient: bool  # wants no answer from an index that is behind
+
+
+class Progress(Struct):
+    """How far the reading of transcripts is."""
+
+    done: int
+    total: int
+
+    @property
+    def percent(self) -> int:
+        return min(99, 100 * self.done // max(self.total, 1))
+
+
+class Reply(Struct):
+    answer: Raw = Raw(b"\xc0")
+    error: tuple[str, str] | None = None
+    building: Progress | None = None
+    missing: dict[str, int] = {}  # the series of notes that are behind, with the last number that the index has
+
+
+class Line(Struct, omit_defaults=True):
+    """An entry as it is shown."""
+
+    role: Role
+    text: str
+    at: float = 0
+    kind: Kind = "text"
+    more: int = 0  # characters left out
+    rest: str = ""  # the cursor that gives them
+    match: bool = False
+
+
+class About(Struct, kw_only=True):
+    """The session that a transcript belongs to."""
+
+    id: str
+    client: str
+    title: str = ""
+    folder: str = ""
+    project: str = ""
+    parent: str = ""
+    resume: str = ""
+
+
+class Found(Struct):
+    ref: str  # of a note; empty in a transcript
+    session: About
+    role: Role
+    text: str
+    at: float
+    cursor: str
+    before: list[Line] = []
+    after: list[Line] = []
+
+
+class Findings(Struct):
+    hits: list[Found]
+    cursor: str
+    not_understood: int
+
+
+class Page(Struct):
+    session: About
+    entries: list[Line]
+    cursor: str  # goes on in the same direction
+    newer: str  # gives whatever is written after this page
+    damaged: int
+
+
+class Summary(About, kw_only=True):
+    path: str
+    size: int
+    started: float
+    active: float
+    prompts: int
+    replies: int
+    problem: str = ""
+
+
+class Statistics(Summary, kw_only=True):
+    model: str
+    tool_calls: int
+    compactions: int
+    subagents: int
+    context_tokens: int
+    context_window: int
+    context_percent: int | None
+    records: dict[str, int]
+    damaged: int
+    unknown: int
+
+
+class Listing(Struct):
+    sessions: list[Summary]
+    total: int
+
+
+class Project(Struct):
+    project: str
+    sessions: int
+    clients: list[str]
+    size: int
+    active: float
+
+
+class Condition(Struct):
+    transcripts: int
+    not_understood: int
+    problems: dict[str, str]  # the first few, by path
+    index_bytes: int
+    substrings_ready: bool
+
+
+def frame(message: Any) -> bytes:
+    body = msgpack.encode(message)
+    return len(body).to_bytes(LENGTH_BYTES) + body

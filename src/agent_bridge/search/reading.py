@@ -1,0 +1,153 @@
+"""A page of one transcript, at a cost that does not grow with the transcript.
+
+The conversation comes from the index. Thinking and tools are not kept there: for them the index says where in the
+file the page begins, and the reader goes on from that place.
+
+Cursors: `before:P` and `from:P` page back and forward from a position, and `rest:P:N` goes on inside one long entry.
+"""
+
+import re
+from dataclasses import dataclass
+
+from agent_bridge.model.errors import BadInput, NoTranscript
+from agent_bridge.model.transcript import END, SLOTS, Bookmark, Cut, Entry, Facts
+from agent_bridge.search.finding import about
+from agent_bridge.search.index import Index, Source
+from agent_bridge.search.library import READERS
+from agent_bridge.search.masking import mask
+from agent_bridge.search.protocol import Line, Page, Read
+from agent_bridge.search.terms import Query
+
+TOOL_WIDTH = 1000
+MATCH_WIDTH = 2000
+LEAST_WIDTH = 300
+OVERHEAD = 60  # of an entry's heading
+ROWS = """
+SELECT position, role, text, at FROM entries JOIN texts USING (id)
+WHERE source = ? AND kind = 'text' AND position >= ? AND position < ? ORDER BY position {} LIMIT ?"""
+NTH_BEFORE = """
+SELECT position FROM entries WHERE source = ? AND kind = 'text' AND position < ? AND role LIKE ?
+ORDER BY position DESC LIMIT 1 OFFSET ?"""
+
+
+@dataclass
+class Window:
+    """Which entries are wanted: `count` of those from `start` up to `end`, taken from the front or the back."""
+
+    start: int
+    end: int
+    count: int
+    forward: bool
+    single: bool = False  # one entry of any kind, at full width
+    skip: int = 0  # characters of it
+
+
+def read(index: Index, source: Source, ask: Read) -> Page:
+    window = _window(index, source, ask)
+    query = Query(ask.query, ask.regex) if ask.query and not window.single else None
+    lines = _gather(index, source, ask, window, query)
+    positions = sorted(lines)
+    anchors = [at for at, position in enumerate(positions) if lines[position].match] if query else range(len(positions))
+    chosen = anchors[: window.count] if window.forward else anchors[-window.count :]
+    reach = ask.around if query else 0
+    near = sorted({each for at in chosen for each in range(max(0, at - reach), min(len(positions), at + reach + 1))})
+    wanted = [positions[at] for at in near]
+    shown = _fit({at: lines[at] for at in (wanted if window.forward else reversed(wanted))}, ask.budget, window.skip)
+    cursor = ""
+    if shown and (len(chosen) < len(anchors) or len(shown) < len(wanted)):
+        cursor = f"from:{shown[-1] + 1}" if window.forward else f"before:{shown[0]}"
+    if window.single and shown:
+        cursor = lines[shown[0]].rest
+    newer = f"from:{shown[-1] + 1 if shown else window.start}"
+    return Page(about(source), [lines[position] for position in shown], cursor, newer, source.damaged)
+
+
+def _window(index: Index, source: Source, ask: Read) -> Window:
+    if not ask.cursor and ask.since_prompt:
+        prompt = _nth_before(index, source, END, 0, "user") or _nth_before(index, source, END, 0, "peer")
+        return Window(prompt, END, ask.last, forward=True)
+    place = re.fullmatch(r"(before|from|rest):([0-9]{1,19})(?::([0-9]{1,9}))?", ask.cursor or f"before:{END}")
+    if not place or (position := int(place[2])) > END:
+        raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a transcript.", "Use one that a page or a hit gave.")
+    if place[1] == "rest":
+        return Window(position, position + 1, 1, forward=True, single=True, skip=int(place[3] or 0))
+    return Window(position, END, ask.last, forward=True) if place[1] == "from" else Window(0, position, ask.last, False)
+
+
+def _nth_before(index: Index, source: Source, position: int, nth: int, role: str = "%") -> int:
+    found = index.rows(NTH_BEFORE, source.id, position, role, nth)
+    return found[0][0] if found else 0
+
+
+def _gather(index: Index, source: Source, ask: Read, window: Window, query: Query | None) -> dict[int, Line]:
+    """The window's entries by position, and at least one more if there are more."""
+    if not (ask.thinking or ask.tools or window.single):
+        sql = ROWS.format("ASC" if window.forward else "DESC")
+        rows = index.db.execute(sql, (source.id, window.start, window.end, -1 if query else window.count + 1))
+        return {row[0]: _line(Entry(*row), ask, window, query) for row in rows}
+    back_from, nth = (window.start + 1, 0) if window.forward else (0 if query else window.end, window.count)
+    reader = READERS[source.client]
+    mark = reader.seek(index.mark(source) or Bookmark(Facts()), _nth_before(index, source, back_from, nth))
+    wanted = {"text": True, "thinking": ask.thinking}
+    entries: dict[int, Line] = {}
+    try:
+        for changes in reader.read(source.address, mark, True):
+            for change in changes:
+                if isinstance(change, Cut):
+                    _cut(entries, change)
+                elif change.position >= window.end + SLOTS:
+                    return entries
+                elif window.start <= change.position < window.end and (
+                    window.single or wanted.get(change.kind, ask.tools)
+                ):
+                    change.text = mask(change.text)
+                    entries[change.position] = _line(change, ask, window, query)
+    except OSError as error:
+        raise NoTranscript(f"{source.address} cannot be read: {error}.") from error
+    return entries
+
+
+def _cut(entries: dict[int, Line], cut: Cut) -> None:
+    for position in [position for position in entries if cut.start <= position < cut.end]:
+        del entries[position]
+
+
+def _line(entry: Entry, ask: Read, window: Window, query: Query | None) -> Line:
+    line = Line(entry.role, entry.text[window.skip :], entry.at, entry.kind)
+    width = ask.budget - OVERHEAD
+    if not window.single:
+        width = min(ask.width or width, TOOL_WIDTH if entry.role == "tool" else MATCH_WIDTH if query else width)
+    if query and query.matches(entry.text):
+        line.match = True
+        if len(line.text) > width and not query.matches(line.text[:width]):
+            line.text, line.more = query.excerpt(entry.text, width), len(entry.text) - width
+            line.rest = f"rest:{entry.position}:0"
+            return line
+    _shorten(line, entry.position, width, window.skip)
+    return line
+
+
+def _shorten(line: Line, position: int, width: int, skip: int) -> None:
+    if len(line.text) > width:
+        line.text, line.more = line.text[:width], line.more + len(line.text) - width
+        line.rest = f"rest:{position}:{skip + width}"
+
+
+def _fit(lines: dict[int, Line], budget: int, skip: int) -> list[int]:
+    """Shortens the longest lines until all fit, then drops the last. Gives the positions that stay, in order."""
+    room = budget - OVERHEAD * len(lines)
+    width = budget
+    for left, length in zip(range(len(lines), 0, -1), sorted(len(line.text) for line in lines.values()), strict=True):
+        if length * left > room:
+            width = max(room // left, LEAST_WIDTH)
+            break
+        room -= length
+    kept: list[int] = []
+    for position, line in lines.items():
+        if not line.match:
+            _shorten(line, position, width, skip)
+        budget -= len(line.text) + OVERHEAD
+        if budget < 0 and kept:
+            break
+        kept.append(position)
+    return sorted(kept)

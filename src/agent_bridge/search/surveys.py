@@ -1,0 +1,86 @@
+"""Projects, past sessions and their statistics."""
+
+from itertools import pairwise
+
+from msgspec.structs import asdict
+
+from agent_bridge.model.transcript import Facts
+from agent_bridge.search.finding import about
+from agent_bridge.search.index import Index, Source
+from agent_bridge.search.protocol import Condition, Listing, Project, Sessions, Statistics, Summary
+from agent_bridge.search.terms import fold
+
+MOST_PROBLEMS = 10
+
+
+def transcripts(index: Index) -> list[Source]:
+    """Those with something to show or a problem to report, most recently active first."""
+    listed = [each for each in index.sources.values() if not each.is_notes and not each.excluded]
+    return sorted((each for each in listed if each.first_id or each.problem), key=_active, reverse=True)
+
+
+def sessions(index: Index, ask: Sessions) -> Listing:
+    words = fold(ask.query).split()
+    found = [
+        each
+        for each in transcripts(index)
+        if (ask.subagents or not each.parent)
+        and ask.client in ("", each.client)
+        and (not ask.project or ask.project in each.projects)
+        and all(word in fold(f"{each.title} {each.folder} {each.session} {each.client}") for word in words)
+    ]
+    return Listing([_summary(index, each) for each in found[ask.skip : ask.skip + ask.limit]], len(found))
+
+
+def projects(index: Index) -> list[Project]:
+    found: dict[str, Project] = {}
+    for each in transcripts(index):
+        name = "".join(each.projects)
+        project = found.setdefault(name, Project(name, 0, [], 0, _active(each)))
+        project.sessions += not each.parent
+        project.size += each.stamp.size if each.stamp else 0
+        project.clients = sorted({*project.clients, each.client})
+    return list(found.values())
+
+
+def statistics(index: Index, source: Source) -> Statistics:
+    facts = mark.facts if (mark := index.mark(source)) else Facts()
+    recorded = facts.context_tokens and facts.context_window
+    return Statistics(
+        **asdict(_summary(index, source)),
+        **{name: value for name, value in asdict(facts).items() if name not in Summary.__struct_fields__},
+        subagents=len({each.session for each in index.sources.values() if each.parent == source.session}),
+        context_percent=round(100 * facts.context_tokens / facts.context_window) if recorded else None,
+    )
+
+
+def condition(index: Index) -> Condition:
+    listed = transcripts(index)
+    problems = [(each.address, each.problem) for each in listed if each.problem]
+    size = index.db.pragma("page_count") * index.db.pragma("page_size")
+    return Condition(len(listed), len(problems), dict(problems[:MOST_PROBLEMS]), size, not index.has_chores)
+
+
+def _summary(index: Index, source: Source) -> Summary:
+    rows = index.rows(
+        "SELECT role, final, at FROM entries WHERE source = ? AND kind = 'text' ORDER BY position", source.id
+    )
+    # A reply is the text that ends a turn. Where the client does not mark it, it is the last before another speaks.
+    replies = sum(
+        role == "assistant" and (following != "assistant" if final is None else bool(final))
+        for (role, final, _), (following, _, _) in pairwise([*rows, ("", None, 0)])
+    )
+    return Summary(
+        **asdict(about(source)),
+        path=source.address,
+        size=source.stamp.size if source.stamp else 0,
+        started=next((at for _, _, at in rows if at), 0),
+        active=_active(source),
+        prompts=sum(row[0] == "user" for row in rows),
+        replies=replies,
+        problem=source.problem,
+    )
+
+
+def _active(source: Source) -> float:
+    return source.active or (source.stamp.modified_ns / 1e9 if source.stamp else 0)
