@@ -1,5 +1,10 @@
 """The indexer, run in the test's own process on a scratch home."""
 
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from hypothesis import settings
 from msgspec import msgpack
 
 from agent_bridge.model.errors import by_code
@@ -31,6 +36,10 @@ class Shelf:
         while self.indexer.busy:
             self.indexer.work(lambda: False)
 
+    def stored(self):
+        """Every byte of the index, its log included."""
+        return b"".join(path.read_bytes() for path in self.path.parent.glob(f"{self.path.name}*"))
+
     def ask(self, question, kind):
         while True:
             reply = self.indexer.reply(protocol.Request(question, self.settings, {}, True))
@@ -59,3 +68,14 @@ class Shelf:
 
     def health(self):
         return self.ask(protocol.Health(), protocol.Condition)
+
+
+@contextmanager
+def scratch():
+    """A shelf for one example of a property test."""
+    with tempfile.TemporaryDirectory() as home, Shelf(Path(home)) as shelf:
+        yield shelf
+
+
+def seeded(examples):
+    return settings(derandomize=True, database=None, deadline=None, max_examples=examples)

@@ -119,6 +119,11 @@ def _message(message: Record, mark: Bookmark, detail: bool) -> list[Change]:
     ]
     main = said[1] if said and said[1][1] == "text" and said[1][2] else None
     memo["messages"][name] = [position, main and main[0], at, main and zlib.crc32(main[2].encode()), len(calls)]
+    if not earlier and said and said[1][2] == SUMMARY_REPLY:
+        # Only this fixed reply shows for certain that the message before it was a summary, and no prompt.
+        facts.compactions += 1
+        memo["compressing"] = True
+        return [Cut(position - SLOTS, position), *entries]
     return [Cut(position, position + SLOTS), *entries] if earlier else [*entries]
 
 
@@ -147,11 +152,7 @@ def _prompt(message: Record, mark: Bookmark) -> list[Said]:
     main: Said = ("peer" if mark.facts.parent else "user", "text", shown or first)
     if records.from_bridge(first):
         main = ("peer", "text", first)
-    elif SUMMARY in first:
-        mark.facts.compactions += 1
-        mark.memo["compressing"] = True
-        main = ("tool", "notice", first)
-    elif not first or first.startswith(FROM_CLIENT) or (shown and repeated):
+    elif not first or SUMMARY in first or first.startswith(FROM_CLIENT) or (shown and repeated):
         main = ("tool", "notice", "" if OURS.search(first) else first)
     if shown or first:
         mark.memo["shown"] = zlib.crc32((shown or first).encode())
@@ -182,10 +183,13 @@ def _reword(row: list[Any], update: Record) -> list[Change]:
 def _remove(names: list[str], mark: Bookmark) -> list[Change]:
     known = mark.memo["messages"]
     removed = [known.pop(name) for name in dict.fromkeys(names) if name in known]
-    if removed and mark.memo.pop("compressing", False):
-        # Compression writes the turns that it keeps a second time. Those copies go, and the originals stay.
-        last, originals = max(row[0] for row in removed), {row[3] for row in removed if row[3]}
-        removed = [row for row in known.values() if row[0] > last and row[3] in originals]
-        for row in removed:
-            row[3] = None
-    return [Cut(row[0], row[0] + SLOTS) for row in removed]
+    if not (removed and mark.memo.pop("compressing", False)):
+        return [Cut(row[0], row[0] + SLOTS) for row in removed]
+    # Compression writes the turns that it keeps again, under new ids. Those ids take over the originals' places.
+    last, originals = max(row[0] for row in removed), {row[3]: row[0] for row in removed if row[3]}
+    cuts: list[Change] = []
+    for row in known.values():
+        if row[0] > last and row[3] in originals:
+            cuts.append(Cut(row[0], row[0] + SLOTS))
+            row[0] = originals[row[3]]
+    return cuts

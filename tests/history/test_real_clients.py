@@ -1,0 +1,88 @@
+"""The readers against what the pinned clients write."""
+
+import pytest
+
+from tests.history.shelf import Shelf
+from tests.rig.clients import CLIENTS
+from tests.rig.model import Model
+from tests.rig.sandbox import Sandbox, until
+from tests.rig.script import Say, Shell
+
+HEADLESS = {
+    "claude-code": ("claude", "--allowedTools", "Bash", "-p"),
+    "codex": ("codex", "exec"),
+    "opencode": ("opencode", "run"),
+    "gemini": ("gemini", "--yolo"),
+}
+RESUME = {
+    "claude-code": lambda session: ("--resume", session, "--fork-session"),
+    "codex": lambda session: ("fork", session, "-"),
+    "opencode": lambda session: ("--session", session, "--fork"),
+    "gemini": lambda session: ("--resume", session),
+}
+
+
+@pytest.fixture
+def scene():
+    with Sandbox() as sandbox, Model() as model, Shelf(sandbox.home, sandbox.tmp / "search.db") as shelf:
+        yield sandbox, model, shelf
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_a_conversation_and_its_continuation(scene, name):
+    sandbox, model, shelf = scene
+    CLIENTS[name](sandbox, model)
+    model.on("count the 羊", Shell("echo $((6 * 7))"), Say("There are many."))
+    sandbox.run(*HEADLESS[name], input="count the 羊")
+    (first,) = shelf.sessions(project=str(sandbox.project))
+    talk = [("user", "count the 羊"), ("assistant", "There are many.")]
+    assert shelf.turns(first.id) == talk
+    tools = {line.kind: line.text for line in shelf.read(first.id, tools=True).entries}
+    assert "6 * 7" in tools["call"] and "42" in tools["result"]
+    stats = shelf.stats(first.id)
+    assert (stats.client, stats.prompts, stats.replies, stats.tool_calls) == (name, 1, 1, 1)
+    assert (stats.unknown, stats.damaged, stats.context_tokens) == (0, 0, 15)
+
+    model.on("and the goats", Say("Just one."))
+    sandbox.run(*HEADLESS[name], *RESUME[name](first.id), input="and the goats")
+    (hit,) = shelf.search("goats").hits
+    assert shelf.turns(hit.session.id) == [*talk, ("user", "and the goats"), ("assistant", "Just one.")]
+    assert shelf.texts("羊") + shelf.texts("many") == [text for _, text in talk]
+    assert shelf.health().not_understood == 0
+
+
+def rewind_claude(window):
+    window.prompt("/rewind")
+    window.wait_for("(current)")
+    window.keys("Up")
+    window.wait_for("❯ second")  # noqa: RUF001
+    window.keys("Enter")
+    window.wait_for("Restore conversation")
+
+
+def rewind_codex(window):
+    window.keys("Escape")
+    window.wait_for("esc again")
+    window.keys("Escape")
+    window.wait_for("rewind")
+
+
+@pytest.mark.parametrize(("name", "rewind"), [("claude-code", rewind_claude), ("codex", rewind_codex)])
+def test_a_rewind_and_a_compaction(scene, name, rewind):
+    sandbox, model, shelf = scene
+    window = CLIENTS[name](sandbox, model).open()
+    window.turn("first")
+    window.turn("second")
+    until(lambda: shelf.texts("second"), "the second prompt to be found")
+    rewind(window)
+    window.keys("Enter")
+    window.until(lambda: window.draft() == "second" and "Restore" not in window.screen(), "the prompt to come back")
+    window.keys("C-u")
+    window.turn("instead")
+    window.compact()
+    window.turn("afterwards")
+    until(lambda: shelf.stats(window.session).replies >= 3, "the last reply to be written")
+    turns = shelf.turns(window.session)
+    assert turns[::2] == [("user", "first"), ("user", "instead"), ("user", "afterwards")]
+    assert [text.split()[0] for _, text in turns[1::2]] == ["Finished"] * 3
+    assert (shelf.texts("second"), shelf.stats(window.session).compactions) == ([], 1)
