@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from agent_bridge.model.errors import AmbiguousSession, BadInput, BadRegex, Forbidden, NoTranscript, TooLarge
+from agent_bridge.model.errors import AmbiguousSession, BadInput, BadRegex, Forbidden, TooLarge, UnknownSession
 from agent_bridge.search import finding, indexer, protocol
 from tests.history import formats
 from tests.history.formats import OTHER, SESSION, START, append, claude_record
@@ -123,7 +123,7 @@ def test_the_start_of_an_id_will_do_if_it_is_the_only_one(shelf):
     say(shelf, "two", session=SESSION[:-1] + "9")
     with pytest.raises(AmbiguousSession):
         shelf.read(SESSION[:8])
-    with pytest.raises(NoTranscript):
+    with pytest.raises(UnknownSession):
         shelf.read("../../etc/passwd")
 
 

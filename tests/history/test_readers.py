@@ -51,7 +51,6 @@ def test_a_file_of_unknown_records_is_not_understood_rather_than_empty(shelf, cl
     with pytest.raises(NoTranscript, match="not understood"):
         shelf.read(SESSION)
     assert list(shelf.health().problems) == [str(path(shelf.home))]
-    assert shelf.search("hello").not_understood == 1
 
 
 @pytest.mark.parametrize("client", WRITERS)

@@ -82,7 +82,7 @@ def search(index: Index, ask: Search) -> Findings:
         hits.append(hit)
         ranks.append(tier)
     ordered = [hit for _, hit in sorted(zip(ranks, hits, strict=True), key=lambda each: (each[0] == "s", -each[1].at))]
-    return Findings(ordered, cursor, sum(1 for source in index.sources.values() if source.problem))
+    return Findings(ordered, cursor)
 
 
 def _in_scope(index: Index, ask: Search) -> dict[int, Source]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -17,15 +17,15 @@ T = TypeVar("T")
 
 IDLE_SECONDS = 300
 PATIENCE_SECONDS = 10
-# A session that is read by its id cannot be answered in part. This stays within the 25 s that clients allow a call.
-LONGEST_WAIT_SECONDS = 20
+# For what cannot be answered in part, such as one long transcript. Both stay within the 25 s that clients allow a call.
+GRACE_SECONDS = 10
 STUCK_SECONDS = 120
 
 
 class Notes(Protocol):
     """The store's messages and documents, each series numbered upwards."""
 
-    def latest(self) -> Mapping[str, int]: ...
+    latest: dict[str, int]
 
     def after(self, series: str, number: int) -> Feed:
         """The next batch, small enough to be gathered on the event loop."""
@@ -36,6 +36,7 @@ class History:
         self._command = launch_command("indexer", str(path), str(idle), bare=False)
         self._child: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
+        self.not_understood: int | None = None  # as of the last question
 
     @property
     def pid(self) -> int | None:
@@ -48,10 +49,11 @@ class History:
         settings: Settings,
         notes: Notes | None = None,
         patience: float = PATIENCE_SECONDS,
+        progress: Callable[[str], None] | None = None,
     ) -> tuple[T, Progress | None]:
         """The answer and, if the index was still behind after `patience` seconds, how far it is."""
         began = time.monotonic()
-        latest = dict(notes.latest()) if notes else {}
+        latest = notes.latest if notes else {}
         while True:
             waited = time.monotonic() - began
             reply = await self._exchange(Request(question, settings, latest, waited < patience))
@@ -60,7 +62,9 @@ class History:
                     await self._exchange(Request(notes.after(series, number), settings, {}, False))
             elif (answer := msgpack.decode(reply.answer, type=kind | None)) is not None:
                 return answer, reply.building
-            if waited > LONGEST_WAIT_SECONDS:
+            if reply.building and progress:
+                progress(f"Indexing transcripts: {reply.building.percent}%")
+            if waited > patience + GRACE_SECONDS:
                 done = f" ({reply.building.percent}% done)" if reply.building else ""
                 raise Unavailable(f"The search index is still being built{done}.", "Ask again in a moment.")
 
@@ -78,6 +82,8 @@ class History:
             raise BadInput(f"An argument cannot be used: {error}.", "Give text as UTF-8.") from error
         # A caller that gives up must not leave its reply in the pipe for the next one.
         reply = await asyncio.shield(self._round_trip(data))
+        if reply.not_understood is not None:
+            self.not_understood = reply.not_understood
         if reply.error:
             raise by_code(reply.error[0])(reply.error[1])
         return reply

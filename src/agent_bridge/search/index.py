@@ -27,6 +27,7 @@ CREATE TABLE entries (
     at REAL NOT NULL, origin INTEGER, final INTEGER, ref TEXT, UNIQUE (source, position)
 ) STRICT;
 CREATE INDEX copies ON entries (origin) WHERE origin IS NOT NULL;
+CREATE INDEX notes ON entries (ref) WHERE ref IS NOT NULL;
 CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 CREATE TABLE removed (id INTEGER PRIMARY KEY) STRICT;
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT;
@@ -167,8 +168,13 @@ class Index:
 
     def cut(self, source: Source, start: int, end: int) -> None:
         span = "source = ? AND position >= ? AND position < ?"
+        self._remove(self.rows(f"SELECT id FROM entries WHERE {span}", source.id, start, end))
+
+    def cut_note(self, ref: str) -> None:
+        self._remove(self.rows("SELECT id FROM entries WHERE ref = ?", ref))
+
+    def _remove(self, gone: list[tuple[int]]) -> None:
         # Row by row: a statement that writes several would make FTS5 flush what it has gathered.
-        gone = self.rows(f"SELECT id FROM entries WHERE {span}", source.id, start, end)
         self.db.executemany("DELETE FROM entries WHERE id = ?", gone)
         self.db.executemany("INSERT INTO removed VALUES (?)", gone)
         self._unerased |= bool(gone)

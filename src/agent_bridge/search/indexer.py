@@ -16,7 +16,14 @@ from typing import Any
 import apsw
 from msgspec import DecodeError, Raw, msgpack
 
-from agent_bridge.model.errors import AmbiguousSession, BridgeError, Forbidden, NoTranscript, Unavailable
+from agent_bridge.model.errors import (
+    AmbiguousSession,
+    BridgeError,
+    Forbidden,
+    NoTranscript,
+    Unavailable,
+    UnknownSession,
+)
 from agent_bridge.search import finding, index, reading, surveys
 from agent_bridge.search.index import Outdated, Source
 from agent_bridge.search.library import Library, Stop
@@ -57,10 +64,13 @@ class Indexer:
     def reply(self, request: Request) -> Reply:
         try:
             try:
-                return self._answer(request)
+                reply = self._answer(request)
             except DAMAGE as error:
                 self._discard(error)
-            return self._answer(request)
+                reply = self._answer(request)
+            if self._library and not self._library.pending and not isinstance(request.question, Feed):
+                reply.not_understood = sum([bool(each.problem) for each in self._library.index.sources.values()])
+            return reply
         except DAMAGE as error:
             self.close()
             hint = "Mail is not affected. Check the disk's free space and the file's permissions."
@@ -110,7 +120,7 @@ class Indexer:
         library.refresh(request.settings)
         try:
             if isinstance(question, Read | Stats):
-                source = _transcript(library, question.session, request.patient)
+                source = _transcript(library, question.session)
                 if source is None:
                     return Reply(building=library.progress())
                 answer: Any = (
@@ -140,7 +150,7 @@ def _survey(library: Library, question: Search | Sessions | Projects | Health) -
     return surveys.condition(library.index)
 
 
-def _transcript(library: Library, session: str, patient: bool) -> Source | None:
+def _transcript(library: Library, session: str) -> Source | None:
     """The transcript with that id, or with an id that begins so, read to its end. Nothing, if that takes more time."""
 
     def known() -> list[Source]:
@@ -160,11 +170,9 @@ def _transcript(library: Library, session: str, patient: bool) -> Source | None:
             return None
     if not known():
         library.catch_up(_after(SLICE_SECONDS))
-        if library.pending and patient:
-            return None
     found = known()
     if not found:
-        raise NoTranscript(f"No transcript has the id {session[:60]!r}.", "`who` with `past` lists past sessions.")
+        raise UnknownSession(f"No transcript has the id {session[:60]!r}.", "`who` with `past` lists past sessions.")
     if len(names := sorted({each.session for each in found})) > 1:
         raise AmbiguousSession(f"Several sessions begin with {session!r}.", f"Use one of: {', '.join(names[:5])}.")
     source = max(found, key=lambda each: each.active)

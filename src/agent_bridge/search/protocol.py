@@ -15,7 +15,7 @@ class Settings(Struct):
 
 
 class Note(Struct):
-    """A message, document or snapshot from the store."""
+    """A message, document or snapshot from the store. It takes the place of an earlier one with the same `ref`."""
 
     number: int
     ref: str
@@ -111,6 +111,7 @@ class Reply(Struct):
     answer: Raw = Raw(b"\xc0")
     error: tuple[str, str] | None = None
     building: Progress | None = None
+    not_understood: int | None = None  # how many transcripts, once all have been read
     missing: dict[str, int] = {}  # the series of notes that are behind, with the last number that the index has
 
 
@@ -152,7 +153,6 @@ class Found(Struct):
 class Findings(Struct):
     hits: list[Found]
     cursor: str
-    not_understood: int
 
 
 class Page(Struct):
