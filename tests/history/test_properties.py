@@ -56,7 +56,7 @@ def test_a_file_read_while_it_is_written_gives_each_turn_once(client, talk, brea
             if restart:
                 shelf.restart()
         assert shelf.turns(SESSION) == talk
-        assert shelf.read(SESSION).damaged == 0
+        assert shelf.read(SESSION).skipped == 0
 
 
 def slots(value):

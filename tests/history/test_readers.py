@@ -43,7 +43,9 @@ def test_codex_keeps_every_turn_when_the_form_changes_midway(shelf):
 
 
 @pytest.mark.parametrize("client", formats.LINES)
-@pytest.mark.parametrize("content", [b'{"type":"hologram","words":"hello"}\n', b"\x00\x01 not JSON", b"[1]\n"])
+@pytest.mark.parametrize(
+    "content", [b'{"type":"hologram","words":"hello"}\n', b"\x00\x01 not JSON", b"[1]\n", b"{}\r{}\r"]
+)
 def test_a_file_of_unknown_records_is_not_understood_rather_than_empty(shelf, client, content):
     path, records = formats.LINES[client]
     header = records([])[:1]
@@ -239,4 +241,4 @@ def test_a_file_saved_another_way_reads_the_same(shelf, client, change):
     path, records = formats.LINES[client]
     append(path(shelf.home), change(formats.encode(records(TALK))))
     assert shelf.turns(SESSION) == TALK
-    assert shelf.read(SESSION).damaged == 0
+    assert shelf.read(SESSION).skipped == 0

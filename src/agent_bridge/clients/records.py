@@ -101,7 +101,7 @@ def lines(
             if ended and bulk and (skipped := bulk.search(line, 0, 400)):
                 mark.facts.count(skipped.lastgroup)
             elif not line.isspace() and (record := decode(line)) is None:
-                if not ended and line.lstrip(b"\xef\xbb\xbf \t").startswith(b"{"):
+                if not ended and line.lstrip(b"\xef\xbb\xbf \t").startswith(b"{") and b"}\r{" not in line:
                     return
                 mark.facts.damaged += 1
             offset = mark.offset

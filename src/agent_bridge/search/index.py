@@ -61,7 +61,7 @@ class Source(Struct):
     # Of the transcript when it was last read to its end.
     stamp: Stamp | None = None
     problem: str = ""
-    damaged: int = 0
+    skipped: int = 0  # records
     active: float = 0
     # Bounds on its entries' ids and positions.
     first_id: int = 0

@@ -192,9 +192,9 @@ class Library:
 
     def _describe(self, source: Source, facts: Facts, failure: str) -> None:
         facts.title = "" if source.excluded else one_line(mask(facts.title))
-        source.session, source.parent, source.damaged = facts.id, facts.parent, facts.damaged
+        source.session, source.parent, source.skipped = facts.id, facts.parent, facts.damaged + facts.unknown
         source.title = facts.title
-        unknown = not source.first_id and not source.excluded and (facts.unknown or facts.damaged)
+        unknown = not source.first_id and not source.excluded and source.skipped
         source.problem = failure or (NOT_UNDERSTOOD if unknown else "")
         if not source.title:
             texts = [self.index.text(entry) for (entry,) in self.index.rows(FIRST_PROMPTS, source.id)]

@@ -160,7 +160,7 @@ class Page(Struct):
     entries: list[Line]
     cursor: str  # goes on in the same direction
     newer: str  # gives whatever is written after this page
-    damaged: int
+    skipped: int  # records that are damaged or of unknown kinds
 
 
 class Summary(About, kw_only=True):

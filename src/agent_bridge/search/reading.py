@@ -59,7 +59,7 @@ def read(index: Index, source: Source, ask: Read) -> Page:
     if window.single and shown:
         cursor = lines[shown[0]].rest
     newer = f"from:{shown[-1] + 1 if shown else window.start}"
-    return Page(about(source), [lines[position] for position in shown], cursor, newer, source.damaged)
+    return Page(about(source), [lines[position] for position in shown], cursor, newer, source.skipped)
 
 
 def _window(index: Index, source: Source, ask: Read) -> Window:

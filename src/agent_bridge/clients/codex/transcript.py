@@ -86,7 +86,7 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
     said = _message(kind, body, form, memo)
     if said is None:
         said = _activity(kind, body, form, mark, detail)
-    facts.count(record.get("type"), said is not None or _note(kind, body, mark) or kind in QUIET)
+    facts.count(record.get("type"), said is not None or _note(kind, body, mark) or _is_quiet(kind))
     prompts = memo.setdefault("prompts", [])
     if kind == "thread_rolled_back" and (turns := min(number(body.get("num_turns")), len(prompts))):
         start, prompts[-turns:], memo["recent"] = prompts[-turns], [], []
@@ -113,13 +113,18 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
     return changes
 
 
+def _is_quiet(kind: str) -> bool:
+    return kind in QUIET or kind.endswith(("_begin", "_end", "_call", "_output", "_updated"))
+
+
 def _message(kind: str, body: Record, form: int, memo: Record) -> list[Said] | None:
     match kind:
         case "user_message" | "UserMessage":
             memo["announced"] = True
             text = "\n".join(texts(body.get("message") or body.get("content")))
+            pictured = bool(body.get("images") or body.get("local_images") or body.get("content"))
             ours = string(body.get("client_id")).startswith("agent-bridge")
-            return [("peer" if ours else "user", "text", _typed(text) or "[image]")]
+            return [("peer" if ours else "user", "text", _typed(text) or "[image]" * pictured)]
         case "message" if body.get("role") == "user" and not memo.get("paginated") and not memo.get("announced"):
             # Raw history mixes prompts with what the client injects, so it serves only where nothing better does.
             typed = [text for text in texts(body.get("content")) if not INJECTED.match(text)]
