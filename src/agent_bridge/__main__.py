@@ -1,0 +1,3 @@
+from agent_bridge.entry import main
+
+main()

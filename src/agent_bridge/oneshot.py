@@ -1,0 +1,49 @@
+"""Hooks and subcommands: hand the arguments to the daemon, print what comes back and exit with its status."""
+
+import sys
+
+from agent_bridge.wire import dial, frames
+from agent_bridge.wire.channel import Channel
+from agent_bridge.wire.home import getenv
+
+HOOK_TIMEOUT = 10.0
+AGAIN = 255  # in place of an exit status: `watch` goes on
+
+
+def _run(channel: Channel, args: list[str], stdin: bytes) -> int:
+    status = AGAIN
+    request = b"%d\0%b\0%b" % (len(args), frames.join(*args), stdin)
+    patient = False
+    while status == AGAIN:
+        reply = channel.call(request, patient=patient)
+        status, patient = reply[2][0], True
+        for stream, text in zip((sys.stdout, sys.stderr), reply[2][1:].split(b"\0"), strict=True):
+            stream.buffer.write(text)
+            stream.buffer.flush()
+        channel.confirm(reply)
+    return status
+
+
+def hook(home: str, client: str, event: str) -> int:
+    """A fault of ours must not block, deny or wake, so every one of them ends in silence and status 0."""
+    try:
+        waiter = event == "Wait"
+        channel = Channel(home, "hook", None if waiter else HOOK_TIMEOUT, client=client)
+        return _run(channel, [event], b"{}" if waiter else sys.stdin.buffer.read(frames.MAX_LINE))
+    except Exception as error:
+        print(f"agent-bridge: {error}", file=sys.stderr)
+        return 0
+
+
+def command(home: str, args: list[str]) -> int:
+    colour = sys.stdout.isatty() and not getenv("NO_COLOR")
+    channel = Channel(home, "cli", colour="1" * colour, progress="1" * sys.stderr.isatty())
+    try:
+        return _run(channel, args, sys.stdin.buffer.read(frames.MAX_LINE // 4) if "-" in args else b"")
+    except dial.NoDaemon as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,114 @@
+"""Processes, known by pid and start time because pids are reused."""
+
+import asyncio
+import os
+import select
+import socket
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from agent_bridge.model.sessions import NO_PROCESS, Process
+
+# What stands between a client and the command that it asked for.
+_WRAPPERS = {"sh", "bash", "dash", "zsh", "fish", "cmd", "powershell", "pwsh", "env", "uv", "uvx", "agent-bridge"}
+
+
+def identity(pid: int) -> Process:
+    """NO_PROCESS if it has ended."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return NO_PROCESS
+        # Linux derives the start from the boot time, which moves whenever the clock is set.
+        return pid, round(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0), 2)
+    except (psutil.Error, ValueError):
+        return NO_PROCESS
+
+
+def alive(process: Process) -> bool:
+    return process != NO_PROCESS and identity(process[0]) == process
+
+
+def ancestors(pid: int) -> list[psutil.Process]:
+    """That process, then its parent, and so on."""
+    chain: list[psutil.Process] = []
+    with suppress(psutil.Error, ValueError):
+        while pid > 0 and len(chain) < 64:
+            chain.append(psutil.Process(pid))
+            pid = chain[-1].ppid()
+    return chain
+
+
+def program(process: psutil.Process) -> str:
+    with suppress(psutil.Error):
+        return Path(process.name()).stem.lower()
+    return ""
+
+
+def client_above(parent: int) -> Process:
+    """The program that started one of our processes, given that process's parent."""
+    with suppress(psutil.Error, ValueError):
+        process = psutil.Process(parent)
+        while _passes_through(process) and process.ppid() > 1:
+            process = psutil.Process(process.ppid())
+        return identity(process.pid)
+    return NO_PROCESS
+
+
+def _passes_through(process: psutil.Process) -> bool:
+    if sys.platform == "win32" and "agent_bridge" in " ".join(process.cmdline()):
+        return True  # in a virtual environment, python.exe is a launcher for the real one
+    # A shell that was given no command is a person's, and so the client itself.
+    return program(process) in _WRAPPERS and any(not word.startswith("-") for word in process.cmdline()[1:])
+
+
+def peer_pid(sock: socket.socket) -> int:
+    """The process at the other end of a Unix socket, in our own numbering; 0 where the system does not say."""
+    with suppress(OSError):
+        if sys.platform == "linux" and sock.family == socket.AF_UNIX:
+            return int(struct.unpack("3i", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+        if sys.platform == "darwin" and sock.family == socket.AF_UNIX:
+            return sock.getsockopt(0, 2)  # SOL_LOCAL, LOCAL_PEERPID
+    return 0
+
+
+def on_exit(process: Process, ended: Callable[[], object]) -> None:
+    """Call back, in the running loop, when the process has ended."""
+    loop = asyncio.get_running_loop()
+    pid = process[0]
+    try:
+        if sys.platform == "linux":
+            handle = os.pidfd_open(pid)
+        elif sys.platform == "darwin":
+            queue = select.kqueue()
+            queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+            handle = os.dup(queue.fileno())
+        else:
+            raise OSError
+    except (OSError, AttributeError):  # it has gone, or the system has no handle to wait on
+        threading.Thread(target=_wait, args=(process, lambda: loop.call_soon_threadsafe(ended)), daemon=True).start()
+        return
+
+    def fire() -> None:
+        loop.remove_reader(handle)
+        os.close(handle)
+        ended()
+
+    if alive(process):
+        loop.add_reader(handle, fire)
+    else:
+        loop.call_soon(fire)
+
+
+def _wait(process: Process, ended: Callable[[], object]) -> None:
+    while alive(process):
+        with suppress(psutil.Error):
+            psutil.Process(process[0]).wait(2)
+    with suppress(RuntimeError):  # the loop has closed
+        ended()

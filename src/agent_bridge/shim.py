@@ -1,0 +1,126 @@
+"""The process that a client starts: it relays lines between its standard streams and the daemon, and parses none.
+
+A client never restarts a crashed MCP server, so the shim stays up through whatever happens to the daemon.
+"""
+
+import _thread
+import sys
+import time
+
+from agent_bridge.wire import dial, frames
+from agent_bridge.wire.channel import Channel
+from agent_bridge.wire.home import system
+
+MOST_HELD = 256  # bounds what a client that writes and never reads can make us and the daemon keep
+EDGE = 512
+
+
+class Signal:
+    """`threading.Event`, without that module's memory."""
+
+    def __init__(self) -> None:
+        self._lock = _thread.allocate_lock()
+        self._lock.acquire()
+        self.wait = self._lock.acquire
+
+    def set(self) -> None:
+        try:
+            self._lock.release()
+        except RuntimeError:
+            return
+
+
+class Shim:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.room = Signal()
+        self.work = Signal()
+        self.writing = _thread.allocate_lock()
+        self.watching = False
+        self.closing = False
+
+    def read_client(self) -> None:
+        channel, stdin = self.channel, sys.stdin.buffer
+        while line := stdin.readline(frames.MAX_LINE):
+            if len(line) < frames.MAX_LINE or line.endswith(b"\n"):
+                channel.submit(line)
+            else:
+                head, tail = line[:EDGE], line[-EDGE:]
+                while not line.endswith(b"\n") and (line := stdin.readline(1 << 20)):
+                    tail = (tail + line)[-EDGE:]
+                channel.submit(head + tail, frames.OVERSIZE)
+            if not channel.connected:
+                self.work.set()
+            while len(channel.held) >= MOST_HELD:
+                self.room.wait()
+        self.closing = True
+        if channel.held:
+            channel.submit(b"", frames.CLOSING)
+            time.sleep(10)
+        # A reply that the client has just read may still be on its way to being confirmed.
+        with self.writing:
+            system._exit(0)
+
+    def read_daemon(self) -> None:
+        channel = self.channel
+        while True:
+            try:
+                kind, number, payload = channel.receive()
+            except dial.NoDaemon as error:
+                self.work.wait(timeout=1)  # so that the client's first request learns the reason
+                self.refuse_held(str(error))
+                kind, number, payload = frames.STOPPED, 0, b""
+            if kind == frames.EXIT:
+                return
+            if kind == frames.STOPPED:
+                self.rest()
+            with self.writing:
+                self.write(payload)
+                if kind == frames.REPLY_WITH_MAIL:
+                    channel.submit(b"%d" % number, frames.RECEIVED)
+            if len(channel.held) >= MOST_HELD // 2:
+                self.room.set()
+
+    def write(self, line: bytes) -> None:
+        if line:
+            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.flush()
+
+    def rest(self) -> None:
+        """Wait for the client's next call, or for a daemon that another process starts."""
+        while not self.channel.held and not self.channel.connect(start=False):
+            if not self.watching:
+                self.watching = True
+                _thread.start_new_thread(self.watch, ())
+            self.work.wait()
+
+    def watch(self) -> None:
+        dial.await_daemon(self.channel.home)
+        time.sleep(0.02)
+        self.watching = False
+        self.work.set()
+
+    def refuse_held(self, reason: str) -> None:
+        import json
+
+        print(reason, file=sys.stderr)
+        for number in list(self.channel.held):
+            try:
+                request = json.loads(self.channel.held.pop(number)[1])["id"]
+            except (ValueError, LookupError, TypeError):
+                continue
+            error = {"code": -32603, "message": reason}
+            self.write(json.dumps({"jsonrpc": "2.0", "id": request, "error": error}).encode())
+        self.room.set()
+        if self.closing:
+            system._exit(1)
+
+
+def main(home: str, mode: str, options: dict[str, str]) -> None:
+    shim = Shim(Channel(home, mode, None, **options))
+    _thread.start_new_thread(shim.read_client, ())
+    try:
+        shim.read_daemon()
+    except (BrokenPipeError, KeyboardInterrupt):
+        system._exit(0)  # the client has gone
+    system._exit(0)  # a normal exit would wait for the thread that holds standard input

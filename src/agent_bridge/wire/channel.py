@@ -1,0 +1,187 @@
+"""A connection that outlives daemons.
+
+Each request has a number and is held until its reply comes. After a crash or a handover the held requests are sent
+again; the daemon has stored the number with the effect, so each acts once.
+"""
+
+import _socket
+import _thread
+
+from agent_bridge.version import VERSION
+from agent_bridge.wire import dial, frames
+from agent_bridge.wire.home import getenv, launch_command, system
+
+HANDOVER_PATIENCE = 10.0
+MOST_SILENT_DAEMONS = 40
+
+
+class Channel:
+    """One thread may `submit` while another sits in `receive`."""
+
+    def __init__(self, home: str, mode: str, timeout: float | None = None, **facts: str) -> None:
+        self.home = home
+        self.held: dict[int, tuple[bytes, bytes]] = {}
+        self.stopped = False
+        self._timeout = timeout
+        self._facts = {
+            "id": system.urandom(9).hex(),
+            "mode": mode,
+            "version": VERSION,
+            "python": launch_command()[0],
+            "root": launch_command()[-1],
+            "pid": str(system.getpid()),
+            "parent": str(system.getppid()),
+            "folder": _folder(),
+        } | facts
+        self._sock: _socket.socket | None = None
+        self._lock = _thread.allocate_lock()
+        self._number = 0
+        self._pinned = b""
+        self._patience = 0.0
+        self._parser = frames.Parser()
+        self._arrived: list[frames.Frame] = []
+
+    @property
+    def connected(self) -> bool:
+        return self._sock is not None
+
+    def connect(self, start: bool = True) -> bool:
+        found = dial.dial(self.home, self._patience) if start else dial.connect(self.home)
+        if not found:
+            return False
+        sock, variables = found
+        sock.settimeout(self._timeout)
+        facts = self._facts | {f"${name}": value for name in variables if (value := getenv(name))}
+        hello = frames.join(*(f"{key}={value}" for key, value in facts.items()))
+        with self._lock:
+            self._sock, self._parser, self._patience, self.stopped = sock, frames.Parser(), 0, False
+            self._write(frames.pack(frames.HELLO, 0, hello) + self._pinned)
+            for number, (kind, payload) in list(self.held.items()):
+                self._send_held(number, kind, payload)
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            if self._sock:
+                self._sock.close()
+            self._sock = None
+
+    def await_close(self) -> None:
+        try:
+            while self._sock and self._sock.recv(4096):
+                pass
+        except ConnectionError:
+            return
+
+    def submit(self, payload: bytes, kind: bytes = frames.REQUEST) -> int:
+        with self._lock:
+            self._number += 1
+            self.held[self._number] = kind, payload
+            if self._sock:
+                self._send_held(self._number, kind, payload)
+            return self._number
+
+    def tell(self, kind: bytes, number: int = 0, payload: bytes = b"") -> None:
+        with self._lock:
+            self._write(frames.pack(kind, number, payload))
+
+    def _send_held(self, number: int, kind: bytes, payload: bytes) -> None:
+        self.held[number] = frames.REPLAY if kind == frames.REQUEST else kind, payload
+        self._write(frames.pack(kind, number, payload))
+
+    def _write(self, data: bytes) -> None:
+        try:
+            if self._sock:
+                self._sock.sendall(data)
+        except ConnectionError:
+            return  # `receive` meets the same fault and reconnects
+
+    def receive(self) -> frames.Frame:
+        """The next reply, NOTE or EXIT; or STOPPED, once a daemon that was told to stop has gone."""
+        silent = 0
+        while True:
+            while self._arrived:
+                if self._take(*(frame := self._arrived.pop(0))):
+                    return frame
+            if not self._sock:
+                self.connect()
+            assert self._sock
+            try:
+                data = self._sock.recv(65_536)
+            except ConnectionError:
+                data = b""
+            if data:
+                self._arrived = self._parser.feed(data)
+                silent = 0
+                continue
+            self.close()
+            if self.stopped:
+                return frames.STOPPED, 0, b""
+            if (silent := silent + 1) > MOST_SILENT_DAEMONS:
+                raise dial.NoDaemon(f"The daemon keeps ending. See {self.home}/daemon.log.")
+
+    def _take(self, kind: bytes, number: int, payload: bytes) -> bool:
+        """Act on a frame, and say whether the caller should see it."""
+        if kind == frames.HANDOVER:
+            self._patience = HANDOVER_PATIENCE
+        elif kind == frames.STOPPED:
+            self.stopped = True
+        elif kind in (frames.POST, frames.LAUNCH):
+            errand = _post if kind == frames.POST else _launch
+            self.tell(frames.POSTED, number, errand(*frames.split(payload)).encode(errors="replace"))
+        elif kind in (frames.NOTE, frames.EXIT):
+            return True
+        elif kind != frames.HELLO:
+            with self._lock:
+                request = self.held.pop(number, None)
+            if request and kind == frames.REPLY_AND_PIN:
+                self._pinned = frames.pack(frames.PINNED, number, request[1])
+            return request is not None
+        return False
+
+    def call(self, payload: bytes, kind: bytes = frames.REQUEST, patient: bool = False) -> frames.Frame:
+        """For a channel with one request at a time. A `patient` call does not undo a `stop`."""
+        wanted = self.submit(payload, kind)
+        while (frame := self.receive())[1] != wanted:
+            if frame[0] == frames.NOTE:
+                system.write(2, frame[2])
+            while frame[0] == frames.STOPPED and patient and not self.connect(start=False):
+                dial.await_daemon(self.home)
+        return frame
+
+    def confirm(self, reply: frames.Frame) -> None:
+        """Say that the mail in a reply has reached its reader."""
+        if reply[0] == frames.REPLY_WITH_MAIL:
+            self.call(b"%d" % reply[1], frames.RECEIVED)
+
+
+def _folder() -> str:
+    try:
+        return system.getcwd()
+    except OSError:  # deleted under us
+        return ""
+
+
+def _post(*fields: str) -> str:
+    """The secret is filled in here, so that it never leaves the client's own child."""
+    address_variable, secret_variable, before_secret, after_secret = fields
+    address, data = getenv(address_variable), (before_secret + getenv(secret_variable) + after_secret).encode()
+    try:
+        if address.startswith("\\\\"):  # a Windows named pipe
+            with open(address, "wb") as pipe:
+                pipe.write(data)
+            return ""
+        sock = _socket.socket(_socket.AF_UNIX)
+        try:
+            sock.settimeout(3)
+            sock.connect(address)
+            sock.sendall(data)
+        finally:
+            sock.close()
+    except OSError as error:
+        return str(error)
+    return ""
+
+
+def _launch(*command: str) -> str:
+    return dial.launch(list(command))

@@ -1,0 +1,150 @@
+"""Reach the daemon, starting one if need be.
+
+The daemon's `endpoint` file has three lines: its address, the variables that it wants to be told, its operations.
+"""
+
+import _socket
+import sys
+import time
+
+from agent_bridge.wire.home import HOME_VARIABLE, getenv, launch_command, system
+
+START_TIMEOUT = 30.0
+PROOF_SIZE = 32
+
+# All that the daemon keeps of its starter's environment: nothing of a client's, and no secret.
+KEPT = (
+    *("HOME", "USER", "LOGNAME", "PATH", "LANG", "LC_ALL", "TZ", "TMPDIR", "SHELL"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
+    *("SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA", "TEMP"),
+)
+
+
+class NoDaemon(Exception):
+    """None runs and none can be started. The text says why."""
+
+
+def endpoint(home: str) -> list[str]:
+    try:
+        with open(home + "/endpoint", "rb") as file:
+            return file.read().decode(errors="surrogateescape").split("\n")
+    except OSError:
+        return ["", "", ""]
+
+
+def proof(home: str, side: bytes, challenge: bytes) -> bytes:
+    """Anyone can reach or take a loopback port, so over TCP each end shows that it can read the token."""
+    import hmac
+
+    with open(home + "/token", "rb") as file:
+        return hmac.digest(file.read().strip(), side + challenge, "sha256")
+
+
+def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
+    """The running daemon's socket and the variables that it asks for."""
+    address, variables, _ = endpoint(home)
+    if not address:
+        return None
+    sock = _socket.socket(_socket.AF_INET if address.isdigit() else _socket.AF_UNIX)
+    try:
+        if address.isdigit():
+            _connect_tcp(sock, home, int(address))
+        elif sys.platform != "win32" and system.stat(address).st_uid == system.geteuid():
+            sock.connect(address)
+        else:
+            raise ConnectionError("the socket is another user's")
+    except PermissionError as error:
+        sock.close()
+        raise NoDaemon(f"The daemon's socket cannot be reached ({error}). In a sandbox, use the MCP tools.") from None
+    except OSError:
+        sock.close()
+        return None
+    return sock, variables.split()
+
+
+def _connect_tcp(sock: _socket.socket, home: str, port: int) -> None:
+    import hmac
+
+    sock.settimeout(5)
+    sock.connect(("127.0.0.1", port))
+    sock.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+    sock.sendall(challenge := system.urandom(PROOF_SIZE))
+    answer = b""
+    while len(answer) < 2 * PROOF_SIZE and (more := sock.recv(2 * PROOF_SIZE - len(answer))):
+        answer += more
+    if not hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", challenge)):
+        raise ConnectionError("another program has the port")
+    sock.sendall(proof(home, b"caller", answer[PROOF_SIZE:]))
+    sock.settimeout(None)
+
+
+def dial(home: str, patience: float = 0) -> tuple[_socket.socket, list[str]]:
+    """Connect. Start a daemon if none has answered within `patience` seconds."""
+    began = time.monotonic()
+    next_start = began + patience
+    while not (found := connect(home)):
+        now = time.monotonic()
+        if now - began > START_TIMEOUT + patience:
+            raise NoDaemon(f"The daemon did not start. See {home}/daemon.log.")
+        if now < next_start:
+            time.sleep(0.01)
+            continue
+        if complaint := launch(launch_command("daemon", "--detach", bare=False), daemon_environment(home)):
+            raise NoDaemon(complaint)
+        next_start = time.monotonic() + 1
+    return found
+
+
+def daemon_environment(home: str) -> dict[str, str]:
+    return {name: value for name in KEPT if (value := getenv(name))} | {HOME_VARIABLE: home}
+
+
+def launch(command: list[str], env: dict[str, str] | None = None) -> str:
+    """Start a process that calls `detach` and then `ready`. Returns its complaint, if it has one."""
+    import subprocess
+
+    try:
+        child = subprocess.Popen(
+            command,
+            env=env,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            creationflags=0x08000200 if sys.platform == "win32" else 0,  # no window, own process group
+        )
+    except OSError as error:
+        return f"agent-bridge could not start {command[0]}: {error}."
+    assert child.stdout
+    with child.stdout:
+        lines = []
+        while (line := child.stdout.readline()) not in (b"", b"\0\n"):
+            lines.append(line)
+    if sys.platform != "win32":
+        child.wait()
+    return "" if line else b"".join(lines[-5:]).decode(errors="replace").strip()
+
+
+def detach() -> None:
+    """Leave the starter's process tree, which some clients end as a whole."""
+    if sys.platform != "win32" and system.fork():
+        system._exit(0)
+
+
+def ready() -> None:
+    """Let `launch` return."""
+    system.write(1, b"\0\n")
+    null = system.open("nul" if sys.platform == "win32" else "/dev/null", system.O_WRONLY)
+    system.dup2(null, 1)
+    system.dup2(null, 2)
+    system.close(null)
+
+
+def await_daemon(home: str) -> None:
+    """Block until someone else has started a daemon."""
+    try:
+        # The daemon holds this pipe open, and opening its other end blocks until one does.
+        system.close(system.open(home + "/running", system.O_RDONLY))
+    except OSError:  # Windows has no such pipes
+        time.sleep(2)
