@@ -14,7 +14,8 @@ EventKind = Literal[
     "fail",  # the turn ended in an error or a usage limit
     "interrupt",  # the human ended the turn
     "idle",  # no turn is running, for a reason unknown
-    "bell",  # a waiter asks whether there is a reason to wake
+    "bell",  # a hook asks whether there is a reason to wake
+    "wait",  # a background command asks to be answered when there is one
     "end",
     "info",  # only the session's details
 ]

@@ -19,7 +19,9 @@ HUMAN, BRIDGE = 1, 2
 
 MAX_NAME = 40
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.:-]{{0,{MAX_NAME - 1}}}")
-_RESERVED = re.compile(r"human|user|system|bridge|project|docs|groups|me|all|(all|topic):.*|[mtda]\d+(\.\d+)?", re.I)
+_RESERVED = re.compile(
+    r"human|user|system|bridge|project|docs|groups|me|all|(all|topic|mail):.*|[mtda]\d+(\.\d+)?", re.I
+)
 
 
 class Session(Struct):
@@ -76,10 +78,10 @@ def reserved(name: str) -> bool:
     return _RESERVED.fullmatch(name) is not None
 
 
-def check_name(name: str) -> str:
+def check_name(name: str, address: bool = True) -> str:
     if not _NAME.fullmatch(name):
         raise BadInput(f"{name[:60]!r} cannot be a name.", f"Use up to {MAX_NAME} letters, digits and `-_.:`.")
-    if reserved(name):
+    if address and reserved(name):
         raise BadInput(f"{name!r} already means something in an address.", "Choose another name.")
     return name
 

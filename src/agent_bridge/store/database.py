@@ -1,0 +1,202 @@
+"""The one connection to the store: opening, migrating, and transactions that share a commit.
+
+A file that is damaged, newer or another program's is reported and left exactly as it is.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+from msgspec import Struct
+
+from agent_bridge.model.errors import Unavailable
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Struct)
+
+NEWEST = 1 << 62  # past every id
+APPLICATION_ID = 0x41474252
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+CHECKED_SIZE = 64 << 20  # a larger store would delay every start; damage in one is caught when it is read
+
+# Faults of the disk or the file, as against faults in our SQL.
+_TROUBLE = (
+    *(apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError),
+    *(apsw.BusyError, apsw.CorruptError, apsw.NotADBError),
+)
+
+
+def columns(record: type[Struct], table: str) -> str:
+    return ", ".join(f"{table}.{name}" for name in record.__struct_fields__)
+
+
+class Tx:
+    """Plain SQL with named parameters. It never commits."""
+
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._connection = connection
+        self._execute = connection.cursor().execute
+
+    def run(self, sql: str, /, **values: Any) -> int:
+        """Returns how many rows changed."""
+        self._execute(sql, values)
+        return self._connection.changes()
+
+    def insert(self, sql: str, /, **values: Any) -> int:
+        self._execute(sql, values)
+        return self._connection.last_insert_rowid()
+
+    def update(self, table: str, changes: dict[str, Any], **key: Any) -> None:
+        sets = ", ".join([f"{name} = :{name}" for name in changes])
+        where = " AND ".join([f"{name} = :key_{name}" for name in key])
+        self._execute(f"UPDATE {table} SET {sets} WHERE {where}", changes | {f"key_{k}": v for k, v in key.items()})
+
+    def rows(self, sql: str, /, **values: Any) -> list[Any]:
+        return self._execute(sql, values).fetchall()
+
+    def column(self, sql: str, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self._execute(sql, values)]
+
+    def value(self, sql: str, /, **values: Any) -> Any:
+        rows = self._execute(sql, values).fetchall()
+        return rows[0][0] if rows else None
+
+    def all(self, record: type[R], sql: str, /, **values: Any) -> list[R]:
+        return [record(*row) for row in self._execute(sql, values)]
+
+    def one(self, record: type[R], sql: str, /, **values: Any) -> R | None:
+        rows = self._execute(sql, values).fetchall()
+        return record(*rows[0]) if rows else None
+
+    @property
+    def changes(self) -> int:
+        return self._connection.total_changes()
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage = ""
+        self.on_commit: list[Callable[[], None]] = []  # called after each commit that changed something
+        self._commit: asyncio.Future[None] | None = None
+        self._changes = 0
+        try:
+            self._connection = apsw.Connection(str(path), statementcachesize=400)
+            self._keep_untouched(True)
+            self._open()
+        except _TROUBLE as error:
+            raise self._explain(error) from error
+        self.tx = Tx(self._connection)
+
+    def _keep_untouched(self, keep: bool) -> None:
+        self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep)
+
+    def _open(self) -> None:
+        db = self._connection
+        db.set_busy_timeout(2000)
+        version = db.pragma("user_version")
+        if db.pragma("application_id") != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_schema").fetchall():
+            raise Unavailable(f"{self.path} is another program's database.", "It is untouched; move it away.")
+        if version > len(MIGRATIONS):
+            raise Unavailable(f"{self.path} is from a newer agent-bridge.", "It is untouched; upgrade this one.")
+        if self.path.stat().st_size < CHECKED_SIZE and (found := db.pragma("quick_check", 1)) != "ok":
+            raise apsw.CorruptError(found)
+        self._keep_untouched(False)
+        # Half the usual page size: a send rewrites several pages, each for one small row.
+        db.pragma("page_size", 2048)
+        settings = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
+        for pragma, value in (settings | {"temp_store": "memory", "wal_autocheckpoint": 4000}).items():
+            db.pragma(pragma, value)
+        db.pragma("journal_size_limit", 16 << 20)
+        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
+            with db:
+                db.execute(migration.read_text("utf-8")).fetchall()
+                db.pragma("application_id", APPLICATION_ID)
+                db.pragma("user_version", number)
+
+    def _explain(self, error: Exception) -> Unavailable:
+        reason = re.sub(r"^\w+Error: ", "", str(error))
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            self._keep_untouched(True)
+            self.damage = (
+                f"{self.path} is damaged ({reason}). It is untouched: stop the daemon, then put a backup in its "
+                "place, or move it away to start afresh."
+            )
+            return Unavailable(self.damage)
+        return Unavailable(f"{self.path} cannot be written ({reason}).", "Check free space and permissions, and retry.")
+
+    def transact(self, work: Callable[[], T]) -> T:
+        """Do `work` whole or not at all. It is on disk once `committed` is done.
+
+        All that is done in one turn of the event loop shares a commit, and so a sync.
+        """
+        if self.damage:
+            raise Unavailable(self.damage)
+        run = self.tx.run
+        try:
+            if not self._commit:
+                run("BEGIN")
+                loop = asyncio.get_running_loop()
+                self._commit = loop.create_future()
+                # Two turns, so that a reader whom this work wakes joins the same commit.
+                loop.call_soon(loop.call_soon, self._finish, self._commit)
+            run("SAVEPOINT work")
+            try:
+                return work()
+            except BaseException:
+                if self._connection.in_transaction:
+                    run("ROLLBACK TO work")
+                raise
+            finally:
+                if self._connection.in_transaction:
+                    run("RELEASE work")
+        except _TROUBLE as error:
+            raise self._fail(error) from error
+
+    async def committed(self) -> None:
+        if self._commit:
+            await asyncio.shield(self._commit)
+
+    def _finish(self, commit: "asyncio.Future[None]") -> None:
+        if commit is not self._commit:
+            return
+        try:
+            self.tx.run("COMMIT")
+        except apsw.Error as error:
+            self._fail(error)
+            return
+        self._commit = None
+        commit.set_result(None)
+        if self._changes != (changes := self.tx.changes):
+            self._changes = changes
+            for listener in self.on_commit:
+                listener()
+
+    def _fail(self, error: Exception) -> Unavailable:
+        """SQLite may have undone the whole transaction, so all who share it fail."""
+        failure = self._explain(error)
+        if self._connection.in_transaction:
+            self.tx.run("ROLLBACK")
+        if commit := self._commit:
+            self._commit = None
+            commit.set_exception(failure)
+            commit.exception()  # there may be nobody else to collect it
+        return failure
+
+    def backup(self, target: Path) -> None:
+        """Copy a consistent snapshot. It has its own connection, so it may run in a thread while mail flows."""
+        source = apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READONLY)
+        try:
+            source.execute("VACUUM INTO ?", (str(target),))
+        except apsw.Error as error:
+            raise Unavailable(f"{target} cannot be written ({error}).", "Choose another place.") from error
+        finally:
+            source.close()
+
+    def close(self) -> None:
+        if self._commit:
+            self._finish(self._commit)
+        self._connection.close(force=True)

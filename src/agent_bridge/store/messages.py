@@ -1,0 +1,80 @@
+"""Messages. Who has read which is in `deliveries`."""
+
+from msgspec.structs import asdict
+
+from agent_bridge.model.mail import Message
+from agent_bridge.model.text import PREVIEW
+from agent_bridge.store.database import NEWEST, Tx, columns
+
+COLUMNS = columns(Message, "messages")
+SELECT = f"SELECT {COLUMNS} FROM messages"
+_FIELDS = Message.__struct_fields__[1:]
+_INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES (:{', :'.join(_FIELDS)})"
+
+
+def add(tx: Tx, message: Message) -> None:
+    """Store a message that holds its whole text, and give it its id."""
+    whole, message.text = message.text, message.text[:PREVIEW]
+    message.id = tx.insert(_INSERT, **asdict(message))
+    if message.length > PREVIEW:
+        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=message.id, text=whole)
+
+
+def get(tx: Tx, id: int) -> Message | None:
+    return tx.one(Message, f"{SELECT} WHERE id = :id", id=id)
+
+
+def whole_text(tx: Tx, message: Message) -> str:
+    if message.length <= PREVIEW:
+        return message.text
+    text: str = tx.value("SELECT text FROM bodies WHERE message = :id", id=message.id)
+    return text
+
+
+def withdraw(tx: Tx, id: int) -> None:
+    tx.update("messages", {"withdrawn": True}, id=id)
+
+
+def after(tx: Tx, id: int, most: int) -> list[Message]:
+    return tx.all(Message, f"{SELECT} WHERE id > :id ORDER BY id LIMIT :most", id=id, most=most)
+
+
+def last_id(tx: Tx) -> int:
+    return int(tx.value("SELECT max(id) FROM messages") or 0)
+
+
+def last_id_before(tx: Tx, at: float, since: int) -> int:
+    """The end of the run of messages after `since` that are all older than `at`."""
+    newer = tx.value("SELECT id FROM messages WHERE id > :since AND at >= :at ORDER BY id LIMIT 1", since=since, at=at)
+    return int(newer - 1) if newer else last_id(tx)
+
+
+# Each arm is one ordered index scan, so a page costs the same however much is stored.
+_ARMS = {
+    "all": ["SELECT id FROM messages WHERE 1"],
+    "thread": ["SELECT id FROM messages WHERE id = :key", "SELECT id FROM messages WHERE thread = :key"],
+    "topic": ["SELECT id FROM messages WHERE topic = :key AND topic != ''"],
+    "group": ["SELECT id FROM messages WHERE address = :key AND address GLOB '#*'"],
+    "task": ["SELECT id FROM messages WHERE task = :key"],
+    "session": [
+        "SELECT id FROM messages WHERE sender = :key",
+        *(
+            f"SELECT message AS id FROM deliveries WHERE session = :key AND state = '{state}'"
+            for state in ("queued", "handed", "delivered", "answered", "withdrawn")
+        ),
+    ],
+}
+
+
+def page(tx: Tx, by: str, key: int | str, most: int, before: int = NEWEST, after: int = 0) -> list[Message]:
+    """The newest `most` of a conversation between two ids, oldest first."""
+    tail = "AND id < :before AND id > :after ORDER BY id DESC LIMIT :most"
+    arms = " UNION ".join(f"SELECT id FROM ({arm} {tail})" for arm in _ARMS[by])
+    sql = f"{SELECT} WHERE id IN ({arms}) ORDER BY id DESC LIMIT :most"
+    return tx.all(Message, sql, key=key, most=most, before=before, after=after)[::-1]
+
+
+def first_reply(tx: Tx, message: Message, to: int) -> Message | None:
+    sql = f"""{SELECT} JOIN deliveries ON deliveries.message = messages.id AND session = :to
+              WHERE thread = :thread AND id > :id AND reply_to = :id AND NOT withdrawn ORDER BY id LIMIT 1"""
+    return tx.one(Message, sql, thread=message.thread or message.id, id=message.id, to=to)

@@ -1,0 +1,124 @@
+"""Sessions, their names, lines and groups."""
+
+from typing import Any
+
+from agent_bridge.model.sessions import Kind, Process, Session
+from agent_bridge.store.database import Tx, columns
+
+SELECT = f"SELECT {columns(Session, 'sessions')} FROM sessions"
+_BY_ID = f"{SELECT} WHERE id = :id"
+_BY_NAME = f"{SELECT} JOIN names ON names.session = sessions.id WHERE names.name = :name"
+_IN_PROCESS = f"{SELECT} WHERE pid = :pid AND started = :started AND state != 'offline'"
+_BY_NATIVE_ID = f"{SELECT} WHERE native_id = :id AND native_id != '' ORDER BY state = 'offline', active_at DESC"
+
+
+def get(tx: Tx, id: int) -> Session:
+    session = tx.one(Session, _BY_ID, id=id)
+    assert session, id
+    return session
+
+
+def name_of(tx: Tx, id: int) -> str:
+    name: str = tx.value("SELECT name FROM sessions WHERE id = :id", id=id)
+    return name
+
+
+def named(tx: Tx, name: str) -> Session | None:
+    return tx.one(Session, _BY_NAME, name=name)
+
+
+def with_native_id(tx: Tx, native_id: str) -> list[Session]:
+    """Live ones first. There are several when two windows have opened one conversation."""
+    return tx.all(Session, _BY_NATIVE_ID, id=native_id)
+
+
+def in_process(tx: Tx, process: Process) -> list[Session]:
+    return tx.all(Session, _IN_PROCESS, pid=process[0], started=process[1])
+
+
+def live(tx: Tx) -> list[Session]:
+    return tx.all(Session, f"{SELECT} INDEXED BY sessions_live WHERE state != 'offline'")
+
+
+def recent(tx: Tx, since: float, most: int = 1000) -> list[Session]:
+    """Those that are live, then those that have been active since then. Neither the human nor lines."""
+    sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
+              ORDER BY active_at DESC LIMIT :most"""
+    return sorted(live(tx), key=lambda session: session.id) + tx.all(Session, sql, since=since, most=most)
+
+
+def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:
+    session = get(tx, tx.insert("INSERT INTO sessions (name, kind) VALUES (:name, :kind)", name=name, kind=kind))
+    rename(tx, session, name)
+    update(tx, session, **fields)
+    return session
+
+
+def update(tx: Tx, session: Session, **fields: Any) -> None:
+    """Change the row and the record alike. What has not changed is not written, which spares a sync."""
+    if changes := {name: value for name, value in fields.items() if getattr(session, name) != value}:
+        tx.update("sessions", changes, id=session.id)
+        for name, value in changes.items():
+            setattr(session, name, value)
+
+
+def rename(tx: Tx, session: Session, name: str) -> None:
+    tx.run("INSERT OR REPLACE INTO names VALUES (:name, :id)", name=name, id=session.id)
+    update(tx, session, name=name)
+
+
+def free_name(tx: Tx, wanted: str) -> str:
+    taken = tx.column("SELECT lower(name) FROM names WHERE name BETWEEN :name AND :name || '-:'", name=wanted)
+    numbered = [wanted, *(f"{wanted}-{number}" for number in range(2, len(taken) + 3))]
+    lowered = set(taken)
+    return next(name for name in numbered if name.lower() not in lowered)
+
+
+def instruction(tx: Tx, id: int) -> str:
+    text: str = tx.value("SELECT instruction FROM sessions WHERE id = :id", id=id)
+    return text
+
+
+def set_instruction(tx: Tx, id: int, text: str) -> None:
+    tx.update("sessions", {"instruction": text}, id=id)
+
+
+def lines(tx: Tx) -> list[Session]:
+    return tx.all(Session, f"{SELECT} WHERE kind = 'line' ORDER BY name")
+
+
+def on_line(tx: Tx, line: int) -> list[Session]:
+    """The most recently active first."""
+    return tx.all(Session, f"{SELECT} WHERE line = :line ORDER BY active_at DESC", line=line)
+
+
+def wakes_since(tx: Tx, id: int, awake: float) -> int:
+    tx.run("DELETE FROM wakes WHERE session = :id AND awake < :awake", id=id, awake=awake)
+    wakes: int = tx.value("SELECT count(*) FROM wakes WHERE session = :id", id=id)
+    return wakes
+
+
+def add_wake(tx: Tx, id: int, awake: float) -> None:
+    tx.run("INSERT INTO wakes VALUES (:id, :awake)", id=id, awake=awake)
+
+
+def add_edit(tx: Tx, project: str, path: str, id: int) -> list[Session]:
+    """Record an edit. If it is the session's first of that file, returns the live others that have edited it."""
+    values = {"project": project, "path": path, "id": id}
+    if not tx.run("INSERT OR IGNORE INTO edits VALUES (:project, :path, :id)", **values):
+        return []
+    sql = f"""{SELECT} JOIN edits ON edits.session = sessions.id
+              WHERE edits.project = :project AND path = :path AND id != :id AND state != 'offline'"""
+    return tx.all(Session, sql, **values)
+
+
+def wakeable(tx: Tx, id: int) -> bool:
+    """Whether it is an agent at all, and either live or a job, which mail starts again."""
+    sql = "SELECT 1 FROM sessions WHERE id = :id AND kind = 'agent' AND (state != 'offline' OR job)"
+    return bool(tx.value(sql, id=id))
+
+
+def agent_pids(tx: Tx) -> set[int]:
+    return set(
+        tx.column("SELECT pid FROM sessions INDEXED BY sessions_live WHERE state != 'offline' AND kind = 'agent'")
+    )

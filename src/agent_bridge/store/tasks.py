@@ -1,0 +1,158 @@
+"""The task ledger."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Task
+from agent_bridge.model.text import PREVIEW
+from agent_bridge.store.database import NEWEST, Tx, columns
+
+SELECT = f"SELECT {columns(Task, 'tasks')} FROM tasks"
+_PARTS = f"SELECT {columns(Assignment, 'assignments')} FROM assignments"
+_FIELDS = Task.__struct_fields__[1:]
+_INSERT = f"INSERT INTO tasks ({', '.join(_FIELDS)}) VALUES (:{', :'.join(_FIELDS)})"
+_WATCHED = "open AND problem = '' AND status NOT IN ('pending', 'blocked')"
+
+
+def add(tx: Tx, task: Task, prompt: str, priors: list[int]) -> None:
+    task.id = tx.insert(_INSERT, **asdict(task))
+    tx.run("INSERT INTO prompts VALUES (:id, :text)", id=task.id, text=prompt)
+    for prior in priors:
+        tx.run("INSERT OR IGNORE INTO task_order VALUES (:id, :prior)", id=task.id, prior=prior)
+
+
+def get(tx: Tx, id: int) -> Task | None:
+    return tx.one(Task, f"{SELECT} WHERE id = :id", id=id)
+
+
+def prompt(tx: Tx, id: int) -> str:
+    text: str = tx.value("SELECT text FROM prompts WHERE task = :id", id=id)
+    return text
+
+
+def update(tx: Tx, task: Task, **fields: Any) -> None:
+    tx.update("tasks", fields, id=task.id)
+    for name, value in fields.items():
+        setattr(task, name, value)
+
+
+def assign(tx: Tx, task: int, session: int) -> None:
+    sql = "INSERT OR REPLACE INTO assignments (task, session, status) VALUES (:task, :session, 'pending')"
+    tx.run(sql, task=task, session=session)
+
+
+def unassign(tx: Tx, task: int, session: int) -> None:
+    tx.run("DELETE FROM assignments WHERE task = :task AND session = :session", task=task, session=session)
+
+
+def update_part(tx: Tx, part: Assignment, **fields: Any) -> None:
+    closing = {"open": False} if fields.get("status") in FINAL else {}
+    tx.update("assignments", fields | closing, task=part.task, session=part.session)
+    for name, value in fields.items():
+        setattr(part, name, value)
+
+
+def parts(tx: Tx, task: int) -> list[Assignment]:
+    return tx.all(Assignment, f"{_PARTS} WHERE task = :task", task=task)
+
+
+def open_parts(tx: Tx, session: int, most: int = 1000) -> list[Assignment]:
+    sql = f"{_PARTS} WHERE session = :session AND open = 1 ORDER BY task LIMIT :most"
+    return tx.all(Assignment, sql, session=session, most=most)
+
+
+def stuck_parts(tx: Tx, most: int) -> list[Assignment]:
+    sql = f"{_PARTS} WHERE open AND (problem != '' OR status = 'blocked') ORDER BY task DESC LIMIT :most"
+    return tx.all(Assignment, sql, most=most)
+
+
+def quiet_parts(tx: Tx, before: float) -> list[Assignment]:
+    return tx.all(Assignment, f"{_PARTS} WHERE {_WATCHED} AND heard <= :before ORDER BY heard LIMIT 200", before=before)
+
+
+def overdue(tx: Tx, awake: float) -> list[Task]:
+    return tx.all(Task, f"{SELECT} WHERE ended_at IS NULL AND deadline <= :awake LIMIT 200", awake=awake)
+
+
+def next_due(tx: Tx, stall_after: float) -> float | None:
+    deadline = tx.value("SELECT min(deadline) FROM tasks WHERE ended_at IS NULL AND deadline IS NOT NULL")
+    heard = tx.value(f"SELECT min(heard) FROM assignments WHERE {_WATCHED}")
+    return min((due for due in (deadline, heard and heard + stall_after) if due is not None), default=None)
+
+
+def untold(tx: Tx) -> list[Task]:
+    return tx.all(Task, f"{SELECT} INDEXED BY tasks_untold WHERE ended_at IS NOT NULL AND notice IS NULL")
+
+
+def batch_has_more(tx: Tx, task: Task) -> bool:
+    sql = "SELECT 1 FROM tasks WHERE batch = :batch AND batch != '' AND notice IS NULL AND id != :id LIMIT 1"
+    return bool(task.batch and tx.value(sql, batch=task.batch, id=task.id))
+
+
+def given_open(tx: Tx, delegator: int, most: int) -> list[Task]:
+    sql = f"{SELECT} INDEXED BY tasks_open WHERE delegator = :id AND ended_at IS NULL ORDER BY id LIMIT :most"
+    return tx.all(Task, sql, id=delegator, most=most)
+
+
+_GIVEN = "SELECT id FROM tasks WHERE delegator = :session"
+_GIVEN_OPEN = "SELECT id FROM tasks INDEXED BY tasks_open WHERE delegator = :session AND ended_at IS NULL"
+_TAKEN = "SELECT task AS id FROM assignments WHERE session = :session AND open ="
+
+
+def listing(
+    tx: Tx, session: int | None, most: int, status: str | None = None, role: str | None = None, before: int = NEWEST
+) -> list[Task]:
+    """A session's tasks, or everyone's, newest first. `status` may also be `open`."""
+    wanted = "status = :status" if status != "open" else "ended_at IS NULL"
+    if session is None and status == "open":
+        arms = [f"SELECT id FROM tasks WHERE status = '{each}'" for each in MOVES]
+    elif session is None:
+        arms = [f"SELECT id FROM tasks WHERE {wanted if status else 1}"]
+    else:
+        ended = [0] if status in FINAL else [1] if status else [0, 1]
+        given = [(_GIVEN if 0 in ended else _GIVEN_OPEN) + (f" AND +{wanted}" if status else "")]
+        check = f" AND (SELECT {wanted} FROM tasks WHERE tasks.id = task)" if status else ""
+        taken = [f"{_TAKEN} {flag}{check}" for flag in ended]
+        arms = given * (role != "taken") + taken * (role != "given")
+    union = " UNION ".join(f"SELECT id FROM ({arm} AND id < :before ORDER BY id DESC LIMIT :most)" for arm in arms)
+    sql = f"{SELECT} WHERE id IN ({union}) ORDER BY id DESC LIMIT :most"
+    return tx.all(Task, sql, session=session, status=status, before=before, most=most)
+
+
+def priors(tx: Tx, task: int) -> list[Task]:
+    return tx.all(Task, f"{SELECT} JOIN task_order ON prior = id WHERE task = :task", task=task)
+
+
+def prior_ids(tx: Tx, task: int) -> list[int]:
+    return tx.column("SELECT prior FROM task_order WHERE task = :task", task=task)
+
+
+def followers(tx: Tx, task: int) -> list[Task]:
+    return tx.all(Task, f"{SELECT} JOIN task_order ON task = id WHERE prior = :task AND +status = 'pending'", task=task)
+
+
+def held_behind(tx: Tx, task: int) -> int:
+    """How many tasks cannot start until this one is done."""
+    sql = """WITH RECURSIVE behind (id) AS (
+                 SELECT :task UNION SELECT task FROM task_order JOIN behind ON prior = behind.id LIMIT 1000
+             ) SELECT count(*) FROM behind JOIN tasks USING (id) WHERE status = 'pending' AND id != :task"""
+    return int(tx.value(sql, task=task))
+
+
+def add_step(tx: Tx, task: int, at: float, session: int, status: str, note: str, progress: int | None = None) -> None:
+    sql = """INSERT INTO task_steps SELECT :task, coalesce(max(number), 0) + 1, :at, :session, :status, :progress, :note
+             FROM task_steps WHERE task = :task"""
+    tx.run(sql, task=task, at=at, session=session, status=status, progress=progress, note=note[:PREVIEW])
+
+
+def steps(tx: Tx, task: int, most: int = -1) -> list[tuple[float, str, str, int | None, str]]:
+    """When, who, status, progress and note of the last `most`, oldest first."""
+    sql = """SELECT at, name, task_steps.status, progress, note FROM task_steps JOIN sessions ON id = session
+             WHERE task = :task ORDER BY number DESC LIMIT :most"""
+    return tx.rows(sql, task=task, most=most)[::-1]
+
+
+def ended_in_batches(tx: Tx, batches: list[str], most: int) -> list[Task]:
+    sql = f"{SELECT} WHERE batch = :batch AND batch != '' AND ended_at IS NOT NULL ORDER BY id LIMIT :most"
+    return [task for batch in sorted(set(batches)) for task in tx.all(Task, sql, batch=batch, most=most)]
