@@ -1,0 +1,117 @@
+"""What an operation is given: the caller, the transaction, the clocks and the running daemon."""
+
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from agent_bridge.config import Config
+from agent_bridge.model.sessions import Process, Session
+from agent_bridge.store.database import Store, Tx
+
+T = TypeVar("T")
+
+
+class Service:
+    """A part that lives as long as the daemon. The daemon makes one of each subclass; `hub.service` finds it."""
+
+    def __init__(self, hub: "Runtime") -> None:
+        self.hub = hub
+
+    async def start(self) -> None:
+        """Called before the first request is served, so it must be quick."""
+
+    async def close(self) -> None:
+        """Called after the last."""
+
+    def status(self) -> dict[str, Any]:
+        """Keys to add to `status`."""
+        return {}
+
+    def busy(self) -> bool:
+        """Whether the daemon must stay though nothing is connected."""
+        return False
+
+
+S = TypeVar("S", bound=Service)
+
+
+class Runtime(Protocol):
+    """The daemon, as operations see it."""
+
+    home: Path
+    config: Config
+    store: Store
+
+    def service(self, kind: type[S]) -> S: ...
+
+    def status(self) -> dict[str, Any]: ...
+
+    def folders(self, client: str) -> list[Path]:
+        """Every data folder of that client that we know of."""
+
+    def observe(self, session: Session) -> Session:
+        """The session with its state as of this moment, which the store may not have heard of."""
+
+    def can_wake(self, session: Session) -> bool: ...
+
+    def can_push(self, session: Session) -> bool:
+        """Whether its wakes can carry the mail itself."""
+
+    def blocked_on(self, session: int) -> set[int] | None:
+        """The sessions whose work it is waiting for in a call, or None if it is in no waiting call."""
+
+    def watch(self, process: Process) -> None:
+        """Take the process's sessions offline when it ends."""
+
+    def nudge(self, session: int) -> None:
+        """There is news for the session: its waiting calls look again, and it is woken if that is due.
+
+        A negative number stands for a task, and reaches the calls that wait for it.
+        """
+
+    def end_waits(self, session: int) -> None: ...
+
+    def recheck(self, session: int) -> None:
+        """Its turn has ended, so a wake that is still on its way should have arrived."""
+
+    def due(self, awake: float) -> None:
+        """Check deadlines no later than that."""
+
+    def spawn(self, work: Coroutine[Any, Any, None], holds: Collection[int] = ()) -> None:
+        """Run in the background. Calls of the sessions that it `holds` wait a moment for it."""
+
+    async def run(self, work: Callable[["Context"], T]) -> T:
+        """Do `work` in a transaction, as the bridge itself, and return once it is on disk."""
+
+
+class Origin(Protocol):
+    """The connection that a call came on."""
+
+    folder: str
+
+    def progress(self, text: str) -> None:
+        """Show a person that a long call is alive."""
+
+    async def launch(self, command: list[str]) -> None:
+        """Start a detached process with the caller's environment if there is one, else with the daemon's."""
+
+
+@dataclass(slots=True)
+class Context:
+    hub: Runtime
+    tx: Tx
+    config: Config
+    caller: Session
+    origin: Origin
+    now: float
+    awake: float  # stands still while the machine sleeps; for deadlines
+    subagent: bool = False
+    carried: list[int] = field(default_factory=list)  # mail for the caller that the result shows
+    after_commit: list[Callable[[], object]] = field(default_factory=list)
+    waiting: tuple[float, set[int]] | None = None
+
+    def wait(self, seconds: float, on: Collection[int] = ()) -> None:
+        """Go on to the operation's `waits` function. `on` holds the awaited sessions, and minus each awaited task."""
+        if seconds:
+            self.waiting = seconds, set(on)

@@ -1,0 +1,132 @@
+"""Documents and snapshots: Markdown that outlives a context, with every version kept."""
+
+from typing import Annotated
+
+from msgspec import Struct
+
+from agent_bridge.model.errors import BadInput, NotFound
+from agent_bridge.model.mail import ref_number
+from agent_bridge.model.text import duration, one_line
+from agent_bridge.ops import addresses, signals
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Done, Result, Text, arg, op
+from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
+from agent_bridge.ops.post import draft, post
+from agent_bridge.store import documents as store
+from agent_bridge.store import sessions
+from agent_bridge.store.documents import Document, DocumentKind, Version
+
+
+class Saved(Result):
+    id: str
+    version: int
+    recipients: list[Recipient] | None
+
+    def render(self) -> str:
+        told = "" if self.recipients is None else f" {render_recipients(self.recipients)}"
+        return f"Saved {self.id}, version {self.version}.{told}"
+
+
+@op(tool=True)
+def save(
+    ctx: Context,
+    title: Annotated[str, arg("The same title makes a new version")],
+    body: Text,
+    *,
+    context: Annotated[Text, arg("For a reader who knows nothing: project, paths, decisions")],
+    kind: Annotated[DocumentKind, arg("A snapshot is my state of work, for a successor")] = "doc",
+    to: Annotated[str | None, arg("Whom to notify")] = None,
+    topic: Annotated[str, arg("A label", hidden=True, max_length=100)] = "",
+) -> Saved:
+    """Keep a Markdown document that any session can read."""
+    for name, value in (("title", title), ("body", body), ("context", context)):
+        if not value.strip():
+            raise BadInput(f"`{name}` is empty.", "A document needs a title, a body and its context.")
+    address = addresses.resolve(ctx, to) if to else None
+    me = ctx.caller
+    document = Document(
+        0, kind, one_line(title, 200), me.project, me.id, address.name if address else "", topic, 0, ctx.now
+    )
+    store.save(ctx.tx, document, context, body)
+    signals.saved(ctx, document.id)
+    ref = f"d{document.id}"
+    if not address:
+        return Saved(ref, document.version, None)
+    notice = f'I saved {ref} for you: {document.title}\n{one_line(context, 500)}\nOpen it with read(ref="{ref}").'
+    readers = post(ctx, draft(ctx, notice, "document", topic=topic), address)
+    return Saved(ref, document.version, foresee(ctx, readers, not address.broadcast))
+
+
+def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
+    """`d3` is the latest version, and `d3.1` the first."""
+    name, _, number = ref.partition(".")
+    if not (document := store.get(ctx.tx, ref_number(name, "d"))):
+        raise NotFound(f"There is no document {name}.", 'read(ref="docs") lists them.')
+    wanted = document.version if not number else int(number) if number.isdecimal() and len(number) < 9 else 0
+    if not (version := store.version(ctx.tx, document.id, wanted)):
+        raise NotFound(f"There is no {ref}.", f"{name} has versions 1 to {document.version}.")
+    return document, version
+
+
+def acknowledge_document(ctx: Context, ref: str, note: str) -> Document:
+    document, _ = find_document(ctx, ref)
+    store.acknowledge(ctx.tx, document, ctx.caller.id, ctx.now, one_line(note, 2000))
+    return document
+
+
+@op()
+def ack(ctx: Context, document: str, *, note: str = "") -> Done:
+    """Acknowledge a document. Its author is told, without a wake."""
+    found = acknowledge_document(ctx, document, note)
+    if found.author != ctx.caller.id:
+        text = f"I have read d{found.id} ({found.title}). {note}".strip()
+        post(ctx, draft(ctx, text, "document", priority="fyi"), sessions.get(ctx.tx, found.author))
+    return Done(f"d{found.id} is acknowledged.")
+
+
+class DocumentView(Struct):
+    id: str
+    kind: DocumentKind
+    title: str
+    author: str
+    to: str
+    topic: str
+    project: str
+    version: int
+    at: float
+    age: float
+    acknowledged: dict[str, str]  # each reader's note
+
+    def render(self) -> str:
+        facts = [f"{self.kind} by {self.author}", f"version {self.version}", f"{duration(self.age)} ago"]
+        facts += [f"for {self.to}"] * bool(self.to)
+        facts += [f"acknowledged by {name}" + f": {note!r}" * bool(note) for name, note in self.acknowledged.items()]
+        return f"{self.id} {self.title!r} ({', '.join(facts)})"
+
+
+def view(ctx: Context, each: Document) -> DocumentView:
+    author, notes = sessions.name_of(ctx.tx, each.author), dict(store.acknowledgements(ctx.tx, each))
+    details = (each.address, each.topic, each.project, each.version, each.at, ctx.now - each.at)
+    return DocumentView(f"d{each.id}", each.kind, each.title, author, *details, notes)
+
+
+class Documents(Result):
+    documents: list[DocumentView]
+    cursor: int | None
+
+    def render(self) -> str:
+        rows = [each.render() for each in self.documents] or ["No documents. `save` makes one."]
+        return "\n".join(rows + [f"Older ones: cursor={self.cursor}"] * bool(self.cursor))
+
+
+@op(reads=True)
+def docs(
+    ctx: Context,
+    *,
+    kind: DocumentKind | None = None,
+    limit: Annotated[int, arg("At most this many", ge=1, le=200)] = 50,
+    cursor: Annotated[int, arg("From the page before", ge=0, le=10**15)] = 0,
+) -> Documents:
+    """List documents and snapshots, the newest first."""
+    found = store.listing(ctx.tx, limit + 1, kind, cursor)
+    return Documents([view(ctx, each) for each in found[:limit]], cursor + limit if len(found) > limit else None)

@@ -1,0 +1,60 @@
+"""A line is one job that several sessions carry in turn. What is sent to it follows whoever is present."""
+
+from agent_bridge.model.errors import Refused
+from agent_bridge.model.sessions import Session, check_name
+from agent_bridge.ops import ledger
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.post import line_reader
+from agent_bridge.store import deliveries, sessions, tasks
+
+
+def join(ctx: Context, session: Session, name: str) -> None:
+    """Put the session on that line, which is made if it is new. With no name, take it off its line."""
+    line = sessions.named(ctx.tx, name) or (sessions.add(ctx.tx, check_name(name), "line") if name else None)
+    if line and line.kind != "line":
+        raise Refused(f"{name!r} is a session's name.", "Give the line another.")
+    former = session.line
+    sessions.update(ctx.tx, session, line=line.id if line else None)
+    if former and former != session.line:
+        pass_on(ctx, former, session)
+    if session.live or session.id == ctx.caller.id:
+        pick_up(ctx, session)
+
+
+def pick_up(ctx: Context, member: Session) -> None:
+    """Give an active member what has been waiting for one."""
+    if member.line and deliveries.any_unread(ctx.tx, member.line):
+        _move(ctx, member.line, member.line, member)
+
+
+def pass_on(ctx: Context, line: int, leaver: Session) -> None:
+    _move(ctx, line, leaver.id, line_reader(ctx, sessions.get(ctx.tx, line), leaver.id))
+
+
+def _move(ctx: Context, line: int, source: int, target: Session) -> None:
+    if not deliveries.move_line_mail(ctx.tx, line, source, target.id):
+        return
+    ctx.hub.nudge(target.id)
+    for part in tasks.open_parts(ctx.tx, source):
+        if part.offer and not deliveries.state(ctx.tx, part.offer, source):
+            ledger.hand_to(ctx, part, target)
+
+
+def take_over(ctx: Context, heir: Session) -> list[int]:
+    """Take the open tasks, given and taken, of the line's members that are not at work. Returns their ids."""
+    if not heir.line:
+        raise Refused("You are on no line.", "Join one with `line`.")
+    taken = []
+    for member in sessions.on_line(ctx.tx, heir.line):
+        if member.id == heir.id or ctx.hub.observe(member).state == "busy":
+            continue
+        for part in tasks.open_parts(ctx.tx, member.id):
+            if (task := ledger.task_of(ctx, part)).delegator != heir.id:
+                ledger.reassign(ctx, task, part, heir)
+                taken.append(task.id)
+        for task in tasks.given_open(ctx.tx, member.id, 1000):
+            tasks.update(ctx.tx, task, delegator=heir.id)
+            tasks.add_step(ctx.tx, task.id, ctx.now, heir.id, "taken over", f"from {member.name}")
+            taken.append(task.id)
+        deliveries.move_results(ctx.tx, member.id, heir.id)
+    return taken

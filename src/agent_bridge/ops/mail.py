@@ -1,0 +1,239 @@
+"""Sending, receiving and withdrawing mail."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
+from agent_bridge.model.mail import Mail, Message, Priority, ref_number, split_ref
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import FINAL
+from agent_bridge.model.text import count
+from agent_bridge.ops import addresses, budget, documents, ledger, signals
+from agent_bridge.ops.addresses import Address
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Result, Seconds, Text, arg, op
+from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
+from agent_bridge.ops.post import MOST_AT_ONCE, collect, draft, find_message, post, present
+from agent_bridge.store import deliveries, messages, sessions, tasks
+
+Topic = Annotated[str, arg(max_length=100)]
+FOREVER = 1e9
+
+
+class Sent(Result):
+    id: str
+    to: str
+    recipients: list[Recipient]
+    answer: Mail | None = None
+    timed_out: bool = False
+
+    def render(self) -> str:
+        if self.answer:
+            return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
+        late = "\nNo answer yet. It will come as mail." * self.timed_out
+        return f"Sent {self.id}. {render_recipients(self.recipients)}{late}"
+
+
+@op(tool=True, needs="text")
+def send(
+    ctx: Context,
+    to: Annotated[str | None, arg("Session, line, #group, human, project, all or all:CLIENT")] = None,
+    text: Text = "",
+    *,
+    reply_to: Annotated[str | None, arg("m42; t7 amends my task; d3 acknowledges. Then omit to")] = None,
+    topic: Topic = "",
+    priority: Annotated[Priority, arg("fyi wakes nobody; urgent means drop everything")] = "normal",
+    ask: Annotated[bool, arg("Keep it open until answered")] = False,
+    wait: Annotated[Seconds, arg("Seconds to wait for the answer")] = 0,
+    data: Annotated[dict[str, str | int | None] | None, arg("Labels for programs", hidden=True)] = None,
+    max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
+) -> Sent:
+    """Message another session or the human. Direct mail wakes an idle session; broadcasts do not."""
+    if not text.strip():
+        raise BadInput("The message is empty.", "Say something in `text`.")
+    parent, task, inherited = _replying(ctx, reply_to, text) if reply_to else (None, None, None)
+    labels = msgspec.json.encode(data).decode() if data else ""
+    message = draft(
+        ctx, text, parent=parent, task=task, topic=topic, priority=priority, ask=ask or wait > 0, data=labels
+    )
+    if message.hops > (limit := min(ctx.config.max_hops, FOREVER if max_hops is None else max_hops)):
+        raise HopLimit(f"This chain is {limit:g} replies deep.", "End it, or sum up in a new message with no reply_to.")
+    address = addresses.resolve(ctx, to) if to else inherited
+    if message.task and (amended := ledger.amend(ctx, message, address if to else None)):
+        address = amended
+    if not address:
+        raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
+    readers = post(ctx, message, address)
+    if parent:
+        deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
+        if parent.ask and parent.sender != ctx.caller.id:
+            deliveries.close_question(ctx.tx, parent.id)
+    if ctx.caller.id == HUMAN and not address.broadcast:
+        for reader in readers:
+            budget.restart_streak(ctx, reader)
+    ctx.wait(wait)
+    wakes = priority == "urgent" or (priority == "normal" and not address.broadcast)
+    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, wakes), timed_out=wait > 0)
+
+
+def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:
+    """The message and the task that a reply belongs to, and its recipient unless it names another."""
+    parent = task = None
+    match split_ref(ref):
+        case ("d", _):
+            other = documents.acknowledge_document(ctx, ref, text).author
+        case ("t", _):
+            task = ledger.find_task(ctx, ref)
+            parts = tasks.parts(ctx.tx, task.id)
+            part = next((part for part in parts if part.session == ctx.caller.id), parts[0])
+            parent = messages.get(ctx.tx, part.offer or 0)
+            other = part.session if task.delegator == ctx.caller.id else task.delegator
+        case _:
+            parent = find_message(ctx, ref)
+            other = parent.sender
+            if other == ctx.caller.id:
+                return parent, None, addresses.resolve(ctx, parent.address)
+    recipient = sessions.get(ctx.tx, other)
+    unreachable = recipient.kind == "bridge" or other == ctx.caller.id
+    return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])
+
+
+@send.waits
+def _answered(ctx: Context, sent: Sent, _: dict[str, Any]) -> Sent | None:
+    if not (reply := messages.first_reply(ctx.tx, find_message(ctx, sent.id), ctx.caller.id)):
+        return None
+    ctx.carried.append(reply.id)
+    return Sent(sent.id, sent.to, sent.recipients, present(ctx, reply))
+
+
+class Inbox(Result):
+    messages: list[Mail]
+    more: bool = False
+    timed_out: bool = False
+
+    def render(self) -> str:
+        if not self.messages:
+            return "No mail came while you waited." if self.timed_out else "No new mail."
+        rest = ["There is more: call inbox again."] * self.more
+        return "\n\n".join([*(mail.render() for mail in self.messages), *rest])
+
+
+@op(tool=True)
+def inbox(
+    ctx: Context,
+    *,
+    wait: Annotated[Seconds, arg("Seconds to wait for mail")] = 0,
+    sender: str | None = None,
+    topic: str | None = None,
+    thread: Annotated[str | None, arg("Only this message's thread, or this task's mail", hidden=True)] = None,
+    limit: Annotated[int, arg("At most this many", hidden=True, ge=1, le=200)] = MOST_AT_ONCE,
+    peek: Annotated[bool, arg("Leave the mail unread", hidden=True)] = False,
+) -> Inbox:
+    """Read my new mail. It also arrives by itself, so do not poll."""
+    if ctx.subagent:
+        raise Refused("This session's mail is for its main agent.", "Leave the inbox to it.")
+    only: dict[str, Any] = {"sender": sender and addresses.session(ctx, sender).id, "topic": topic}
+    if thread and thread[:1] in "tT":
+        only["task"] = ref_number(thread, "t")
+    elif thread:
+        first = find_message(ctx, thread)
+        only["thread"] = first.thread or first.id
+    only = {name: value for name, value in only.items() if value}
+    ids, mail = collect(ctx, ctx.caller.id, most=limit, pushed=True, **only)
+    if not mail:
+        ctx.wait(wait)
+        return Inbox([], timed_out=wait > 0)
+    if not peek:
+        ctx.carried += ids
+    return Inbox(mail, more=len(deliveries.waiting(ctx.tx, ctx.caller.id, len(ids) + 1, True, **only)) > len(ids))
+
+
+@inbox.waits
+def _arrived(ctx: Context, _: Inbox, arguments: dict[str, Any]) -> Inbox | None:
+    found: Inbox = inbox.function(ctx, **arguments)
+    return found if found.messages else None
+
+
+class Watched(Inbox):
+    again: bool = False
+
+    def render(self) -> str:
+        return super().render() if self.messages else ""
+
+
+@op()
+def watch(ctx: Context, *, once: Annotated[bool, arg("Exit after the first mail")] = False) -> Watched:
+    """Print mail as it comes.
+
+    An agent that runs this in the background with `once` is woken by its exit, so then it waits for mail that is due
+    a wake, and counts against the wake budget.
+    """
+    ctx.wait(FOREVER)
+    return Watched([], again=True)
+
+
+@watch.waits
+def _watched(ctx: Context, _: Watched, arguments: dict[str, Any]) -> Watched | None:
+    me = ctx.caller
+    waking = arguments["once"] and me.kind == "agent"
+    if waking and not (deliveries.has_wake(ctx.tx, me.id, deliveries.DUE) and budget.spend(ctx, me)):
+        return None
+    found: Inbox = inbox.function(ctx)
+    return (
+        Watched(found.messages, found.more and arguments["once"], again=not arguments["once"])
+        if found.messages
+        else None
+    )
+
+
+class Cancelled(Result):
+    id: str
+    withdrawn: list[str]  # never got it
+    told: list[str]  # had it, and were sent a notice
+
+    def render(self) -> str:
+        lines = [f"{self.id} is {'cancelled' if self.id[0] == 't' else 'withdrawn'}."]
+        if self.withdrawn:
+            lines.append(f"Never read, and now never will be: {', '.join(self.withdrawn)}.")
+        if self.told:
+            lines.append(f"Already had it, so {count(len(self.told), 'notice')} went out: {', '.join(self.told)}.")
+        return " ".join(lines)
+
+
+@op(tool=True)
+def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str = "") -> Cancelled:
+    """Withdraw my message, or cancel my task or job."""
+    if ref[:1] in ("t", "T"):
+        task = ledger.find_task(ctx, ref)
+        _must_own(ctx, task.delegator, ref)
+        if task.status in FINAL:
+            raise Refused(f"{ref} has already ended as {task.status}.", "`tasks` shows its result.")
+        return Cancelled(f"t{task.id}", *ledger.call_off(ctx, task, "cancelled", reason))
+    message = find_message(ctx, ref)
+    _must_own(ctx, message.sender, ref)
+    if message.kind in ("task", "result"):
+        raise Refused(f"{ref} carries a task or its outcome.", f"Cancel t{message.task} instead.")
+    if message.withdrawn:
+        raise Refused(f"{ref} is already withdrawn.", "Nothing more is needed.")
+    return Cancelled(f"m{message.id}", *withdraw(ctx, message, reason))
+
+
+def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], list[str]]:
+    """Returns the names of those who never got it, and of those who were told."""
+    everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
+    # Another machine's daemon knows better whether its session has read the message, and tells it.
+    reached = set(deliveries.withdraw(ctx.tx, message.id))
+    messages.withdraw(ctx.tx, message.id)
+    told = [each for each in everyone if each.id in reached and each.kind != "remote"]
+    if told:
+        notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
+        post(ctx, notice, Address(message.address, told), wake=message.priority != "fyi")
+    signals.withdrawn(ctx, message)
+    spared = [each.name for each in everyone if each.id not in reached]
+    return spared, [each.name for each in everyone if each.id in reached]
+
+
+def _must_own(ctx: Context, owner: int, ref: str) -> None:
+    if ctx.caller.id not in (owner, HUMAN):
+        raise Forbidden(f"{ref} is not yours.", f"Ask {sessions.name_of(ctx.tx, owner)} to withdraw it.")

@@ -1,0 +1,102 @@
+"""One list of all that waits on the human."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.text import count, duration, one_line, quote
+from agent_bridge.ops import ledger
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Result, op
+from agent_bridge.store import deliveries, sessions, tasks
+
+MOST = 50  # of each kind
+
+
+class Need(Struct):
+    kind: Literal["question", "permission", "blocked", "stalled", "paused", "task", "approval"]
+    ref: str
+    session: str
+    text: str
+    since: float
+    stuck: int  # tasks that cannot go on until this is settled
+    cure: str  # the command that settles it
+    age: float = 0
+
+
+class Needs(Result):
+    needs: list[Need]
+
+    def render(self) -> str:
+        rows = [
+            f"{each.kind}: {each.ref}{f' ({each.session})' * (each.ref != each.session)}, {duration(each.age)}"
+            f"{f', holds up {count(each.stuck, TASK)}' * bool(each.stuck)}\n{quote(each.text[:400])}\n  {each.cure}"
+            for each in self.needs
+        ]
+        return "\n\n".join(rows) or "Nothing needs you."
+
+
+TASK = "task"
+SOURCES: list[Callable[[Context], list[Need]]] = []
+
+
+def source(function: Callable[[Context], list[Need]]) -> Callable[[Context], list[Need]]:
+    SOURCES.append(function)
+    return function
+
+
+def stuck_behind(ctx: Context, session: int) -> int:
+    return sum(1 + tasks.held_behind(ctx.tx, part.task) for part in tasks.open_parts(ctx.tx, session, MOST))
+
+
+@source
+def _questions(ctx: Context) -> list[Need]:
+    found = []
+    for each in deliveries.questions_to(ctx.tx, HUMAN, MOST):
+        ref, asker = f"m{each.id}", sessions.name_of(ctx.tx, each.sender)
+        cure = f"agent-bridge send --reply-to {ref} ANSWER"
+        found.append(Need("question", ref, asker, each.text, each.at, stuck_behind(ctx, each.sender), cure))
+    return found
+
+
+@source
+def _sessions(ctx: Context) -> list[Need]:
+    found = []
+    for each in (ctx.hub.observe(each) for each in sessions.live(ctx.tx) if each.kind != "remote"):
+        name = each.name
+        if each.state == "waiting" and not each.job:
+            text, cure = f"A dialog is open in {each.client}, in {each.folder}.", "Answer it in that window."
+            found.append(Need("permission", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
+        if each.paused:
+            text = f"Its wakes are paused, with {count(deliveries.count_unread(ctx.tx, each.id), 'unread message')}."
+            cure = f"agent-bridge resume {name}"
+            found.append(Need("paused", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
+    return found
+
+
+@source
+def _tasks(ctx: Context) -> list[Need]:
+    found = []
+    mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, MOST) if part.offer]
+    for part in mine + [part for part in tasks.stuck_parts(ctx.tx, MOST) if part.session != HUMAN]:
+        task, name = ledger.task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
+        ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
+        text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
+        since = tasks.steps(ctx.tx, task.id, 1)[0][0]
+        if part.session == HUMAN:
+            found.append(Need("task", ref, name, text, since, stuck, f"agent-bridge report {ref} done --note RESULT"))
+            continue
+        cure = f"agent-bridge resume {ref} | send --reply-to {ref} TEXT | reassign {ref} SESSION | cancel {ref}"
+        found.append(Need("blocked" if part.status == "blocked" else "stalled", ref, name, text, since, stuck, cure))
+    return found
+
+
+@op(reads=True)
+def needs(ctx: Context) -> Needs:
+    """List what waits on the human, with what holds up the most work first."""
+    found = [need for each in SOURCES for need in each(ctx)]
+    for need in found:
+        need.age = round(ctx.now - need.since)
+    return Needs(sorted(found, key=lambda need: (-need.stuck, need.since)))

@@ -1,0 +1,59 @@
+"""`read`: one operation for all that has a reference or a name."""
+
+import re
+from typing import Annotated
+
+from agent_bridge.ops import addresses, documents, reading
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import arg, op
+from agent_bridge.ops.reading import Entry, Format, Reading
+from agent_bridge.store import messages
+
+_STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
+
+
+@op(tool=True, reads=True)
+async def read(
+    ctx: Context,
+    ref: Annotated[str, arg("A session (its transcript), m42 (its thread), t7, d3, docs, #group or topic:NAME")],
+    *,
+    last: Annotated[int, arg(ge=1, le=1000)] = 20,
+    since_prompt: Annotated[bool, arg("Only the latest exchange")] = False,
+    query: str = "",
+    format: Format = "markdown",
+    cursor: str | None = None,
+) -> Reading:
+    """Read a transcript, thread, task or document. It disturbs nobody."""
+    found = _stored(ctx, ref.strip(), last, query, cursor)
+    if not found:
+        session = addresses.session(ctx, ref)
+        found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)
+    found.format = format
+    return found
+
+
+def _stored(ctx: Context, ref: str, last: int, query: str, cursor: str | None) -> Reading | None:
+    """What the bridge itself holds under that reference, unless it names a session."""
+    word, _, name = ref.partition(":")
+    match (kind := _STORED.fullmatch(ref)) and kind[1].lower():
+        case "m":
+            return reading.thread(ctx, ref, last, cursor, query)
+        case "t":
+            return reading.task(ctx, ref, cursor)
+        case "d":
+            return reading.document(ctx, ref, cursor)
+    if ref == "docs":
+        listed = documents.docs.function(ctx, **documents.docs.check({"limit": min(last, 200), "cursor": cursor}))
+        entries = [Entry("peer", each.render(), each.id) for each in listed.documents]
+        return Reading(ref, entries, listed.cursor and str(listed.cursor))
+    if ref.startswith("#"):
+        if not messages.page(ctx.tx, "group", ref, 1):  # a deleted group's mail can still be read
+            addresses.group(ctx, ref)
+        return reading.conversation(ctx, ref, "group", ref, last, cursor, query)
+    if word == "mail" and name:
+        return reading.conversation(ctx, ref, "session", addresses.session(ctx, name).id, last, cursor, query)
+    if ref == "all":
+        return reading.conversation(ctx, ref, "all", 0, last, cursor, query)
+    if word == "topic" or (not addresses.find_session(ctx, ref) and messages.page(ctx.tx, "topic", ref, 1)):
+        return reading.conversation(ctx, ref, "topic", name if word == "topic" else ref, last, cursor, query)
+    return None

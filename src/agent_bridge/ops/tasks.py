@@ -1,0 +1,349 @@
+"""Giving, reporting on and following tasks."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct, field
+
+from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
+from agent_bridge.model.mail import ref_number
+from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Evidence, Reported, Status, Task
+from agent_bridge.model.text import PAGE, PREVIEW, duration, one_line, quote
+from agent_bridge.ops import addresses, ledger
+from agent_bridge.ops.addresses import Address
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
+from agent_bridge.ops.post import collect
+from agent_bridge.store import deliveries, sessions
+from agent_bridge.store import tasks as store
+from agent_bridge.store.database import NEWEST
+
+MOST_LISTED = 30
+Wait = Annotated[Seconds, arg("Seconds to wait for the result")]
+
+
+class Assignee(Struct):
+    name: str
+    status: Status
+    progress: int | None
+    problem: str
+    result: str | None
+    inferred: bool
+    branch: str
+    evidence: Evidence | None
+
+
+class Step(Struct):
+    at: float
+    by: str
+    status: str
+    progress: int | None
+    note: str
+
+
+class TaskView(Struct):
+    id: str
+    status: Status
+    result: str | None
+    title: str
+    delegator: str = field(name="from")
+    to: str
+    deliverable: str
+    topic: str
+    progress: int | None
+    problem: str
+    inferred: bool
+    cut: bool  # `read` has the whole result
+    after: list[str]
+    due_in: float | None
+    created_at: float
+    ended_at: float | None
+    assignees: list[Assignee]
+    timeline: list[Step]
+
+    def render(self) -> str:
+        facts = [
+            self.progress is not None and self.status not in FINAL and f"{self.progress}%",
+            self.inferred and "inferred from its final answer",
+            self.status == "pending" and f"after {', '.join(self.after)}",
+            self.due_in is not None and f"due in {duration(self.due_in)}",
+            self.problem,
+        ]
+        status = ", ".join([self.status, *(str(fact) for fact in facts if fact)])
+        lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title}"]
+        for each in self.assignees:
+            lines += [f"{each.name}: {each.status}"] * (len(self.assignees) > 1)
+            lines += [each.evidence.render()] if each.evidence else []
+            lines += [quote(each.result)] if each.result else []
+        if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
+            lines.append(quote(one_line(last.note, 300)))
+        return "\n".join(lines + [f'The rest: read(ref="{self.id}")'] * self.cut)
+
+
+def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> TaskView:
+    """`room` is shared by the assignees' results."""
+    parts = store.parts(ctx.tx, task.id)
+    share = room // len(parts)
+    assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
+    results = [f"{each.name}: " * (len(parts) > 1) + each.result for each in assignees if each.result]
+    progress = [part.progress for part in parts if part.progress is not None]
+    timeline = store.steps(ctx.tx, task.id, steps) if steps else []
+    return TaskView(
+        id=f"t{task.id}",
+        status=task.status,
+        result="\n".join(results) if results else None,
+        title=task.title,
+        delegator=sessions.name_of(ctx.tx, task.delegator),
+        to=task.address,
+        deliverable=task.deliverable,
+        topic=task.topic,
+        progress=sum(progress) // len(parts) if progress else None,
+        problem="; ".join(part.problem for part in parts if part.problem),
+        inferred=any(part.inferred for part in parts),
+        cut=any(len(part.result) > share for part in parts),
+        after=[f"t{id}" for id in store.prior_ids(ctx.tx, task.id)],
+        due_in=task.deadline - ctx.awake if task.deadline and not task.ended_at else None,
+        created_at=task.created_at,
+        ended_at=task.ended_at,
+        assignees=assignees,
+        timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
+    )
+
+
+def _assignee(session: Session, part: Assignment, room: int) -> Assignee:
+    result, evidence = part.result[:room] or None, ledger.evidence_of(part)
+    return Assignee(
+        session.name, part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence
+    )
+
+
+class Delegated(Result):
+    id: str
+    status: Status
+    recipients: list[Recipient]
+    result: str | None = None
+    task: TaskView | None = None  # once a wait has seen it end or get stuck
+    timed_out: bool = False
+
+    def render(self) -> str:
+        if self.task:
+            return self.task.render()
+        state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
+        return f"Task {self.id}. {state}\n{'It has not ended yet. ' * self.timed_out}The result will come as mail."
+
+
+@op(tool=True)
+def delegate(
+    ctx: Context,
+    to: Annotated[str, arg("Session, line or #group")],
+    prompt: Text,
+    *,
+    deliverable: Annotated[str, arg("What to hand back")] = "",
+    after: Annotated[list[str] | None, arg("Tasks that must be done first; it gets their results")] = None,
+    deadline: Annotated[Seconds | None, arg("Seconds")] = None,
+    wait: Wait = 0,
+    topic: Annotated[str, arg("A label for its mail", hidden=True, max_length=100)] = "",
+) -> Delegated:
+    """Give a session a task. Tasks given in one turn wake me once, with all results: end the turn, do not poll."""
+    return give(ctx, addresses.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic)
+
+
+def give(
+    ctx: Context,
+    to: Address,
+    prompt: str,
+    deliverable: str,
+    after: list[str],
+    deadline: float | None,
+    wait: float,
+    topic: str,
+) -> Delegated:
+    if not prompt.strip():
+        raise BadInput("The task is empty.", "Say what to do in `prompt`.")
+    if not to.recipients:
+        raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
+    ledger.check_access(ctx, to.recipients)
+    priors = [ledger.find_task(ctx, ref) for ref in after]
+    for prior in priors:
+        if prior.status in FINAL - {"done"}:
+            raise Refused(
+                f"t{prior.id} ended as {prior.status}, so this would never start.", "Leave it out of `after`."
+            )
+    me = ctx.caller
+    batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
+    due = ctx.awake + deadline if deadline else None
+    task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
+    readers = ledger.begin(ctx, task, prompt, to.recipients, priors)
+    _wait_for(ctx, [task], wait)
+    return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, True), timed_out=wait > 0)
+
+
+def _wait_for(ctx: Context, awaited: list[Task], seconds: float) -> None:
+    if not seconds:
+        return
+    workers: set[int] = set()
+    unseen, seen = list(awaited), set()
+    while unseen:
+        if (task := unseen.pop()).id not in seen and task.status not in FINAL:
+            seen.add(task.id)
+            workers |= {part.session for part in store.parts(ctx.tx, task.id) if part.status not in FINAL}
+            unseen += store.priors(ctx.tx, task.id)
+    paths = [[ctx.caller.id, worker] for worker in workers]
+    reached = set(workers)
+    for path in paths:  # grows as it is walked
+        if path[-1] == ctx.caller.id:
+            cycle = " -> ".join(sessions.name_of(ctx.tx, id) for id in path)
+            raise Refused(
+                f"That wait would never end: {cycle}.", "Go on without `wait`, or finish your own task first."
+            )
+        onward = {id for id in ctx.hub.blocked_on(path[-1]) or () if id > 0} - reached
+        reached |= onward
+        paths += [[*path, id] for id in onward]
+    ctx.wait(seconds, workers | {-task.id for task in awaited})
+
+
+def _settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
+    """The tasks, once all have ended or one of the caller's has got stuck. This then takes the place of their mail."""
+    found = [ledger.find_task(ctx, ref) for ref in refs]
+    news = [
+        (task, each.message)
+        for task in found
+        if task.delegator == ctx.caller.id
+        for each in deliveries.waiting(ctx.tx, ctx.caller.id, 50, task=task.id)
+        if each.message.kind in ("result", "notice")
+    ]
+    if any(task.notice is None for task in found) and all(task.ended_at for task, _ in news):
+        return None
+    ctx.carried += [message.id for _, message in news]
+    return _in_full(ctx, found)
+
+
+def _in_full(ctx: Context, found: list[Task]) -> list[TaskView]:
+    return [view(ctx, task, min(PREVIEW, PAGE // 2 // len(found))) for task in found]
+
+
+def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated | None:
+    views = _settled(ctx, [given.id])
+    return Delegated(given.id, views[0].status, given.recipients, views[0].result, views[0]) if views else None
+
+
+delegate.waits(await_result)
+
+
+class Updated(Result):
+    id: str
+    status: Status
+    late: bool = False
+
+    def render(self) -> str:
+        if self.late:
+            return f"{self.id} had already ended as {self.status}. Your report is on its timeline and changes nothing."
+        return f"{self.id} is {self.status}."
+
+
+@op(tool=True)
+def report(
+    ctx: Context,
+    task: str,
+    status: Reported,
+    *,
+    note: Annotated[Text, arg("The result, or what blocks it")] = "",
+    progress: Annotated[int | None, arg("Percent")] = None,
+) -> Updated:
+    """Update a task that I was given. Only blocked and final statuses wake its delegator."""
+    if progress is not None and not 0 <= progress <= 100:
+        raise BadInput(f"Progress {progress} is not a percentage.", "Give 0 to 100.")
+    found = ledger.find_task(ctx, task)
+    part = next((part for part in store.parts(ctx.tx, found.id) if part.session == ctx.caller.id), None)
+    if not part:
+        raise Forbidden(f"t{found.id} is assigned to {found.address}, not to you.", "`tasks` lists yours.")
+    if part.status == "pending":
+        raise Refused(f"t{found.id} waits for other tasks.", "It will come as mail when they are done.")
+    if status == "done" and part.status not in FINAL:
+        ids, unread = collect(ctx, ctx.caller.id, pushed=True, task=found.id, kind="amendment")
+        if unread:
+            shown = "\n\n".join(mail.render() for mail in unread)
+            ctx.carried += ids
+            raise Refused(f"t{found.id} was amended. Do this too, then report again.", f"\n\n{shown}")
+    if part.offer:
+        deliveries.answer(ctx.tx, part.offer, ctx.caller.id)
+    # Once work has begun, `accepted` is only a sign of life.
+    status = "working" if status == "accepted" and part.status == "working" else status
+    if taken := ledger.move(ctx, found, part, status, note, progress):
+        store.update_part(ctx.tx, part, inferable=False)
+    return Updated(f"t{found.id}", part.status, late=not taken)
+
+
+class Tasks(Result):
+    tasks: list[TaskView]
+    cursor: str | None = None
+    timed_out: bool = False
+
+    def render(self) -> str:
+        lines = [task.render() for task in self.tasks] or ["No tasks."]
+        lines += [f'Older ones: tasks(cursor="{self.cursor}")'] if self.cursor else []
+        lines += ["Not all have ended. Their results will come as mail, with one wake."] * self.timed_out
+        return "\n".join(lines)
+
+
+@op(tool=True, reads=True)
+def tasks(
+    ctx: Context,
+    ids: list[str] | None = None,
+    *,
+    status: Annotated[str | None, arg("open, or a status")] = None,
+    wait: Annotated[Seconds, arg("Seconds to wait until all have ended")] = 0,
+    cursor: str | None = None,
+    role: Annotated[
+        Literal["given", "taken", "all"] | None, arg("Whose tasks; the human sees all", hidden=True)
+    ] = None,
+    limit: Annotated[int, arg("At most this many", hidden=True, ge=1, le=200)] = MOST_LISTED,
+) -> Tasks:
+    """List the tasks that I gave or was given, or show some in full."""
+    me = ctx.caller.id
+    if status not in (None, "open", *FINAL, *MOVES):
+        raise BadInput(f"{status!r} is not a status.", f"Use open, {', '.join([*MOVES, *sorted(FINAL)])}.")
+    if ids or (wait and store.given_open(ctx.tx, me, 1)):
+        found = [ledger.find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
+        mine = [task for task in found if task.delegator == me and task.notice is None]
+        for task in mine if wait else []:
+            store.update(ctx.tx, task, batch=f"t{mine[0].id}:{ctx.now}")
+        _wait_for(ctx, found, wait)
+        return Tasks(_in_full(ctx, found), timed_out=wait > 0)
+    whose = None if role == "all" or (me == HUMAN and not role) else me
+    found = store.listing(ctx.tx, whose, limit + 1, status, role, ref_number(cursor, "t") if cursor else NEWEST)
+    views = [view(ctx, task, 300, steps=1) for task in found[:limit]]
+    return Tasks(views, views[-1].id if len(found) > limit else None)
+
+
+@tasks.waits
+def _all_ended(ctx: Context, shown: Tasks, _: dict[str, Any]) -> Tasks | None:
+    views = _settled(ctx, [task.id for task in shown.tasks])
+    return Tasks(views) if views else None
+
+
+@op()
+def reassign(
+    ctx: Context,
+    task: str,
+    to: str,
+    *,
+    assignee: Annotated[str | None, arg("Whose part, if the task went to several")] = None,
+) -> Done:
+    """Hand an open task to another session or line, with its amendments and the last note on it."""
+    found, heir = ledger.find_task(ctx, task), addresses.session(ctx, to)
+    if ctx.caller.id not in (found.delegator, HUMAN):
+        raise Forbidden(f"t{found.id} is not yours to reassign.", "Ask its delegator or the human.")
+    if heir.id == found.delegator:
+        raise SelfSend(f"{heir.name} gave this task.", "Cancel it instead.")
+    ledger.check_access(ctx, [heir])
+    whose = addresses.session(ctx, assignee).id if assignee else None
+    parts = [
+        part for part in store.parts(ctx.tx, found.id) if part.status not in FINAL and whose in (None, part.session)
+    ]
+    if len(parts) != 1:
+        hint = "Name one in `assignee`." if parts else "Delegate a new task."
+        raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
+    ledger.reassign(ctx, found, parts[0], heir)
+    return Done(f"t{found.id} is now with {heir.name}.")

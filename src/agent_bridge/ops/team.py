@@ -1,0 +1,226 @@
+"""Who is here: sessions, their names and lines, groups, and pausing wakes."""
+
+from typing import Annotated
+
+from msgspec import Struct
+
+from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.mail import split_ref
+from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
+from agent_bridge.model.text import count, duration, one_line
+from agent_bridge.ops import addresses, brief, budget, lines, mail
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Done, Result, arg, op
+from agent_bridge.store import deliveries, groups, sessions
+
+LATELY = 3600  # an offline session is listed for this long
+MOST_LISTED = 100
+
+
+class SessionView(Struct):
+    name: str
+    client: str
+    state: State
+    kind: Kind = "agent"
+    id: str = ""  # the client's own
+    since: float = 0
+    duration: float = 0  # in this state
+    folder: str = ""
+    project: str = ""
+    branch: str = ""
+    title: str = ""
+    status: str = ""
+    line: str | None = None
+    unread: int = 0
+    wakeable: bool = False
+    paused: bool = False
+    problem: str = ""
+    access: str = ""
+    job: str | None = None
+    active_at: float = 0
+
+    def render(self) -> str:
+        state = {"waiting": "waiting on the human"}.get(self.state, self.state)
+        facts = [
+            self.client,
+            state + f" for {duration(self.duration)}" * (self.state == "waiting" or self.duration >= 60),
+            self.job and f"job {self.job} with {self.access} access",
+            self.line and f"line {self.line}",
+            self.paused and "wakes paused",
+            self.state != "offline" and not self.wakeable and "cannot be woken",
+            self.problem and f"could not wake: {self.problem}",
+            self.unread and f"{self.unread} unread",
+            self.folder and one_line(self.folder + f" on {self.branch}" * bool(self.branch), 200),
+        ]
+        doing = self.status or self.title
+        return f"{self.name} ({', '.join(str(fact) for fact in facts if fact)})" + f" {doing!r}" * bool(doing)
+
+
+def view(ctx: Context, session: Session) -> SessionView:
+    session = ctx.hub.observe(session)
+    return SessionView(
+        name=session.name,
+        client=session.client or session.kind,
+        state=session.state,
+        kind=session.kind,
+        id=session.native_id,
+        since=session.since,
+        duration=round(ctx.now - session.since) if session.since else 0,
+        folder=session.folder,
+        project=session.project,
+        branch=session.branch,
+        title=session.title,
+        status=session.status,
+        line=sessions.name_of(ctx.tx, session.line) if session.line else None,
+        unread=deliveries.count_unread(ctx.tx, session.id, 100),
+        wakeable=ctx.hub.can_wake(session),
+        paused=bool(session.paused),
+        problem=session.problem,
+        access=session.access,
+        job=f"t{session.job}" if session.job else None,
+        active_at=session.active_at,
+    )
+
+
+class Who(Result):
+    me: str
+    human: str
+    sessions: list[SessionView]
+    groups: list[str]
+    more: int = 0
+
+    def render(self) -> str:
+        me = "the human" if self.me == self.human else f"{self.me}. The human is {self.human}"
+        rows = [f"You are {me}.", *(each.render() for each in self.sessions)]
+        rows += ["No session is connected. `agent-bridge up` connects your clients."] * (not self.sessions)
+        rows += [f"And {self.more} more: narrow it with `query`."] * bool(self.more)
+        return "\n".join(rows + [f"Groups: {' '.join(self.groups)}"] * bool(self.groups))
+
+
+@op(tool=True, reads=True)
+async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Include ended sessions")] = False) -> Who:
+    """List sessions and what each is doing, and who I am."""
+    wanted = query.lower()
+    found = sessions.recent(ctx.tx, 0 if past or query else ctx.now - LATELY, 5000)
+    found = [each for each in found if not wanted or wanted in _about(each) or wanted == each.state]
+    found.sort(key=lambda each: (not each.live, each.project != ctx.caller.project))
+    shown = [view(ctx, each) for each in found[:MOST_LISTED]]
+    names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
+    return Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, len(found) - len(shown))
+
+
+def _about(each: Session) -> str:
+    return f"{each.name} {each.client} {each.native_id} {each.folder} {each.branch} {each.title} {each.status}".lower()
+
+
+class Me(Result):
+    name: str
+    session: SessionView
+    taken_over: list[str]
+    brief: str  # for a new member of a line
+
+    def render(self) -> str:
+        rows = [f"You are {self.session.render()}", self.brief]
+        rows += [f"You have taken over {', '.join(self.taken_over)}."] * bool(self.taken_over)
+        return "\n".join(filter(None, rows))
+
+
+@op(tool=True)
+def me(
+    ctx: Context,
+    *,
+    name: str | None = None,
+    status: Annotated[str | None, arg("What I am working on")] = None,
+    line: Annotated[str | None, arg("A job that several sessions carry in turn")] = None,
+    take_over: Annotated[bool, arg("Take the line's open tasks")] = False,
+    session: Annotated[str | None, arg("Change this session instead", hidden=True)] = None,
+) -> Me:
+    """Name myself, say what I am on, or join a line. An empty status or line clears it."""
+    subject = addresses.session(ctx, session) if session else ctx.caller
+    subject = ctx.caller if subject.id == ctx.caller.id else subject
+    if subject is not ctx.caller and ctx.caller.id != HUMAN and (name or status is not None or take_over):
+        raise Forbidden("Only the human can rename another session or speak for it.", "Leave `session` out.")
+    if name and subject.kind == "remote":
+        raise Refused(f"{subject.name} is on another machine.", "Rename it there.")
+    if name:
+        holder = sessions.named(ctx.tx, name)
+        if holder and holder.id != subject.id:
+            owner = "the human's" if holder.id == HUMAN else f"{holder.name}'s, now or before"
+            raise Refused(f"The name {name!r} is {owner}.", f"Try {sessions.free_name(ctx.tx, name)}.")
+        sessions.rename(ctx.tx, subject, check_name(name))
+    if status is not None:
+        sessions.update(ctx.tx, subject, status=one_line(status, 200))
+    former = subject.line
+    if line is not None:
+        if subject.kind not in ("agent", "script"):
+            raise Refused(f"{subject.name} cannot be on a line.", "Name an agent's session in `session`.")
+        lines.join(ctx, subject, line)
+    taken = [f"t{id}" for id in lines.take_over(ctx, subject)] if take_over else []
+    offered = brief.for_newcomer(ctx, subject) if subject.line not in (None, former) else ""
+    return Me(subject.name, view(ctx, subject), taken, offered)
+
+
+class GroupView(Struct):
+    name: str
+    members: list[str]
+
+
+class Groups(Result):
+    groups: list[GroupView]
+    deleted: str | None = None
+
+    def render(self) -> str:
+        rows = [f"{each.name}: {one_line(', '.join(each.members), 2000) or 'no members'}" for each in self.groups]
+        return f"{self.deleted} is deleted; its mail is kept." if self.deleted else "\n".join(rows) or "No groups."
+
+
+@op(tool=True)
+def group(
+    ctx: Context,
+    name: str | None = None,
+    *,
+    add: list[str] | None = None,
+    remove: list[str] | None = None,
+    delete: bool = False,
+) -> Groups:
+    """Make or change a group of sessions, addressed as #name. With no name, list them."""
+    if not name:
+        if add or remove or delete:
+            raise BadInput("No group is named.", "Give `name`.")
+        return Groups([_group_view(ctx, each) for each in groups.names(ctx.tx)[:MOST_LISTED]])
+    if not (groups.find(ctx.tx, name.removeprefix("#")) or remove or delete):
+        groups.create(ctx.tx, check_name(name.removeprefix("#"), address=False), ctx.caller.id)
+        # The human sees all traffic anyway, and should not be assigned the tasks of every group they make.
+        add = [*(add or []), *["me"] * (ctx.caller.id != HUMAN)]
+    name = addresses.group(ctx, name)
+    if delete:
+        groups.delete(ctx.tx, name)
+        return Groups([], f"#{name}")
+    for members, change in ((add, groups.add), (remove, groups.remove)):
+        for member in members or []:
+            change(ctx.tx, name, addresses.session(ctx, member).id)
+    return Groups([_group_view(ctx, name)])
+
+
+def _group_view(ctx: Context, name: str) -> GroupView:
+    return GroupView(f"#{name}", [member.name for member in groups.members(ctx.tx, name)])
+
+
+@op(human=True)
+def pause(ctx: Context, session: str) -> Done:
+    """Stop mail from waking a session. Its mail is kept."""
+    found = addresses.session(ctx, session)
+    sessions.update(ctx.tx, found, paused="human")
+    return Done(f"Wakes of {found.name} are paused.")
+
+
+@op(human=True)
+def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
+    """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
+    if split_ref(ref):
+        return Done(mail.send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
+    found = addresses.session(ctx, ref)
+    budget.refill(ctx, found)
+    return Done(
+        f"{found.name} can be woken again. It has {count(deliveries.count_unread(ctx.tx, found.id), 'unread message')}."
+    )

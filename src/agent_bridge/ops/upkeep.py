@@ -1,0 +1,135 @@
+"""Looking after the daemon and its store. Nothing here deletes."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from agent_bridge.model.errors import Refused, Unavailable
+from agent_bridge.model.sessions import slug
+from agent_bridge.model.text import count
+from agent_bridge.ops import tasks as task_ops
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Done, Result, arg, op
+from agent_bridge.ops.outlook import receipts
+from agent_bridge.ops.post import present
+from agent_bridge.store import documents, messages, records, sessions, tasks
+from agent_bridge.version import VERSION
+
+BATCH = 200
+
+
+class Status(Result):
+    pid: int
+    version: str
+    url: str | None
+    home: str
+    sessions: int
+    messages: int
+    details: dict[str, Any]
+
+    def render(self) -> str:
+        rows = [
+            f"agent-bridge {self.version} is running (pid {self.pid}) in {self.home}.",
+            f"{count(self.sessions, 'live session')}, {count(self.messages, 'message')}.",
+            *([f"Board: {self.url} (`agent-bridge board` signs you in)"] if self.url else []),
+        ]
+        return "\n".join(rows + [f"{key}: {_plain(value)}" for key, value in self.details.items() if value])
+
+
+def _plain(value: Any) -> str:
+    return ", ".join(f"{key} {each}" for key, each in value.items()) if isinstance(value, dict) else str(value)
+
+
+@op(reads=True)
+def status(ctx: Context) -> Status:
+    """Show the daemon, which is started if none runs."""
+    details = ctx.hub.status()
+    live, sent = len(sessions.live(ctx.tx)), messages.last_id(ctx.tx)
+    return Status(os.getpid(), VERSION, details.pop("url", None), str(ctx.hub.home), live, sent, details)
+
+
+def archive_before(ctx: Context, at: float) -> int:
+    mark: int = records.fact(ctx.tx, "archived", 0)
+    if (last := messages.last_id_before(ctx.tx, at, mark)) > mark:
+        records.set_fact(ctx.tx, "archived", last)
+    return last - mark
+
+
+@op()
+def archive(ctx: Context, *, days: Annotated[float, arg("Keep this many days in view", ge=0)] = 30) -> Done:
+    """Move old mail out of the first page of conversations.
+
+    It can still be read and searched, and what is unread is still delivered.
+    """
+    return Done(f"Archived {count(archive_before(ctx, ctx.now - days * 86_400 + 1e-3), 'message')}. None is deleted.")
+
+
+def _target(ctx: Context, path: str) -> Path:
+    target = Path(ctx.origin.folder or ctx.hub.home, os.path.expanduser(path))
+    if ctx.caller.job:
+        raise Refused("A job cannot have the bridge write files.", "Ask the human.")
+    if target.is_file() or (target.is_dir() and any(target.iterdir())):
+        raise Refused(f"{target} already exists.", "Name a place that is new.")
+    return target
+
+
+@op()
+async def backup(ctx: Context, file: str) -> Done:
+    """Copy the store to a new file, while mail goes on.
+
+    To restore it, stop the daemon, remove `bridge.db*` from the bridge's folder and put the copy there as `bridge.db`.
+    """
+    target = _target(ctx, file)
+    await asyncio.to_thread(ctx.hub.store.backup, target)
+    return Done(f"The store is copied to {target}.")
+
+
+@op()
+async def export(ctx: Context, folder: str) -> Done:
+    """Write all mail and tasks as JSON Lines, and every version of each document as Markdown, into a new folder."""
+    target = _target(ctx, folder)
+    try:
+        (target / "documents").mkdir(parents=True)
+        for name, rows in (("messages", _message_rows), ("tasks", _task_rows)):
+            with (target / f"{name}.jsonl").open("wb") as file:
+                done = 0
+                while batch := rows(ctx, done):
+                    file.write(msgspec.json.Encoder().encode_lines(batch))
+                    done += len(batch)
+                    await asyncio.sleep(0)
+        done = 0
+        while versions := documents.versions_after(ctx.tx, done, 1):
+            _write_version(ctx, target / "documents", versions[0])
+            done = versions[0].id
+            await asyncio.sleep(0)
+    except OSError as error:
+        raise Unavailable(f"{target} cannot be written ({error.strerror}).", "Choose another place.") from error
+    return Done(f"Exported to {target}.")
+
+
+def _message_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
+    return [
+        msgspec.to_builtins(present(ctx, each))
+        | {"text": messages.whole_text(ctx.tx, each), "more": 0, "withdrawn": bool(each.withdrawn)}
+        | {"receipts": {reader.name: reader.receipt for reader in receipts(ctx, each)}}
+        for each in messages.after(ctx.tx, after, BATCH)
+    ]
+
+
+def _task_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
+    found = filter(None, (tasks.get(ctx.tx, id) for id in range(after + 1, after + 1 + BATCH)))
+    views = [(task_ops.view(ctx, task, 1 << 40, steps=-1), tasks.prompt(ctx.tx, task.id)) for task in found]
+    return [msgspec.to_builtins(view) | {"prompt": prompt} for view, prompt in views]
+
+
+def _write_version(ctx: Context, folder: Path, version: documents.Version) -> None:
+    document = documents.get(ctx.tx, version.document)
+    assert document
+    front = {"title": document.title, "kind": document.kind, "context": version.context}
+    front["author"] = sessions.name_of(ctx.tx, version.author)
+    head = "".join(f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in front.items())
+    name = f"d{document.id}.{version.number}-{slug(document.title) or document.kind}.md"
+    (folder / name).write_bytes(f"---\n{head}---\n{version.body}".encode())
