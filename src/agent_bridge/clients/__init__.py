@@ -10,7 +10,12 @@ from types import ModuleType
 CLIENTS = ("claude-code", "codex", "opencode", "gemini")
 
 
+def package(client: str) -> ModuleType:
+    """It has `data_folder(env)`, and the `FOLDER_VARIABLE` that moves that folder."""
+    return import_module(f"{__name__}.{client.replace('-', '_')}")
+
+
 def parts(part: str) -> dict[str, ModuleType]:
     """That module of each client that has it, by client name."""
-    modules = {client: f"{__name__}.{client.replace('-', '_')}.{part}" for client in CLIENTS}
+    modules = {client: f"{package(client).__name__}.{part}" for client in CLIENTS}
     return {client: import_module(module) for client, module in modules.items() if find_spec(module)}

@@ -1,0 +1,111 @@
+"""The Python API. Each method is an operation, with that operation's own arguments, result type and errors."""
+
+from collections.abc import Callable, Iterator
+from os import PathLike, fspath
+from os.path import abspath
+from typing import Any, Concatenate, Generic, Self, cast
+
+import msgspec
+
+from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
+from agent_bridge.model.mail import Mail
+from agent_bridge.ops import brief, documents, mail, needs, read, tasks, team, upkeep
+from agent_bridge.ops.declare import Op, P, R
+from agent_bridge.wire import dial
+from agent_bridge.wire.channel import Channel
+from agent_bridge.wire.home import home as default_home
+
+__all__ = ["Bridge", "BridgeError"]
+
+
+class _Reply(msgspec.Struct, Generic[R]):
+    result: R | None = None
+    error: dict[str, str] | None = None
+    urgent: list[Mail] = []
+
+
+def _method(op: Op[P, R]) -> Callable[Concatenate["Bridge", P], R]:
+    positional = list(op.signature.parameters)[1:]
+
+    def method(self: "Bridge", *args: Any, **kwargs: Any) -> R:
+        op.signature.bind_partial(self, *args, **kwargs)
+        return self.call(op, dict(zip(positional, args, strict=False)) | kwargs)
+
+    method.__name__, method.__doc__ = op.name, op.doc
+    return cast(Callable[Concatenate["Bridge", P], R], method)
+
+
+class Bridge:
+    """A connection to the daemon, which is started if need be. Threads may share one.
+
+    With a `name` it is a script's own session, made on first use. Without, it is the agent whose shell started the
+    program, or else the human.
+    """
+
+    def __init__(self, name: str | None = None, *, home: str | PathLike[str] | None = None) -> None:
+        self.name = name
+        self.home = abspath(fspath(home)) if home else default_home()
+        self.urgent: list[Mail] = []  # unread, as of the last call
+        self._spare: list[Channel] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop().close()
+
+    def call(self, op: Op[..., R], arguments: dict[str, Any], patient: bool = False) -> R:
+        op.check(arguments)  # what is too large is refused before it travels
+        try:
+            request = msgspec.json.encode((op.name, arguments))
+        except UnicodeError as error:
+            raise BadInput(f"An argument of {op.name} is not valid Unicode: {error}.") from None
+        try:
+            channel = self._spare.pop()
+        except IndexError:
+            channel = Channel(self.home, "api", name=self.name or "")
+        try:
+            frame = channel.call(request, patient=patient)
+            reply = msgspec.json.decode(frame[2], type=_Reply[op.result_type])  # type: ignore[name-defined]
+            channel.confirm(frame)
+        except BaseException as error:
+            channel.close()  # so that an interrupted wait takes no mail
+            raise Unavailable(str(error)) if isinstance(error, dial.NoDaemon) else error from None
+        self._spare.append(channel)
+        self.urgent = reply.urgent
+        if reply.error:
+            raise by_code(reply.error["code"])(reply.error["message"])
+        return cast(R, reply.result)
+
+    def watch(self) -> Iterator[Mail]:
+        """Yield mail as it comes, for ever. A message counts as delivered once it is yielded."""
+        yield from self.inbox(limit=1).messages
+        while True:
+            yield from self.call(mail.inbox, {"wait": 3600, "limit": 1}, patient=True).messages
+
+    who = _method(team.who)
+    me = _method(team.me)
+    group = _method(team.group)
+    pause = _method(team.pause)
+    resume = _method(team.resume)
+    send = _method(mail.send)
+    inbox = _method(mail.inbox)
+    cancel = _method(mail.cancel)
+    delegate = _method(tasks.delegate)
+    report = _method(tasks.report)
+    reassign = _method(tasks.reassign)
+    tasks = _method(tasks.tasks)
+    save = _method(documents.save)
+    docs = _method(documents.docs)
+    ack = _method(documents.ack)
+    read = _method(read.read)
+    brief = _method(brief.brief)
+    needs = _method(needs.needs)
+    status = _method(upkeep.status)
+    archive = _method(upkeep.archive)
+    export = _method(upkeep.export)
+    backup = _method(upkeep.backup)

@@ -1,0 +1,132 @@
+"""What the daemon asks of a client's adapter. The base class is the adapter for any MCP client that has none."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+
+from agent_bridge.model.events import Answer, Event, HookOutput
+from agent_bridge.model.sessions import Claim, Process, Session, State
+
+Json = dict[str, Any]
+
+
+class WakeFailed(Exception):
+    """The client certainly did not get it."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """A way to start a turn."""
+
+    send: Callable[[str], Awaitable[None]]
+    # Only a route that the client ranks as a peer's or as tool output may carry a peer's words.
+    carries_mail: bool = False
+    # Sending only makes the client run a `bell` hook, and the answer to that is the wake.
+    asks_first: bool = False
+
+
+class Link(Protocol):
+    """One of our processes that a client has started."""
+
+    mode: str
+    folder: str
+    env: dict[str, str]  # the adapters' `variables`
+
+    @property
+    def client_process(self) -> Process: ...
+
+    def note(self, line: bytes) -> None:
+        """Write a line to the client."""
+
+    async def post(self, address_variable: str, secret_variable: str, before_secret: str, after_secret: str) -> None:
+        """Have the process write to the socket that its environment names. Raises `WakeFailed`."""
+
+
+class Host(Protocol):
+    """The daemon, as an adapter sees it."""
+
+    home: Path
+
+    def folders(self, client: str) -> list[Path]: ...
+
+    def links_of(self, process: Process | None, mode: str) -> list[Link]:
+        """The open links of that kind, of one client process or of all."""
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
+
+    def nudge(self, session: int) -> None: ...
+
+    async def report(self, adapter: "Adapter", event: Event, process: Process) -> None:
+        """Tell of something that the adapter found out by itself."""
+
+
+class Adapter:
+    name: ClassVar[str] = ""
+    prefix: ClassVar[str] = ""  # of its sessions' names
+    mcp_names: ClassVar[tuple[str, ...]] = ()  # in `clientInfo`
+    programs: ClassVar[tuple[str, ...]] = ()  # process names
+    windowed: ClassVar[bool] = False  # one process shows one session at a time
+    shell_variable: ClassVar[str] = ""  # set in the agent's shell; unless `windowed`, to the session's id
+    variables: ClassVar[tuple[str, ...]] = ()  # others that it wants to see; never a secret
+    max_wait: ClassVar[float] = 25  # how long a call may block
+    lists_hook_tool: ClassVar[bool] = False  # it calls only tools that are listed
+    cancels_finished_calls: ClassVar[bool] = False  # so a late cancellation means nothing
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+        """Whose MCP call this is. It may remove what the client added to `arguments`.
+
+        It is also asked at the handshake, with neither. Without an answer, a call is its connection's own session.
+        """
+        return None
+
+    def claim_of(
+        self, process: Process, folder: str, native_id: str, inherited: bool = False, subagent: bool = False
+    ) -> Claim:
+        return Claim(
+            self.name, process, folder, native_id, self.windowed, inherited, prefix=self.prefix, subagent=subagent
+        )
+
+    def event(self, payload: Json, name: str) -> Event | None:
+        """What a hook's payload means. `name` is the hook's `--event`, if it has one."""
+        return None
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        """The hook output that most clients take."""
+        if answer.wake:
+            return HookOutput(msgspec.json.encode({"decision": "block", "reason": answer.wake}).decode())
+        if answer.context:
+            return specific_output(event, additionalContext=answer.context)
+        return HookOutput()
+
+    def route(self, session: Session) -> Route | None:
+        """The best way to wake a live session now."""
+        return None
+
+    def peek(self, session: Session) -> tuple[State, float] | None:
+        """A live session's state and its start, where the client can say better than our hooks."""
+        return None
+
+    def has_seen(self, session: Session, token: str) -> bool:
+        """Whether the transcript shows that the push with this token entered the conversation."""
+        return False
+
+    async def look(self) -> None:
+        """Find sessions that have not announced themselves. Called at start-up, and when a link of its opens."""
+
+    def closed(self, link: Link, sessions: list[Session]) -> None:
+        """An MCP link that served these sessions has closed."""
+
+
+def specific_output(event: Event, **fields: object) -> HookOutput:
+    return HookOutput(msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event.name, **fields}}).decode())
+
+
+def text(payload: Json, key: str) -> str:
+    value = payload.get(key)
+    return value if isinstance(value, str) else ""

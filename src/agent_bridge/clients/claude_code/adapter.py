@@ -1,0 +1,165 @@
+"""Claude Code: a window is its process, whose hooks say which session it shows.
+
+Mail goes to its inbox socket, where it ranks as a peer's; the prompt hook that it causes is the receipt.
+Without the socket, a watched file rings and the model gets a fixed notice.
+"""
+
+import asyncio
+import re
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, specific_output, text
+from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
+from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.text import MARK
+
+SESSION, SOCKET, TOKEN = "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"
+KINDS: dict[str, EventKind] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "info",
+    "PostToolUse": "info",
+    "PostToolBatch": "tool",
+    "PermissionRequest": "permission",
+    "Stop": "stop",
+    "StopFailure": "fail",
+    "SessionEnd": "end",
+    "CwdChanged": "info",
+    "FileChanged": "bell",
+}
+ACCESS = {"default": "ask", "dontAsk": "read", "plan": "read", "acceptEdits": "edit", "auto": "edit"}
+ACCESS["bypassPermissions"] = "edit"
+# The client drops, without a word, what comes faster than this after a burst.
+BURST, SECONDS_EACH = 25, 2.1
+_NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1])
+_FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
+
+
+class Registered(msgspec.Struct, rename="camel"):
+    """The client's own note on a live window."""
+
+    session_id: str = ""
+    status: str = ""
+    status_updated_at: float = 0
+
+
+class ClaudeCode(Adapter):
+    name = "claude-code"
+    prefix = "claude"
+    mcp_names = ("claude-code",)
+    programs = ("claude",)
+    windowed = True
+    shell_variable = SESSION
+    variables = (SOCKET,)
+    max_wait = 110  # at 120 s it moves a call to the background
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._subagent_calls: deque[str] = deque(maxlen=200)
+        self._paid_until: dict[int, float] = {}
+        self._broken: set[tuple[int, float]] = set()
+
+    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+        if SESSION not in link.env:
+            return None
+        subagent = meta.get("claudecode/toolUseId") in self._subagent_calls
+        return self.claim_of(link.client_process, link.folder, link.env[SESSION], inherited=True, subagent=subagent)
+
+    def event(self, payload: Json, name: str) -> Event | None:
+        get = partial(text, payload)
+        name = get("hook_event_name")
+        # On these two the same window starts another session at once.
+        if name not in KINDS or (name == "SessionEnd" and get("reason") in ("clear", "resume")):
+            return None
+        if name == "FileChanged" and Path(get("file_path")) != self._bell(get("session_id")):
+            return None
+        if name == "PreToolUse" and get("agent_id"):
+            self._subagent_calls.append(get("tool_use_id"))
+        prompt = get("prompt")
+        return Event(
+            KINDS[name],
+            get("session_id"),
+            name,
+            folder=get("new_cwd") or get("cwd"),
+            transcript=get("transcript_path"),
+            title=get("session_title"),
+            access=ACCESS.get(get("permission_mode"), ""),
+            source=get("source"),
+            text=prompt or " ".join(filter(None, [get("error"), get("last_assistant_message")])),
+            human=bool(prompt) and not prompt.lstrip().startswith(_NOT_TYPED),
+            edited=[get("file_path")] if name == "PostToolUse" and get("file_path") else [],
+            subagent=bool(get("agent_id")),
+            unfinished=payload.get("background_tasks") not in (None, "", "[]", []),
+            carries="notice" if KINDS[name] in ("start", "prompt", "tool", "stop") else "nothing",
+        )
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        if event.kind == "bell":
+            return HookOutput(stderr=answer.wake, status=2 if answer.wake else 0)
+        if event.name not in ("SessionStart", "CwdChanged"):
+            return super().output(event, answer)
+        # Each of these two replaces the list of watched files.
+        bell = self._bell(event.native_id)
+        bell.parent.mkdir(exist_ok=True)
+        if not bell.exists():
+            bell.touch()
+        self.host.nudge(answer.session)
+        context = {"additionalContext": answer.context} if answer.context else {}
+        return specific_output(event, watchPaths=[str(bell)], **context)
+
+    def _bell(self, native_id: str) -> Path:
+        return self.host.home / "bells" / re.sub(r"\W", "-", native_id[:80] or "none")
+
+    def route(self, session: Session) -> Route | None:
+        if link := self._link_with_socket(session):
+            return Route(partial(self._post, link), carries_mail=True)
+        if (bell := self._bell(session.native_id)).exists():
+            return Route(partial(self._ring, bell), asks_first=True)
+        return None
+
+    def _link_with_socket(self, session: Session) -> Link | None:
+        link = next((link for link in self.host.links_of(session.process, "mcp") if SOCKET in link.env), None)
+        if not link or session.process in self._broken:
+            return None
+        # A program started inside a session inherits its socket, which belongs to the older of the two.
+        sharers = [each for each in self.host.links_of(None, "mcp") if each.env.get(SOCKET) == link.env[SOCKET]]
+        return link if min(each.client_process[::-1] for each in sharers)[::-1] == session.process else None
+
+    async def _post(self, link: Link, mail: str) -> None:
+        pid, now = link.client_process[0], time.monotonic()
+        self._paid_until[pid] = max(self._paid_until.get(pid, 0), now) + SECONDS_EACH
+        await asyncio.sleep(max(0, self._paid_until[pid] - now - BURST * SECONDS_EACH))
+        mail = _FRAMING_TAG.sub("&lt;", mail)
+        content = f'<cross-session-message from-name="agent-bridge">\n{mail}\n</cross-session-message>'
+        message = msgspec.json.encode({"type": "user", "message": {"role": "user", "content": content}}).decode()
+        try:
+            await link.post(SOCKET, TOKEN, '{"type":"auth","token":"', f'"}}\n{message}\n')
+        except WakeFailed:
+            self._broken.add(link.client_process)
+            raise
+
+    async def _ring(self, bell: Path, _: str) -> None:
+        bell.write_text(str(time.time()))
+
+    def peek(self, session: Session) -> tuple[State, float] | None:
+        """No hook fires on Esc, nor when a dialog closes."""
+        if session.state == "idle":
+            return None
+        for folder in self.host.folders(self.name):
+            try:
+                found = msgspec.json.decode((folder / "sessions" / f"{session.pid}.json").read_bytes(), type=Registered)
+            except (OSError, msgspec.MsgspecError):
+                continue
+            since = found.status_updated_at / 1000
+            if found.session_id == session.native_id and since > session.since:
+                states: tuple[State, ...] = ("idle", "busy", "waiting")
+                return next(((state, since) for state in states if state == found.status != session.state), None)
+        return None
+
+
+ADAPTER = ClaudeCode

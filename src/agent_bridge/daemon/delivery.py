@@ -1,0 +1,130 @@
+"""The courier wakes sessions. A wake is only a nudge: losing one delays mail and never drops it.
+
+It never trusts `busy` to hold a wake back, and looks again whenever mail arrives, a turn ends or a route appears.
+"""
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING
+
+from agent_bridge.clients.adapter import Route, WakeFailed
+from agent_bridge.model.sessions import Process, Session
+from agent_bridge.model.text import printable
+from agent_bridge.ops import budget, turns, wakes
+from agent_bridge.ops.context import Context
+from agent_bridge.store import deliveries, sessions
+from agent_bridge.store.deliveries import DUE, PUSH, RUNG
+
+if TYPE_CHECKING:
+    from agent_bridge.daemon.hub import Hub
+
+log = logging.getLogger(__name__)
+
+PROOF_WITHIN = 15.0  # of a wake to an idle session
+AFTER_TURN = 2.0
+RETRY_DELAYS = (0.1, 1, 5, 30)
+
+
+class Courier:
+    def __init__(self, hub: "Hub") -> None:
+        self.hub = hub
+        self.routes: dict[int, Route] = {}  # of sessions that the bridge runs itself
+        self._waiters: dict[Process, asyncio.Future[str]] = {}
+        self._to_consider: set[int] = set()
+        self._waking: dict[int, bool] = {}  # and whether there has been news meanwhile
+        self._rechecks: dict[int, asyncio.TimerHandle] = {}
+
+    def route(self, session: Session) -> Route | None:
+        if route := self.routes.get(session.id):
+            return route
+        if not session.live or session.kind != "agent" or session.job:
+            return None
+        if (waiter := self._waiters.get(session.process)) and not waiter.done() and session.state == "idle":
+            return Route(lambda notice: _answer(waiter, notice))
+        return self.hub.adapter_of(session).route(session)
+
+    async def await_wake(self, session: Session) -> str:
+        """For a background command whose exit wakes its client. Only the first of a process is answered."""
+        if (waiter := self._waiters.get(session.process)) and not waiter.done():
+            return await asyncio.Future()
+        self._waiters[session.process] = waiter = asyncio.Future()
+        self.consider(session.id)
+        try:
+            return await waiter
+        finally:
+            if self._waiters.get(session.process) is waiter:
+                del self._waiters[session.process]
+
+    def consider(self, id: int) -> None:
+        if not self._to_consider:
+            asyncio.get_running_loop().call_soon(self._start_wakes)
+        self._to_consider.add(id)
+
+    def _start_wakes(self) -> None:
+        tx, ids, self._to_consider = self.hub.store.tx, self._to_consider, set()
+        for id in () if self.hub.closing else ids:
+            if id in self._waking:
+                self._waking[id] = True
+            elif sessions.wakeable(tx, id) and deliveries.has_wake(tx, id, DUE):
+                self._waking[id] = True
+                self.hub.spawn(self._keep_waking(id))
+
+    async def _keep_waking(self, id: int) -> None:
+        delays = iter(RETRY_DELAYS)
+        try:
+            while self._waking[id]:
+                self._waking[id] = False
+                if not await self._wake(id) and (delay := next(delays, None)):
+                    await asyncio.sleep(delay)
+                    self._waking[id] = True
+        finally:
+            del self._waking[id]
+
+    async def _wake(self, id: int) -> bool:
+        """Returns False if it should be tried again."""
+        hub = self.hub
+        if not (route := self.route(session := sessions.get(hub.store.tx, id))):
+            return True
+        if route.asks_first:
+            if await hub.run(lambda ctx: budget.allows(ctx, session)):
+                await route.send("")
+            return True
+        if not (wake := await hub.run(lambda ctx: wakes.prepare(ctx, id, route.carries_mail))):
+            return True
+        self.recheck(id, PROOF_WITHIN)
+        try:
+            await route.send(printable(wake.text))
+        except WakeFailed as error:
+            reason = str(error)
+            log.warning("could not wake %s: %s", session.name, reason)
+            await hub.run(lambda ctx: wakes.failed(ctx, id, wake, reason))
+            return False
+        hub.timers.count(id, len(wake.text.encode()))
+        return True
+
+    def recheck(self, id: int, delay: float = AFTER_TURN) -> None:
+        if earlier := self._rechecks.pop(id, None):
+            earlier.cancel()
+        tx = self.hub.store.tx
+        if deliveries.tickets(tx, id, PUSH) or deliveries.has_wake(tx, id, RUNG):
+            loop = asyncio.get_running_loop()
+            self._rechecks[id] = loop.call_later(delay, self.hub.later, lambda ctx: self.check(ctx, id))
+
+    def check(self, ctx: Context, id: int) -> None:
+        """A wake has had its time. A busy session, or one at a dialog, may still take it up."""
+        session = sessions.get(ctx.tx, id)
+        for ticket in deliveries.tickets(ctx.tx, id, PUSH):
+            self.check_transcript(ctx, session, ticket)
+        if self.hub.observe(session).state == "idle":
+            wakes.overdue(ctx, session, deliveries.tickets(ctx.tx, id, PUSH))
+        self.recheck(id, PROOF_WITHIN)
+
+    def check_transcript(self, ctx: Context, session: Session, ticket: int) -> None:
+        if self.hub.adapter_of(session).has_seen(session, turns.token(ticket)):
+            turns.arrived(ctx, session, ticket)
+
+
+async def _answer(waiter: "asyncio.Future[str]", notice: str) -> None:
+    if waiter.done():
+        raise WakeFailed("its waiter has gone")
+    waiter.set_result(notice)

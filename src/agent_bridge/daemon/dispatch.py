@@ -1,0 +1,239 @@
+"""The one path of every call: identify, authorise, validate, act once, commit, and only then answer.
+
+Mail in a reply is `handed`, not `delivered`. A prompt reply is confirmed when it has been passed on. The end of a
+model's wait is confirmed only by its next call or hook, since clients abandon calls without a word.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from agent_bridge.daemon.peers import Request, Wait
+from agent_bridge.model.errors import BridgeError, Forbidden, NotFound, Unavailable, by_code
+from agent_bridge.model.mail import Mail, render_mail
+from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.text import MARK, one_line, quote
+from agent_bridge.ops import presence
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Op, R
+from agent_bridge.ops.post import collect, present
+from agent_bridge.store import deliveries, records, sessions
+
+if TYPE_CHECKING:
+    from agent_bridge.daemon.hub import Hub
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+FAILED = "The bridge failed at this request. See daemon.log in its folder."
+MOST_REPLAYS = 8
+RIDING_ROOM = 12_000
+
+
+class Refusal(Struct):
+    code: str
+    message: str
+
+
+class Reply(Struct, Generic[T], omit_defaults=True):
+    result: T | None = None
+    error: Refusal | None = None
+    urgent: list[Mail] = []  # unread, and heading every reply until it is read
+    mail: list[Mail] = []  # riding along
+    carried: list[int] = []  # all the mail that it shows
+    confirm: bool = False  # once it has been passed on
+    session: int = 0
+    wait: tuple[float, set[int]] | None = None
+
+    def unwrap(self) -> T:
+        if self.error:
+            raise by_code(self.error.code)(self.error.message)
+        assert self.result is not None
+        return self.result
+
+    def json_form(self) -> dict[str, Any]:
+        form: dict[str, Any] = msgspec.to_builtins({"error": self.error} if self.error else self.result)
+        return form | ({"urgent": msgspec.to_builtins(self.urgent)} if self.urgent else {})
+
+    def banner(self) -> str:
+        rows = [f"{mail.heading()}\n{quote(one_line(mail.text, 400))}" for mail in self.urgent]
+        return "\n".join([f"{MARK} URGENT mail is unread. Call inbox now.", *rows]) if rows else ""
+
+    def riders(self) -> str:
+        return render_mail(self.mail) if self.mail else ""
+
+
+def refusal(error: BridgeError) -> Reply[Any]:
+    return Reply(error=Refusal(error.code, str(error)))
+
+
+async def call(hub: "Hub", op: Op[..., R], given: dict[str, Any], request: Request) -> Reply[R]:
+    """Run an operation. A refusal comes back in the reply, since mail may come with it."""
+    arguments: dict[str, Any] = {}
+
+    def work(ctx: Context) -> Any:
+        if op.human and ctx.caller.id != HUMAN:
+            raise Forbidden(f"Only the human can {op.name}.", "Ask them with `send`.")
+        arguments.update(op.check(given))
+        return op.function(ctx, **arguments)
+
+    def poll(ctx: Context, so_far: R) -> R | None:
+        assert op.poll
+        return op.poll(ctx, so_far, arguments or op.check(given))
+
+    return await Call(hub, request, op.result_type).run(work, poll, op.is_async)
+
+
+class Call(Generic[T]):
+    def __init__(self, hub: "Hub", request: Request, result_type: type[T]) -> None:
+        self.hub, self.request, self.result_type = hub, request, result_type
+        self.store, self.tx = hub.store, hub.store.tx
+
+    async def run(
+        self,
+        work: Callable[[Context], Any],
+        poll: Callable[[Context, T], T | None] | None = None,
+        is_async: bool = False,
+    ) -> Reply[T]:
+        try:
+            reply = await self._recall() if self.request.replay else None
+            ctx = self.store.transact(self._enter)
+            if not reply:
+                if self.hub.holds and await self.hub.settle(ctx.caller.id):
+                    ctx = self._fresh(ctx)
+                reply = await (self._act_async(ctx, work) if is_async else self._act(ctx, work))
+            else:
+                await self.hub.finish(ctx)
+            if reply.wait and poll:
+                reply = await self._wait(ctx, reply, poll)
+            return reply
+        except BridgeError as error:
+            return refusal(error)
+        except Exception:
+            log.exception("a request failed")
+            return refusal(BridgeError(FAILED))
+
+    async def _recall(self) -> Reply[T] | None:
+        """What an earlier daemon did with this request. The try is counted on disk first, in case it is fatal."""
+        key = self.request.key
+        tries, stored = self.store.transact(lambda: records.recall(self.tx, key, self.hub.clock.awake()))
+        await self.store.committed()
+        if stored:
+            return msgspec.json.decode(stored, type=Reply[self.result_type])  # type: ignore[name-defined]
+        if tries > MOST_REPLAYS:
+            raise Unavailable(
+                "The daemon ended each time it tried this request, which changed nothing.", "See its log."
+            )
+        return None
+
+    def _enter(self) -> Context:
+        request, ctx = self.request, self.hub.context(self.request.peer, HUMAN)
+        if claim := request.claim:
+            ctx.subagent = claim.subagent
+            ctx.caller = self._existing() if request.passive else presence.identify(ctx, claim)
+        if not request.passive:
+            presence.touch(ctx, ctx.caller)
+        self.hub.bind(request.peer, ctx.caller.id)
+        if request.by_model and not (request.replay or ctx.subagent or request.step):
+            self.hub.moved_on(ctx)
+        return ctx
+
+    def _existing(self) -> Session:
+        claim = self.request.claim
+        assert claim
+        for session in sessions.in_process(self.tx, claim.process):
+            if claim.native_id in ("", session.native_id):
+                return session
+        raise NotFound("That session is not live.")
+
+    def _fresh(self, ctx: Context) -> Context:
+        fresh = self.hub.context(ctx.origin, ctx.caller.id)
+        return replace(fresh, subagent=ctx.subagent, after_commit=ctx.after_commit)
+
+    async def _act(self, ctx: Context, work: Callable[[Context], T]) -> Reply[T]:
+        def both() -> Reply[T]:
+            before, effects = self.tx.changes, len(ctx.after_commit)
+            reply: Reply[T]
+            try:
+                reply = Reply(self.store.transact(lambda: work(ctx)), wait=ctx.waiting)
+            except Unavailable:
+                raise
+            except BridgeError as error:
+                del ctx.after_commit[effects:]
+                reply = refusal(error)
+            return self._seal(ctx, reply, before)
+
+        reply = self.store.transact(both)
+        await self.hub.finish(ctx)
+        return reply
+
+    async def _act_async(self, ctx: Context, work: Callable[[Context], Any]) -> Reply[T]:
+        await self.hub.finish(ctx)
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        try:
+            outcome.set_result(await work(ctx))
+        except Exception as error:  # raised again inside the transaction, which knows what each kind means
+            outcome.set_exception(error)
+        return await self._act(ctx, lambda _: outcome.result())
+
+    def _seal(self, ctx: Context, reply: Reply[T], before: int, wait: Wait | None = None) -> Reply[T]:
+        """Add the caller's mail, mark what is shown as handed over, and record the reply with its effects."""
+        request, tx, me = self.request, self.tx, ctx.caller.id
+        reply.session = me
+        if not reply.wait and not ctx.subagent and deliveries.any_unread(tx, me):
+            self._hand(ctx, ctx.carried, wait)
+            # Urgent mail waits for `inbox`, and nothing overtakes a push.
+            if request.ride and not (wait and wait.doubtful) and not deliveries.tickets(tx, me, deliveries.PUSH):
+                ids, reply.mail = collect(ctx, me, RIDING_ROOM, urgent=0)
+                self._hand(ctx, ids, wait)
+                ctx.carried += ids
+            reply.urgent = [present(ctx, each) for each in deliveries.urgent(tx, me, 3) if each.id not in ctx.carried]
+            reply.carried = ctx.carried
+            reply.confirm = bool(ctx.carried) and request.peer.confirms and not (wait and wait.by_model)
+        if request.number and (tx.changes != before or request.replay):
+            records.remember(tx, request.key, msgspec.json.encode(reply), ctx.awake)
+        return reply
+
+    def _hand(self, ctx: Context, ids: list[int], wait: Wait | None) -> None:
+        peer, me = self.request.peer, ctx.caller.id
+        if not ids:
+            return
+        if wait and wait.doubtful:
+            deliveries.doubt(self.tx, me, ids)
+            ctx.after_commit.append(lambda: self.hub.nudge(me))
+        elif peer.confirms or (wait and wait.by_model):
+            deliveries.hand(self.tx, me, ids, peer.id, self.request.number)
+        else:
+            deliveries.deliver(self.tx, me, ids)
+
+    async def _wait(self, ctx: Context, so_far: Reply[T], poll: Callable[[Context, T], T | None]) -> Reply[T]:
+        assert so_far.wait
+        seconds, on = so_far.wait
+        wait = Wait(ctx.caller.id, on, self.request.by_model)
+
+        def look() -> Reply[T] | None:
+            before, result = self.tx.changes, so_far.unwrap()
+            if wait.over:
+                return self._seal(ctx, Reply(result), before, wait)
+            found = poll(ctx, result)
+            return None if found is None else self._seal(ctx, Reply(found), before, wait)
+
+        timer = asyncio.get_running_loop().call_later(min(seconds, self.request.max_wait, 86_400), wait.end)
+        try:
+            with self.hub.waiting(wait):
+                while True:
+                    wait.news.clear()
+                    ctx = self._fresh(ctx)
+                    reply = self.store.transact(look)
+                    if reply:
+                        break
+                    await wait.news.wait()
+        finally:
+            timer.cancel()
+        await self.hub.finish(ctx)
+        return reply

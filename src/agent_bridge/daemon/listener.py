@@ -1,0 +1,104 @@
+"""The daemon's socket: an owner-only Unix socket, or loopback TCP on which both ends prove that they hold the token."""
+
+import asyncio
+import hmac
+import logging
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+from agent_bridge import processes
+from agent_bridge.daemon import callers
+from agent_bridge.daemon.hub import Hub
+from agent_bridge.daemon.links import Link
+from agent_bridge.wire import dial, frames
+
+log = logging.getLogger(__name__)
+
+LONGEST_PATH = 100  # of a Unix socket, on every system
+KINDS: dict[str, type[Link]] = {
+    "api": callers.ApiLink,
+    "cli": callers.CommandLink,
+    "hook": callers.HookLink,
+    "relay": callers.RelayLink,
+}
+
+
+def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
+    """A listening socket and its address. Only the holder of the lifetime lock may call this."""
+    if transport == "tcp" or sys.platform == "win32":
+        sock = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        return sock, str(sock.getsockname()[1])
+    path = home / "daemon.sock"
+    if len(os.fsencode(path)) > LONGEST_PATH or "\n" in str(path):
+        path = Path(tempfile.mkdtemp(prefix="agent-bridge-", dir="/tmp"), path.name)
+    path.unlink(missing_ok=True)
+    sock = socket.socket(socket.AF_UNIX)
+    sock.bind(str(path))
+    sock.listen(1024)
+    return sock, str(path)
+
+
+class Connection(asyncio.Protocol):
+    """`admit` sees each hello first, and says whether to serve it."""
+
+    def __init__(self, hub: Hub, admit: Callable[[dict[str, str]], bool], gone: Callable[[], None]) -> None:
+        self.hub, self.admit, self.gone = hub, admit, gone
+        self.link: Link | None = None
+        self.parser = frames.Parser()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.sock = transport.get_extra_info("socket")
+        self.proven = self.sock.family != socket.AF_INET
+        self.greeting, self.challenge = b"", b""
+        if not self.proven:
+            asyncio.get_running_loop().call_later(5, lambda: None if self.proven else self.transport.abort())
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for kind, number, payload in self.parser.feed(data if self.proven else self._prove(data)):
+                if kind == frames.HELLO and not self.link:
+                    self._open(dict(field.split("=", 1) for field in frames.split(payload)))
+                elif self.link and (not self.hub.closing or kind in (frames.POSTED, frames.RECEIVED)):
+                    self.link.receive(kind, number, payload)
+        except (ValueError, KeyError) as error:
+            log.warning("dropped a connection that did not follow the protocol: %r", error)
+            self.transport.abort()
+
+    def _prove(self, data: bytes) -> bytes:
+        """Returns what follows a good proof."""
+        size, home = dial.PROOF_SIZE, str(self.hub.home)
+        self.greeting += data
+        if not self.challenge and len(self.greeting) >= size:
+            self.challenge = secrets.token_bytes(size)
+            self.transport.write(dial.proof(home, b"daemon", self.greeting[:size]) + self.challenge)
+        if len(self.greeting) < 2 * size:
+            return b""
+        if not hmac.compare_digest(self.greeting[size : 2 * size], dial.proof(home, b"caller", self.challenge)):
+            raise ValueError("no proof of the token")
+        self.proven = True
+        return self.greeting[2 * size :]
+
+    def _open(self, facts: dict[str, str]) -> None:
+        if facts["mode"] == "mcp":  # the SDK takes a third of a second and most of the daemon's memory
+            from agent_bridge.daemon.stdio import McpLink
+
+            KINDS["mcp"] = McpLink
+        if not self.admit(facts):
+            self.transport.write(frames.pack(frames.HANDOVER))
+            return
+        self.link = link = KINDS[facts["mode"]](self.hub, self.transport, facts, processes.peer_pid(self.sock))
+        self.hub.peers[link.id] = link
+        self.hub.learn_folders(link.env)
+        link.opened()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.link:
+            self.link.closed()
+        self.gone()

@@ -1,0 +1,112 @@
+"""The MCP server, for every transport: the SDK speaks the protocol, and a toolset runs the operations."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import mcp_types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+
+from agent_bridge.clients.adapter import Adapter, Json
+from agent_bridge.daemon import dispatch
+from agent_bridge.daemon.dispatch import Reply
+from agent_bridge.daemon.hub import Hub
+from agent_bridge.daemon.peers import Peer, Request
+from agent_bridge.model.errors import BridgeError
+from agent_bridge.model.sessions import Claim
+from agent_bridge.model.text import printable
+from agent_bridge.ops.declare import Done, Op, R
+from agent_bridge.ops.toolset import Toolset
+from agent_bridge.version import VERSION
+
+HOOK_TOOL = "hook"
+# Listed only for clients that call nothing else, and marked so that they keep it from the model.
+HIDDEN_HOOK = {"name": HOOK_TOOL, "inputSchema": {"type": "object"}, "_meta": {"ui": {"visibility": []}}}
+MCP_NAME = "bridge"
+
+
+class ToolCall:
+    """One MCP request, as a transport hands it to the server."""
+
+    def __init__(self, hub: Hub, peer: Peer, adapter: Adapter, number: int, replay: bool = False) -> None:
+        self.hub, self.peer, self.adapter, self.number, self.replay = hub, peer, adapter, number, replay
+        self.replies: list[Reply[Any]] = []
+        self.confirm = False  # the result carries mail
+        self._claim: Claim | None = None
+
+    def claim(self, meta: Json, arguments: Json) -> Claim:
+        raise NotImplementedError
+
+    async def hook(self, meta: Json, payload: Json) -> str:
+        return ""
+
+    async def invoke(self, op: Op[..., R], arguments: Json, ride: bool = False, patient: bool = False) -> R:
+        return await self._step(lambda request: dispatch.call(self.hub, op, arguments, request), ride, patient)
+
+    async def _step(self, run: Callable[[Request], Awaitable[Reply[R]]], ride: bool, patient: bool = False) -> R:
+        request = Request(self.peer, self._claim, self.number, self.replay, len(self.replies), by_model=True, ride=ride)
+        request.max_wait = request.max_wait if patient else self.adapter.max_wait
+        self._rode = ride
+        self.replies.append(reply := await run(request))
+        self.confirm |= reply.confirm
+        return reply.unwrap()
+
+    async def run(self, toolset: Toolset, name: str, meta: Json, arguments: Json) -> Json:
+        if name == HOOK_TOOL:
+            return {"content": [{"type": "text", "text": await self.hook(meta, arguments)}]}
+        self._rode = failed = False
+        try:
+            self._claim = self.claim(meta, arguments)
+            text = await toolset.call(name, arguments, self.invoke)
+        except BridgeError as error:
+            text, failed = toolset.refusal(error), True
+        if not self._rode and self._claim:
+            await asyncio.gather(self._step(self._nothing, ride=True), return_exceptions=True)
+        last = self.replies[-1] if self.replies else Reply()
+        blocks = [printable(block) for block in toolset.blocks(last.banner(), text, last.riders())]
+        self.hub.timers.count(last.session, sum(map(len, blocks)))
+        return {"content": [{"type": "text", "text": block} for block in blocks], "isError": failed}
+
+    async def _nothing(self, request: Request) -> Reply[Done]:
+        """A step for the sake of the mail that comes with it."""
+        return await dispatch.Call(self.hub, request, Done).run(lambda _: Done(""))
+
+
+def adapter_for(hub: Hub, client_name: str) -> Adapter:
+    return next((each for each in hub.adapters.values() if client_name in each.mcp_names), hub.generic)
+
+
+def toolset_for(dialect: str) -> Toolset:
+    """Raises `BadInput` for an unknown dialect."""
+    toolset: Toolset = import_module("agent_bridge.dialects").toolset(dialect) if dialect else Toolset()
+    return toolset
+
+
+Context = ServerRequestContext[Any, Any]
+
+
+@cache
+def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[Any]:
+    toolset = toolset_for(dialect)
+    tools = toolset.tools()
+
+    async def list_tools(ctx: Context, _: mcp_types.PaginatedRequestParams) -> Json:
+        return {
+            "tools": tools + [HIDDEN_HOOK] * call_of(ctx).adapter.lists_hook_tool,
+            "ttlMs": 0,
+            "cacheScope": "private",
+        }
+
+    async def call_tool(ctx: Context, params: mcp_types.CallToolRequestParams) -> Json:
+        meta = (ctx.params or {}).get("_meta") or {}
+        result = await call_of(ctx).run(toolset, params.name, meta, params.arguments or {})
+        return result | {"resultType": "complete"}
+
+    server: Server[Any] = Server(MCP_NAME, version=VERSION, instructions=toolset.instructions)
+    server.add_request_handler("tools/list", mcp_types.PaginatedRequestParams, list_tools)
+    server.add_request_handler("tools/call", mcp_types.CallToolRequestParams, call_tool)
+    server.middleware.clear()  # tracing, which nothing here collects
+    return server

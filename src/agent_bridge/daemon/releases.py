@@ -1,0 +1,38 @@
+"""Which release should serve, when several are installed. The newest that has run does, until a `stop`."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from agent_bridge.version import VERSION
+from agent_bridge.wire.home import launch_command
+
+
+class Release(msgspec.Struct, frozen=True):
+    version: str
+    python: str
+    root: str
+
+    def newer_than(self, other: "Release") -> bool:
+        return _numbers(self.version) > _numbers(other.version)
+
+    def daemon_command(self, *args: str) -> list[str]:
+        _, *flags, _ = launch_command(bare=False)
+        return [self.python, *flags, self.root, "daemon", *args]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", re.split(r"[^\d.]", version)[0])]
+
+
+THIS = Release(VERSION, launch_command()[0], launch_command()[-1])
+
+
+def newer_installed(home: Path) -> Release | None:
+    try:
+        last = msgspec.json.decode((home / "release.json").read_bytes(), type=Release)
+        still_there = f'"{last.version}"' in Path(last.root, "agent_bridge", "version.py").read_text("utf-8")
+    except (OSError, msgspec.MsgspecError):
+        return None
+    return last if still_there and last.newer_than(THIS) and Path(last.python).exists() else None

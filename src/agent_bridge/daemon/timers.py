@@ -1,0 +1,114 @@
+"""What the daemon does with no request behind it: picking up after a restart, deadlines and house-keeping.
+
+Each timer is set for a known moment, so an idle daemon sleeps.
+"""
+
+import asyncio
+import getpass
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from agent_bridge import processes, repos
+from agent_bridge.model.errors import Unavailable
+from agent_bridge.model.sessions import HUMAN, slug
+from agent_bridge.ops import ledger, presence, upkeep
+from agent_bridge.ops.context import Context
+from agent_bridge.store import deliveries, records, sessions, tasks
+
+if TYPE_CHECKING:
+    from agent_bridge.daemon.hub import Hub
+
+RECONNECT_GRACE = 10.0
+TIDY_AFTER = 5.0
+REQUEST_MEMORY = 3600  # awake seconds; a replay follows its crash within seconds
+FORGET_AT_ONCE = 500
+
+
+class Timers:
+    def __init__(self, hub: "Hub") -> None:
+        self.hub = hub
+        self.bytes_sent: Counter[int] = Counter()  # into each session, and not yet on disk
+        self._next = float("inf")
+        self._sweep: asyncio.TimerHandle | None = None
+        self._tidy: asyncio.TimerHandle | None = None
+
+    async def start(self) -> None:
+        hub, tx = self.hub, self.hub.store.tx
+        hub.clock.resume(records.fact(tx, "clock offset", 0.0), records.fact(tx, "awake", 0.0))
+        human = slug(hub.config.human) or (sessions.name_of(tx, HUMAN) == "human" and _login_name()) or ""
+        with suppress(Unavailable):  # on a full disk, reading still works
+            await hub.run(lambda ctx: self._recover(ctx, human))
+        asyncio.get_running_loop().call_later(RECONNECT_GRACE, hub.later, self._release_orphans)
+        self.due(0)
+        self.count(0, 0)
+
+    async def close(self) -> None:
+        with suppress(Unavailable):
+            await self.hub.run(self._save)
+
+    def _recover(self, ctx: Context, human: str) -> None:
+        self._save(ctx)
+        presence.name_human(ctx, human)
+        for session in sessions.live(ctx.tx):
+            if processes.alive(session.process):
+                self.hub.watch(session.process)
+                self.hub.nudge(session.id)
+                self.hub.courier.recheck(session.id, RECONNECT_GRACE)
+            else:
+                presence.leave(ctx, session)
+        for task in tasks.untold(ctx.tx):
+            ledger.conclude(ctx, task, tasks.parts(ctx.tx, task.id))
+
+    def _release_orphans(self, ctx: Context) -> None:
+        for carrier in deliveries.carriers(ctx.tx):
+            if carrier != deliveries.PUSH and carrier not in self.hub.peers:
+                self.hub.release(ctx, carrier)
+
+    def due(self, awake: float) -> None:
+        if awake < self._next:
+            if self._sweep:
+                self._sweep.cancel()
+            self._next = awake
+            delay = min(max(0.01, awake - self.hub.clock.awake()), 86_400)
+            self._sweep = asyncio.get_running_loop().call_later(delay, lambda: self.hub.spawn(self.sweep()))
+
+    async def sweep(self) -> None:
+        self._next = float("inf")
+        try:
+            following = await self.hub.run(ledger.sweep)
+        except Unavailable:
+            following = self.hub.clock.awake() + 30
+        if following is not None:
+            self.due(following)
+
+    def count(self, session: int, size: int) -> None:
+        """Note what went into a session's context. It is written a little later, so that a read needs no sync."""
+        self.bytes_sent[session] += size
+        if not self._tidy:
+            self._tidy = asyncio.get_running_loop().call_later(TIDY_AFTER, self.hub.later, self.tidy)
+
+    def tidy(self, ctx: Context) -> None:
+        self._tidy = None
+        self._save(ctx)
+        upkeep.archive_before(ctx, ctx.now - ctx.config.archive_after)
+        if records.forget_requests(ctx.tx, ctx.awake - REQUEST_MEMORY, FORGET_AT_ONCE) == FORGET_AT_ONCE:
+            self._tidy = asyncio.get_running_loop().call_later(0.02, self.hub.later, self.tidy)
+
+    def _save(self, ctx: Context) -> None:
+        records.set_fact(ctx.tx, "clock offset", self.hub.clock.offset)
+        records.set_fact(ctx.tx, "awake", ctx.awake)
+        for session, size in self.bytes_sent.items():
+            if size:
+                records.add_cost(ctx.tx, ctx.now, session, 0, size)
+        self.bytes_sent.clear()
+
+
+def _login_name() -> str:
+    with suppress(OSError, subprocess.SubprocessError, IndexError):
+        if name := slug(repos.git("/", "config", "user.name").split()[0]):
+            return name
+    with suppress(OSError, KeyError):
+        return slug(getpass.getuser())
+    return ""
