@@ -111,7 +111,7 @@ class Member:
     def __init__(self, world, claim):
         self.world, self.claim = world, claim
 
-    def begin(self, name, *positional, **arguments):
+    def begin(self, name, /, *positional, **arguments):
         """Returns the task of a call that may wait."""
         hub = self.world.hub
         op = hub.operations[name]
@@ -121,7 +121,7 @@ class Member:
         self.world.settle()
         return task
 
-    def _call(self, name, *positional, **arguments):
+    def _call(self, name, /, *positional, **arguments):
         return self.world.run(self.begin(name, *positional, **arguments)).unwrap()
 
     def __getattr__(self, name):

@@ -46,7 +46,7 @@ class Hub:
         self.peers: dict[str, Peer] = {}
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
         self.on_process_end: list[Callable[[Process], None]] = []
-        self.closing = False
+        self.closing = self._closed = False
         self._bound: Counter[int] = Counter()  # open connections of each session
         self._waits: defaultdict[int, set[Wait]] = defaultdict(set)  # by session, and by minus each awaited task
         self._watched: set[Process] = set()
@@ -65,6 +65,7 @@ class Hub:
         for service in reversed(self._services.values()):
             await service.close()
         await self.timers.close()
+        self._closed = True
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
@@ -108,6 +109,9 @@ class Hub:
         self.spawn(self.run(work))
 
     def spawn(self, work: Coroutine[Any, Any, Any], holds: Collection[int] = ()) -> None:
+        if self._closed:  # a timer that was already due
+            work.close()
+            return
         task = asyncio.create_task(work)
         self._background.add(task)
         if holds:

@@ -120,7 +120,10 @@ class Op(Generic[P, R]):
         except (msgspec.ValidationError, UnicodeError) as error:
             reason = str(error)[:300].replace("`$.", "`")
             names = ", ".join(name for name, each in self.parameters.items() if not each.hidden)
-            raise BadInput(f"Bad arguments for {self.name}: {reason}.", f"It takes: {names or 'none'}.") from None
+            wrong = self.parameters.get(reason.rpartition(" at `")[2][:-1])
+            choices = wrong and ", ".join(wrong.schema.get("enum", []))
+            hint = f"Use one of: {choices}." if choices else f"It takes: {names or 'none'}."
+            raise BadInput(f"Bad arguments for {self.name}: {reason}.", hint) from None
         for name in given:
             _check_size(name, arguments[name], self.parameters[name].long)
         return arguments

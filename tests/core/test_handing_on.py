@@ -1,0 +1,112 @@
+"""Lines, documents and the brief: how work outlives a context."""
+
+import json
+
+import pytest
+
+from agent_bridge.model import errors
+
+
+def test_a_line_reaches_its_latest_live_member_or_waits_for_the_next(world):
+    peer, old, new = world.script("peer"), world.agent("old", None), world.agent("new", None)
+    old.me(line="dsp")
+    new.me(line="dsp")
+    peer.send("dsp", "one")
+    assert (old.texts(), new.texts()) == ([], ["one"])
+    old.event("tool")
+    peer.send("dsp", "two")
+    old.event("end")
+    assert new.texts() == ["two"]
+    new.event("end")
+    assert "waits for the next" in peer.send("dsp", "three").render()
+    task = peer.delegate("dsp", "four")
+    third = world.agent("third")
+    third.me(line="dsp")
+    assert "three" in (taken := third.take_wakes()) and "four" in taken
+    third.report(task.id, "done")
+    assert [mail.sender for mail in peer.inbox().messages] == ["third"]
+
+
+@pytest.fixture
+def lead(world, sandbox):
+    """Five tasks out, two of them finished, and a question open."""
+    lead = world.agent("lead", None)
+    lead.me(line="release")
+    lead.prompt("Ship 2.0, but leave the docs alone")
+    for number in range(5):
+        worker = world.script(f"w{number}", sandbox.project)
+        task = lead.delegate(f"w{number}", f"part {number}")
+        if number < 2:
+            worker.report(task.id, "done", note="PEER WORDS")
+    lead.send("w4", "which API?", ask=True)
+    world.script("boss").delegate("lead", "PEER WORDS")
+    return lead
+
+
+def test_after_compaction_the_brief_comes_by_itself_with_no_peers_words(lead):
+    context = lead.event("start", source="compact").context
+    assert len(context) <= 2000 and "PEER WORDS" not in context
+    for fact in ["t3 offered, with w2 on main 'part 2'", "t1 done, by w0", "t6 offered, for boss", "which API?"]:
+        assert fact in context
+    assert "leave the docs alone" in context and "PEER WORDS" in lead.brief().text
+
+
+def test_a_successor_is_offered_the_brief_and_takes_over(world, lead):
+    lead.inbox(sender="boss")
+    lead.event("end")
+    heir = world.agent("heir", None)
+    offered = heir.me(line="release").brief
+    assert all(f"t{number} " in offered for number in range(1, 7)) and "leave the docs alone" in offered
+    assert sorted(heir.me(take_over=True).taken_over) == ["t3", "t4", "t5", "t6"]
+    world.script("w2").report("t3", "done", note="third part")
+    got = heir.inbox().messages
+    assert [(mail.kind, mail.task) for mail in got] == [("result", "t1"), ("result", "t2"), ("task", "t6"), ("result", "t3")]
+    assert heir.report("t6", "done").status == "done"
+
+
+def test_the_brief_fits_however_much_is_open_and_is_silent_when_nothing_is(world):
+    lead = world.agent("lead", None)
+    lead.prompt("hello")
+    assert lead.event("start", source="resume").context == ""
+    worker = world.script("w" * 40)
+    for number in range(60):
+        lead.delegate("w" * 40, f"{number} " + "long " * 100)
+        worker.delegate("lead", "x" * 500)
+    lead.save("state", "x", context="y", kind="snapshot")
+    text = lead.brief().text
+    assert len(text) <= 2000 and all(part in text for part in ("given out", "to do", "and more", "snapshot: d1"))
+
+
+def test_documents_keep_versions_notify_and_are_acknowledged(world):
+    ana, bo = world.script("ana"), world.agent("bo")
+    with pytest.raises(errors.BadInput, match="context"):
+        ana.save("Plan", "first")
+    saved = ana.save("Plan", "first", context="the API rewrite", to="bo")
+    assert saved.id in bo.take_wakes()
+    assert bo.save("plan", "second", context="revised").id == saved.id
+    assert [bo.read(ref).entries[0].text for ref in ("d1", "d1.1")] == ["second", "first"]
+    assert "the API rewrite" in bo.read("d1.1").render() and "version 2" in bo.read("docs").render()
+    ana.send(text="agreed", reply_to="d1")
+    world.human.ack("d1", note="ship it")
+    assert ana.docs().documents[0].acknowledged == {"ana": "agreed", "pat": "ship it"}
+    assert ana.save("state", "a", context="c", kind="snapshot").id != bo.save("state", "b", context="c", kind="snapshot").id
+
+
+def test_export_and_backup_hold_everything_and_overwrite_nothing(world, tmp_path):
+    ana, long = world.script("ana"), "z" * 9000
+    ana.send("human", long)
+    world.human.delegate("ana", long)
+    ana.report("t1", "done", note=long)
+    ana.save("../Plan", "body\r\n", context="why")
+    ana.export(str(out := tmp_path / "out"))
+    assert json.loads((out / "messages.jsonl").read_text().splitlines()[0])["text"] == long
+    task = json.loads((out / "tasks.jsonl").read_text())
+    assert task["prompt"] == task["result"] == long
+    assert (out / "documents" / "d1.1-plan.md").read_bytes().endswith(b"---\nbody\r\n")
+    (restored := tmp_path / "restored").mkdir()
+    ana.backup(str(restored / "bridge.db"))
+    for again in (lambda: ana.export(str(out)), lambda: ana.backup(str(restored / "bridge.db"))):
+        with pytest.raises(errors.Refused, match="exists"):
+            again()
+    with type(world)(restored) as copy:
+        assert copy.human.inbox().messages[0].more == 5000 and copy.human.read("d1").entries[0].text == "body\r\n"
