@@ -22,8 +22,10 @@ QUIET = {
     *("task_started", "task_complete", "turn_aborted", "token_count", "thread_settings_applied", "context_compacted"),
     *("error", "ghost_snapshot", "exec_command_end", "patch_apply_end", "mcp_tool_call_end", "web_search_end"),
     *("item_started", "message", "ContextCompaction", "SubAgentActivity", "CollabAgentToolCall"),
+    *("tool_search_call", "tool_search_output", "view_image_tool_call", "image_generation_call", "Extension"),
+    *("entered_review_mode", "exited_review_mode", "sub_agent_activity", "thread_goal_updated", "undo_completed"),
 }
-INJECTED = re.compile(r"\s*(?:# AGENTS\.md instructions|<([\w -]+?)(?: \w+=[^>]*)?>.*</\1>\s*$|</?image\b)", re.DOTALL)
+INJECTED = re.compile(r"\s*(?:# AGENTS\.md instructions|<([\w -]{1,40}?)(?: \w+=[^>]*)?>.*</\1>\s*$|</?image\b)", re.DOTALL)
 IDE_REQUEST = "## My request for Codex:"
 TWIN_SECONDS = 2
 RAW, EVENT, ITEM = 1, 2, 4
@@ -86,7 +88,7 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
     said = _message(kind, body, form, memo)
     if said is None:
         said = _activity(kind, body, form, mark, detail)
-    facts.count(record.get("type"), said is not None or _note(kind, body, mark) or _is_quiet(kind))
+    facts.count(record.get("type"), said is not None or _note(kind, body, mark) or kind in QUIET)
     prompts = memo.setdefault("prompts", [])
     if kind == "thread_rolled_back" and (turns := min(number(body.get("num_turns")), len(prompts))):
         start, prompts[-turns:], memo["recent"] = prompts[-turns], [], []
@@ -111,10 +113,6 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
         final = {"final_answer": True, "commentary": False}.get(string(body.get("phase")))
         changes.append(Entry(position + slot, role, text, at, shape, origin, final))
     return changes
-
-
-def _is_quiet(kind: str) -> bool:
-    return kind in QUIET or kind.endswith(("_begin", "_end", "_call", "_output", "_updated"))
 
 
 def _message(kind: str, body: Record, form: int, memo: Record) -> list[Said] | None:
