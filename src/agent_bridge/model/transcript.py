@@ -4,7 +4,7 @@ A reader turns records into changes: an `Entry` takes its position, replacing wh
 stretch of positions away. The role `user` is kept for what the human typed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -88,9 +88,6 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
 
 class Reader(Protocol):
     """What `clients/<name>/transcript.py` provides. None of it writes to a client's files."""
-
-    def usual_folder(self, env: Mapping[str, str]) -> str:
-        """The client's data folder under that environment."""
 
     def find(self, folder: str) -> dict[str, Stamp]:
         """Every transcript in a data folder, by address. It runs before each query, so it opens no transcript."""

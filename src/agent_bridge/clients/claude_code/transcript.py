@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from agent_bridge.clients import records
@@ -31,10 +31,6 @@ FROM_CLIENT = (
 CONTEXT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 Said = tuple[Role, Kind, str]
-
-
-def usual_folder(env: Mapping[str, str]) -> str:
-    return env.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
 def find(folder: str) -> dict[str, Stamp]:

@@ -7,7 +7,7 @@ Whichever comes first is kept. A fork or a revert names a prefix of another file
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 
 from agent_bridge.clients import records
@@ -25,16 +25,14 @@ QUIET = {
     *("tool_search_call", "tool_search_output", "view_image_tool_call", "image_generation_call", "Extension"),
     *("entered_review_mode", "exited_review_mode", "sub_agent_activity", "thread_goal_updated", "undo_completed"),
 }
-INJECTED = re.compile(r"\s*(?:# AGENTS\.md instructions|<([\w -]{1,40}?)(?: \w+=[^>]*)?>.*</\1>\s*$|</?image\b)", re.DOTALL)
+INJECTED = re.compile(
+    r"\s*(?:# AGENTS\.md instructions|<([\w -]{1,40}?)(?: \w+=[^>]*)?>.*</\1>\s*$|</?image\b)", re.DOTALL
+)
 IDE_REQUEST = "## My request for Codex:"
 TWIN_SECONDS = 2
 RAW, EVENT, ITEM = 1, 2, 4
 
 Said = tuple[Role, Kind, str]
-
-
-def usual_folder(env: Mapping[str, str]) -> str:
-    return env.get("CODEX_HOME") or os.path.expanduser("~/.codex")
 
 
 def find(folder: str) -> dict[str, Stamp]:

@@ -6,7 +6,7 @@ A message keeps the position of its first version. What compression removes from
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,6 @@ INLINED_FILES = "--- Content from referenced files ---"
 OURS = re.compile(r"\[agent-bridge.*?(?=</hook_context>|</output>|\Z)", re.DOTALL)
 
 Said = tuple[Role, Kind, str]
-
-
-def usual_folder(env: Mapping[str, str]) -> str:
-    return os.path.join(env.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
 
 
 def find(folder: str) -> dict[str, Stamp]:

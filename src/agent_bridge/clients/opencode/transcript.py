@@ -6,7 +6,7 @@ credentials: only `session`, `message` and `part` are read.
 
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -40,10 +40,6 @@ Said = tuple[Role, Kind, str]
 # A message's id, its time, and a text that differs once it has changed.
 Listed = tuple[str, int, str]
 Load = Callable[[str], Iterator[Record | None]]
-
-
-def usual_folder(env: Mapping[str, str]) -> str:
-    return os.path.join(env.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "opencode")
 
 
 def find(folder: str) -> dict[str, Stamp]:
