@@ -1,0 +1,43 @@
+"""hcom, the quickest peer that keeps mail through a crash. Its agents run it as a command."""
+
+import subprocess
+import sys
+
+from tests.rig.sandbox import REPOSITORY
+
+VERSION = "0.7.31"
+PEERS = REPOSITORY / ".peers"
+
+
+def install():
+    program = PEERS / "bin" / "hcom"
+    if not program.exists():
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        subprocess.run([PEERS / "bin" / "pip", "install", "-q", f"hcom=={VERSION}"], check=True)
+    return str(program)
+
+
+class Hcom:
+    def __init__(self, stage):
+        self.stage, self.program = stage, install()
+        # Without these two files every command starts a check for updates.
+        flags = stage.sandbox.home / ".hcom" / ".tmp" / "flags"
+        flags.mkdir(parents=True, exist_ok=True)
+        for name in ("update_check", "update_check.attempt"):
+            (flags / name).touch()
+        assert VERSION.encode() in self("--version")
+
+    def __call__(self, *arguments, **options):
+        return self.stage.spawn(self.program, *arguments, **options)
+
+    def join(self, *names):
+        for name in names:
+            self("start", "--as", name)
+
+    def send(self, sender, to, text):
+        assert to.encode() in self("send", f"@{to}", "--name", sender, "--json", "--", text)
+
+    def listen(self, name, seconds=30):
+        """A process that prints the next mail."""
+        command, sandbox = [self.program, "listen", str(seconds), "--name", name, "--json"], self.stage.sandbox
+        return subprocess.Popen(command, env=sandbox.env, cwd=sandbox.project, stdout=subprocess.PIPE)

@@ -1,0 +1,48 @@
+"""A scratch machine with a real daemon, on which a suite measures."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+from agent_bridge.wire.home import launch_command
+from bench.driver import Driver
+from tests.rig.sandbox import Sandbox, need
+from tests.team import Team
+
+
+class Stage(Team):
+    def start(self):
+        """Start the daemon from inside the sandbox, so that it has the sandbox's home and ends with it."""
+        self.run("status")
+
+    def driver(self, name, *arguments):
+        """A session with that name, through the real shim."""
+        return Driver(launch_command("mcp", "--name", name, *arguments), self.sandbox.env, self.sandbox.project)
+
+    def window(self, native_id, folder=None):
+        """A session as Claude Code connects one. `timeout` stands in for its process, so that each has its own."""
+        command = [need("timeout"), "--foreground", "1d", *launch_command("mcp")]
+        env = self.sandbox.env | {"CLAUDE_CODE_SESSION_ID": native_id}
+        return Driver(command, env, folder or self.sandbox.project, client="claude-code")
+
+    def spawn(self, *command, input=b"", env=None):
+        """The output of a process, with less overhead than `Sandbox.run`."""
+        env = self.sandbox.env | (env or {})
+        done = subprocess.run(command, input=input, env=env, cwd=self.sandbox.project, stdout=subprocess.PIPE)
+        assert not done.returncode, done
+        return done.stdout
+
+
+@contextmanager
+def stage(prepare=None, config=""):
+    """`prepare(stage)` runs before the daemon starts, as seeding must."""
+    with Sandbox() as sandbox, Stage(sandbox) as made:
+        made.configure(config)
+        if prepare:
+            prepare(made)
+        made.start()
+        yield made
+
+
+def hook_payload(event, native_id, **fields):
+    return json.dumps({"hook_event_name": event, "session_id": native_id, **fields}).encode()
