@@ -3,10 +3,11 @@
 import re
 from typing import Annotated
 
-from agent_bridge.ops import addresses, documents, reading
+from agent_bridge.ops import addresses, documents, history, reading
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import arg, op
 from agent_bridge.ops.reading import Entry, Format, Reading
+from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
 
 _STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
@@ -22,9 +23,16 @@ async def read(
     query: str = "",
     format: Format = "markdown",
     cursor: str | None = None,
+    around: Annotated[int, arg(ge=0, le=10)] = 0,
+    tools: bool = False,
+    thinking: bool = False,
+    regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
 ) -> Reading:
     """Read a transcript, thread, task or document. It disturbs nobody."""
     found = _stored(ctx, ref.strip(), last, query, cursor)
+    if not found:
+        asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")
+        found = await history.transcript(ctx, asked, compact=format == "compact")
     if not found:
         session = addresses.session(ctx, ref)
         found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)

@@ -9,16 +9,17 @@ from agent_bridge.model.errors import BadInput
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import PAGE, one_line, quote
+from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.ops import documents, ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result
 from agent_bridge.ops.outlook import Recipient, receipts, render_recipients
 from agent_bridge.ops.post import find_message, present
+from agent_bridge.search.protocol import About
 from agent_bridge.store import messages, records, sessions, tasks
 from agent_bridge.store.database import NEWEST
 
 Format = Literal["markdown", "compact", "json"]
-Role = Literal["user", "assistant", "peer", "tool"]
 OLDER = "before:"
 
 
@@ -29,6 +30,8 @@ class Entry(Struct, omit_defaults=True):
     at: float | None = None
     message: Mail | None = None
     receipts: list[Recipient] = []
+    kind: Kind = "text"
+    rest: str = ""  # the cursor for the rest of a transcript's entry that is cut
 
 
 class Reading(Result):
@@ -37,6 +40,8 @@ class Reading(Result):
     cursor: str | None = None  # for the next page
     note: str = ""
     format: Format = "markdown"
+    session: About | None = None  # whose transcript it is
+    newer: str | None = None  # the cursor for whatever that transcript gains after this page
 
     def render(self) -> str:
         if self.format == "json":

@@ -4,17 +4,19 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
 from agent_bridge.model.text import count, duration, one_line
-from agent_bridge.ops import addresses, brief, budget, lines, mail
+from agent_bridge.ops import addresses, brief, budget, history, lines, mail
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, arg, op
+from agent_bridge.search.protocol import Listing, Sessions
 from agent_bridge.store import deliveries, groups, sessions
 
 LATELY = 3600  # an offline session is listed for this long
 MOST_LISTED = 100
+MOST_PAST = 50
 
 
 class SessionView(Struct):
@@ -38,6 +40,8 @@ class SessionView(Struct):
     access: str = ""
     job: str | None = None
     active_at: float = 0
+    prompts: int | None = None  # counted only for `who(past)`
+    replies: int | None = None
 
     def render(self) -> str:
         state = {"waiting": "waiting on the human"}.get(self.state, self.state)
@@ -50,6 +54,7 @@ class SessionView(Struct):
             self.state != "offline" and not self.wakeable and "cannot be woken",
             self.problem and f"could not wake: {self.problem}",
             self.unread and f"{self.unread} unread",
+            self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
             self.folder and one_line(self.folder + f" on {self.branch}" * bool(self.branch), 200),
         ]
         doing = self.status or self.title
@@ -88,12 +93,13 @@ class Who(Result):
     sessions: list[SessionView]
     groups: list[str]
     more: int = 0
+    note: str = ""
 
     def render(self) -> str:
         me = "the human" if self.me == self.human else f"{self.me}. The human is {self.human}"
         rows = [f"You are {me}.", *(each.render() for each in self.sessions)]
         rows += ["No session is connected. `agent-bridge up` connects your clients."] * (not self.sessions)
-        rows += [f"And {self.more} more: narrow it with `query`."] * bool(self.more)
+        rows += [f"And {self.more} more: narrow it with `query`."] * bool(self.more) + [self.note] * bool(self.note)
         return "\n".join(rows + [f"Groups: {' '.join(self.groups)}"] * bool(self.groups))
 
 
@@ -106,7 +112,30 @@ async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Inclu
     found.sort(key=lambda each: (not each.live, each.project != ctx.caller.project))
     shown = [view(ctx, each) for each in found[:MOST_LISTED]]
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
-    return Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, len(found) - len(shown))
+    result = Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, len(found) - len(shown))
+    if past and history.has_folders(ctx):
+        await _add_transcripts(ctx, result, query)
+    return result
+
+
+async def _add_transcripts(ctx: Context, result: Who, query: str) -> None:
+    """Count the prompts of listed sessions, and add those that only a transcript tells of."""
+    try:
+        found, percent = await history.ask(ctx, Sessions(query=query, limit=MOST_PAST), Listing)
+    except Unavailable as error:
+        result.note = str(error)
+        return
+    listed = {each.id: each for each in result.sessions}
+    for each in found.sessions:
+        if each.id not in listed:
+            listed[each.id] = SessionView(each.id, each.client, "offline", id=each.id, active_at=each.active)
+            listed[each.id].folder, listed[each.id].project = each.folder, each.project
+            listed[each.id].since, listed[each.id].duration = each.active, round(max(ctx.now - each.active, 0))
+            result.sessions.append(listed[each.id])
+        shown = listed[each.id]
+        shown.title, shown.prompts, shown.replies = shown.title or each.title, each.prompts, each.replies
+    result.more += found.total - len(found.sessions)
+    result.note = "".join(history.building_note(percent))
 
 
 def _about(each: Session) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -32,9 +33,10 @@ class Notes(Protocol):
 
 
 class History:
-    def __init__(self, path: Path, idle: float = IDLE_SECONDS) -> None:
+    def __init__(self, path: Path, log: Path, idle: float = IDLE_SECONDS) -> None:
+        self._log = log
         self._command = launch_command("indexer", str(path), str(idle), bare=False)
-        self._child: asyncio.subprocess.Process | None = None
+        self._child: Process | None = None
         self._turn = asyncio.Lock()
         self.not_understood: int | None = None  # as of the last question
 
@@ -88,20 +90,23 @@ class History:
             raise by_code(reply.error[0])(reply.error[1])
         return reply
 
+    async def _running(self) -> Process:
+        if not (self._child and self.pid):
+            with self._log.open("ab") as log:
+                self._child = await asyncio.create_subprocess_exec(*self._command, stdin=PIPE, stdout=PIPE, stderr=log)
+        return self._child
+
     async def _round_trip(self, data: bytes) -> Reply:
         async with self._turn:
             # The second try is for an indexer that left, being idle, just as it was asked.
             for _ in range(2):
                 try:
                     async with asyncio.timeout(STUCK_SECONDS):
-                        pipe = asyncio.subprocess.PIPE
-                        if not self.pid:
-                            self._child = await asyncio.create_subprocess_exec(*self._command, stdin=pipe, stdout=pipe)
-                        assert self._child and self._child.stdin and self._child.stdout
-                        output = self._child.stdout
-                        self._child.stdin.write(data)
-                        size = int.from_bytes(await output.readexactly(LENGTH_BYTES))
-                        return msgpack.decode(await output.readexactly(size), type=Reply)
+                        child = await self._running()
+                        assert child.stdin and child.stdout
+                        child.stdin.write(data)
+                        size = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
+                        return msgpack.decode(await child.stdout.readexactly(size), type=Reply)
                 except (OSError, EOFError, RuntimeError):
                     await self.close()
         return Reply(error=(Unavailable.code, "The indexer stopped. Mail is not affected; the daemon's log says why."))

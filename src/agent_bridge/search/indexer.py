@@ -205,6 +205,7 @@ def _listen(requests: "SimpleQueue[bytes]") -> None:
 def main(args: list[str]) -> None:
     """Takes the index's path and the idle seconds after which to leave."""
     os.umask(0o077)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if sys.platform != "win32":
         os.nice(NICENESS)
     requests: SimpleQueue[bytes] = SimpleQueue()

@@ -120,7 +120,9 @@ class Library:
             for note in feed.notes:
                 if note.number <= known or any(map(self.is_excluded, note.projects)):
                     continue
-                source = self.index.source("\n".join([note.author, note.client, *note.projects]), note.client)
+                source = self.index.source(
+                    "\n".join([feed.series, note.author, note.client, *note.projects]), note.client
+                )
                 source.is_notes, source.session, source.projects = True, note.author, note.projects
                 self.index.cut_note(note.ref)
                 self.index.add(source, [(Entry(note.number, note.role, note.text, note.at), note.ref)])

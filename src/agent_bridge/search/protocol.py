@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, msgpack
 
+from agent_bridge.model.text import PAGE
 from agent_bridge.model.transcript import Kind, Role
 
 LENGTH_BYTES = 4
@@ -62,7 +63,7 @@ class Read(Question):
     tools: bool = False
     cursor: str = ""
     width: int = 0  # the most characters of one entry
-    budget: int = 24_000  # and of all
+    budget: int = PAGE  # and of all
 
 
 class Stats(Question):
