@@ -6,7 +6,9 @@ from click.testing import CliRunner
 
 from agent_bridge.cli import setup
 from agent_bridge.model.errors import BridgeError
-from tests.rig.sandbox import Sandbox
+from tests.rig.clients import CLIENTS
+from tests.rig.model import Model
+from tests.rig.sandbox import WINDOWS, Sandbox
 
 
 class Machine(Sandbox):
@@ -51,3 +53,13 @@ def machine():
         # Editors of the real machine are not to be found.
         machine.env["PATH"] = str(machine.bin)
         yield machine
+
+
+@pytest.fixture
+def client(machine):
+    """Points a real client at a scripted model."""
+    if WINDOWS:
+        pytest.skip("The scripted clients are set up with links")
+    machine.env["PATH"] += ":/usr/bin:/bin"
+    with Model() as model:
+        yield lambda name: CLIENTS[name](machine, model)

@@ -130,3 +130,9 @@ def test_the_archive_holds_the_skills_folder(machine):
     machine.install("claude-desktop")
     with zipfile.ZipFile(machine.home / ".agent-bridge/agent-bridge-skill.zip") as archive:
         assert b"name: agent-bridge" in archive.read("agent-bridge/SKILL.md")
+
+
+def test_up_with_no_client_starts_the_daemon_and_says_how_to_connect_one(machine):
+    output = machine.bridge("up", "--yes", "--no-browser").stdout
+    assert "agent-bridge install CLIENT" in output
+    assert machine.processes()

@@ -8,20 +8,8 @@ import pytest
 from agent_bridge.clients.codex.probe import _list_hooks
 from agent_bridge.clients.gemini.hooks import waiter
 from agent_bridge.clients.target import Setup
-from tests.rig.clients import CLIENTS
-from tests.rig.model import Model
-from tests.rig.sandbox import WINDOWS, need
+from tests.rig.sandbox import need
 from tests.rig.script import Say, Shell
-
-pytestmark = pytest.mark.skipif(WINDOWS, reason="The scripted clients are set up with links")
-
-
-@pytest.fixture
-def client(machine):
-    """Points a real client at a scripted model."""
-    machine.env["PATH"] += ":/usr/bin:/bin"
-    with Model() as model:
-        yield lambda name: CLIENTS[name](machine, model)
 
 
 def codex_trust(machine):

@@ -4,10 +4,10 @@ import difflib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 
 import click
 
+from agent_bridge.cli import service
 from agent_bridge.clients import others
 from agent_bridge.clients.target import Target
 from agent_bridge.install import diff
@@ -16,6 +16,7 @@ from agent_bridge.install.plan import Choices, Plan, plan_install, plan_uninstal
 from agent_bridge.install.record import load_record
 from agent_bridge.install.targets import all_targets, client_targets, is_present
 from agent_bridge.model.errors import BadInput, Refused
+from agent_bridge.model.text import printable
 
 COLOURS = {"+": "green", "~": "yellow", "-": "red"}
 DIALECTS = ("board", "claude-bridge", "opencode-agent-bridge", "agent-comm-hub")
@@ -44,7 +45,7 @@ idle_wake_option = click.option(
 def up(yes: bool, idle_wake: bool | None, no_browser: bool) -> None:
     """Connect the clients found, start the daemon and open the board."""
     failed = _install((), Choices(idle_wake=idle_wake), yes, dry_run=False)
-    import_module("agent_bridge.cli.service").start_and_open(browser=not no_browser)
+    service.start_and_open(browser=not no_browser)
     _report(failed)
 
 
@@ -76,13 +77,15 @@ def install(clients: Sequence[str], yes: bool, dry_run: bool, idle_wake: bool | 
 def uninstall(clients: Sequence[str], yes: bool, dry_run: bool) -> None:
     """Take the bridge out of the clients named, or of all. Mail and documents are kept."""
     targets = all_targets()
-    chosen = _named(clients, targets, strict=True) if clients else targets
+    chosen = named_targets(clients, targets, strict=True) if clients else targets
     _report(_carry_out(chosen, plan_uninstall, yes, dry_run))
 
 
 def _install(names: Sequence[str], choices: Choices, yes: bool, dry_run: bool) -> list[str]:
     targets, known = all_targets(), client_targets()
-    chosen = _named(names, targets) if names else {name: each for name, each in known.items() if is_present(each)}
+    chosen = (
+        named_targets(names, targets) if names else {name: each for name, each in known.items() if is_present(each)}
+    )
     if not chosen or any(name.lower() not in targets for name in names):
         click.echo("The installer knows these clients: " if names else "No client was found. Looked for: ", nl=False)
         click.echo(f"{', '.join(known)}.\nTo connect one of them, run `agent-bridge install CLIENT`.")
@@ -99,7 +102,7 @@ def _install(names: Sequence[str], choices: Choices, yes: bool, dry_run: bool) -
     return _carry_out(chosen, lambda name, target: plan_install(name, target, answers.get(name, choices)), yes, dry_run)
 
 
-def _named(names: Sequence[str], targets: dict[str, Target], strict: bool = False) -> dict[str, Target]:
+def named_targets(names: Sequence[str], targets: dict[str, Target], strict: bool = False) -> dict[str, Target]:
     lowered = [name.lower() for name in names]
     for name in lowered:
         if name not in targets and ((close := difflib.get_close_matches(name, targets, cutoff=0.7)) or strict):
@@ -144,10 +147,10 @@ def _show(plans: list[Plan]) -> None:
         elif plan.installs:
             click.echo(f"{plan.target.title}: already installed.")
         for warning in plan.warnings:
-            click.secho(f"  {diff.printable(warning.detail)} {warning.cure}", fg="yellow")
+            click.secho(f"  {printable(warning.detail)} {warning.cure}", fg="yellow")
         for change in plan.changes:
             fate = " (new)" if change.before is None else " (deleted)" if change.after is None else ""
-            click.echo(f"  {diff.printable(str(change.file.path))}{fate}")
+            click.echo(f"  {printable(str(change.file.path))}{fate}")
             for sign, line in diff.describe(change):
                 click.secho(f"    {sign} {line}", fg=COLOURS[sign])
                 shortened = shortened or diff.LAUNCHER in line
@@ -167,4 +170,4 @@ def _confirm() -> bool:
 
 def _report(failed: list[str]) -> None:
     if failed:
-        raise Refused(" ".join(map(diff.printable, failed)))
+        raise Refused(" ".join(map(printable, failed)))

@@ -1,11 +1,13 @@
 """Asks a real client what it has loaded, for `doctor`."""
 
+import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 
-from agent_bridge.clients.target import SERVER, Finding
+from agent_bridge.clients.target import SERVER, Finding, Json
 from agent_bridge.wire.home import home
 
 PATIENCE = 60
@@ -28,6 +30,26 @@ def ask(*argv: str, env: Mapping[str, str] | None = None) -> str:
     return STYLE.sub("", done.stdout)
 
 
+def converse(argv: Sequence[str], requests: Sequence[Json]) -> Json:
+    """Send JSON-RPC requests to a program, each after the answer to the one before. Returns the last answer."""
+    pipe, silent = subprocess.PIPE, subprocess.DEVNULL
+    reply: Json = {}
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=silent, cwd=home()) as server:
+        assert server.stdin and server.stdout
+        watchdog = threading.Timer(PATIENCE, server.terminate)
+        watchdog.daemon = True
+        watchdog.start()
+        for request in requests:
+            server.stdin.write(json.dumps(request).encode() + b"\n")
+            server.stdin.flush()
+            if "id" in request:
+                reply = next((each for each in map(json.loads, server.stdout) if each.get("id") == request["id"]), {})
+                if "result" not in reply:
+                    raise ValueError(f"{request['method']} got {reply.get('error') or 'no answer'}")
+    watchdog.cancel()
+    return reply
+
+
 def listing(output: str, command: str, listed: str, working: str) -> Finding:
     """Judge a client's list of servers by two patterns. The list itself is never shown, as it may hold keys."""
     if not re.search(listed, output, re.MULTILINE):
@@ -36,4 +58,4 @@ def listing(output: str, command: str, listed: str, working: str) -> Finding:
     if not re.search(working, output, re.MULTILINE):
         cure = f"Run `{command}` for the cause. Enable the server if it is off, or else run `agent-bridge install`."
         return Finding("server", f"`{command}` lists {SERVER}, but not as working.", cure)
-    return Finding("server", f"`{command}` lists {SERVER} as working.")
+    return Finding("server", f"`{command}` lists {SERVER}.")

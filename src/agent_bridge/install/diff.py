@@ -4,13 +4,13 @@ A diff of lines would print their neighbours too, and settings files hold keys. 
 """
 
 import json
-import re
 from collections.abc import Iterator
 
 from agent_bridge.clients.shell import cmd_line, shell_line
 from agent_bridge.clients.target import OwnFile
 from agent_bridge.install.document import Edit, dotted
 from agent_bridge.install.plan import Change
+from agent_bridge.model.text import printable
 from agent_bridge.wire.home import launch_command
 
 LAUNCHER = "<agent-bridge>"
@@ -31,10 +31,6 @@ def describe(change: Change) -> Iterator[tuple[str, str]]:
 
 def legend() -> str:
     return f"{LAUNCHER} stands for {shell_line(launch_command())}"
-
-
-def printable(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def _covers(outer: Edit, inner: Edit) -> bool:

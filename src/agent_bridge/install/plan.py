@@ -54,6 +54,7 @@ def setup_for(chosen: Record | Choices) -> Setup:
 def plan_install(name: str, target: Target, choices: Choices) -> Plan:
     old = load_record(name, target)
     record = Record(
+        installed=True,
         dialect=old.dialect if choices.dialect is None else choices.dialect,
         idle_wake=old.idle_wake if choices.idle_wake is None else choices.idle_wake,
         made_folders=old.made_folders,
@@ -90,7 +91,7 @@ def plan_uninstall(name: str, target: Target) -> Plan:
         changes = _real(_removal(target, record))
     except Refused:
         paths = (file.path for file in target.files(Setup()))
-        if record.files or any(MARK.encode() in (_read(path) or b"") for path in paths):
+        if record.installed or any(MARK.encode() in (_read(path) or b"") for path in paths):
             raise
         changes = []  # A broken file of a client that was never connected is not our business.
     return Plan(name, target, changes, record, installs=False)
@@ -98,7 +99,7 @@ def plan_uninstall(name: str, target: Target) -> Plan:
 
 def is_installed(name: str, target: Target) -> bool:
     plan = plan_uninstall(name, target)
-    return bool(plan.changes or plan.record.files)
+    return bool(plan.changes) or plan.record.installed
 
 
 def _removal(target: Target, record: Record) -> list[Change]:
@@ -108,7 +109,7 @@ def _removal(target: Target, record: Record) -> list[Change]:
     settings = [file for file in target.files(setup_for(record)) if isinstance(file, Settings)]
     changes = []
     versions: dict[Path, tuple[Document, Document]] = {}
-    found = bool(record.files)
+    found = record.installed
     for file in settings:
         before = _read(file.path)
         written = record.files.get(str(file.path))

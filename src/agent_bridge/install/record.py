@@ -17,6 +17,7 @@ class Written(msgspec.Struct):
 
 
 class Record(msgspec.Struct):
+    installed: bool = False
     dialect: str | None = None
     idle_wake: bool | None = None
     files: dict[str, Written] = {}

@@ -1,10 +1,6 @@
 """Asks Codex whether it has our server and will run our hooks."""
 
-import json
-import subprocess
-import threading
-
-from agent_bridge.clients.probe import PATIENCE, ask, listing
+from agent_bridge.clients.probe import ask, converse, listing
 from agent_bridge.clients.target import SERVER, Finding, Json, is_ours
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import home
@@ -33,19 +29,10 @@ def _trust(program: str) -> Finding:
 
 def _list_hooks(program: str) -> list[Json]:
     """From a private server: the shared one would name its threads after us, were we its first client."""
-    requests = [
+    requests: list[Json] = [
         {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "agent-bridge", "version": VERSION}}},
         {"method": "initialized"},
         {"id": 2, "method": "hooks/list", "params": {"cwds": [home()]}},
     ]
-    pipe, silent = subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen([program, "app-server"], stdin=pipe, stdout=pipe, stderr=silent, cwd=home()) as server:
-        assert server.stdin and server.stdout
-        watchdog = threading.Timer(PATIENCE, server.terminate)
-        watchdog.daemon = True
-        watchdog.start()
-        server.stdin.write("".join(json.dumps(request) + "\n" for request in requests).encode())
-        server.stdin.flush()
-        reply: Json = next((each for each in map(json.loads, server.stdout) if each.get("id") == 2), {})
-    watchdog.cancel()
-    return [hook for folder in reply.get("result", {}).get("data", []) for hook in folder["hooks"]]
+    reply = converse([program, "app-server"], requests)
+    return [hook for folder in reply["result"]["data"] for hook in folder["hooks"]]
