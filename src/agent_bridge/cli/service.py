@@ -1,18 +1,58 @@
 """Commands about the daemon itself."""
 
+import os
+import sys
+import webbrowser
 from pathlib import Path
 
 import click
 from click.shell_completion import get_completion_class
 
 from agent_bridge.client import Bridge
+from agent_bridge.model.errors import Unavailable
 from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import home
 
 
-def start_and_open(browser: bool) -> None:
+def _board() -> tuple[str, str]:
+    """The board's address, and the one that signs a browser in."""
     with Bridge() as bridge:
-        click.echo(bridge.status().render())
+        url = bridge.status().url
+    if not url:
+        raise Unavailable("The daemon could open no port for the board.", "See daemon.log in its folder.")
+    return url, f"{url}/?token={Path(home(), 'token').read_text('ascii').strip()}"
+
+
+def _open(link: str) -> bool:
+    # With no display, `webbrowser` would take over the terminal with a text browser, which cannot run the board.
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+        return False
+    # A browser's command line is visible to every user, so it names a file that only the owner can read.
+    page = Path(home(), "board.html")
+    page.touch(0o600)
+    page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={link}"><a href="{link}">Board</a>')
+    return webbrowser.open(page.as_uri())
+
+
+def start_and_open(browser: bool) -> None:
+    url, link = _board()
+    port = url.rpartition(":")[2]
+    if browser and _open(link):
+        click.echo(f"The board is at {url}. If no page opened, `agent-bridge board --link` prints a link to it.")
+        return
+    click.echo(f"The board is at {url}.{' No browser could be opened here.' * browser}")
+    click.echo("`agent-bridge board --link` prints a link that signs you in.")
+    click.echo(f"From another machine, first run there: ssh -N -L {port}:127.0.0.1:{port} THIS_HOST")
+
+
+@click.command()
+@click.option("--link", is_flag=True, help="Print a link that signs a browser in. It holds the token.")
+def board(link: bool) -> None:
+    """Open the board in a browser, signed in."""
+    if link:
+        click.echo(_board()[1])
+    else:
+        start_and_open(browser=True)
 
 
 @click.command()

@@ -1,0 +1,108 @@
+"""The one gate in front of every route.
+
+A program shows the token as a bearer. A browser swaps it for two secrets, and needs both: an HttpOnly cookie, which no
+script can read, and a key that the page keeps and sends as a header. Cookies go to every port of a host, so the cookie
+alone opens only the empty page and its files. The key is the check against forged requests too.
+"""
+
+import hmac
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_bridge.model.errors import BridgeError, Forbidden, TooLarge
+from agent_bridge.model.text import MAX_TEXT
+
+KEY_HEADER = "x-board-key"
+MAX_BODY = 6 * MAX_TEXT + (1 << 20)  # the longest text, were JSON to escape every byte of it
+# Any port, since a tunnel's near end may differ from ours. It is the name that defeats DNS rebinding.
+_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.I | re.A)
+HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+}
+
+
+class Unauthorized(BridgeError):
+    code = "unauthorized"
+    http_status = 401
+
+
+def refuse(error: BridgeError) -> Response:
+    headers = {"www-authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
+    return JSONResponse({"error": {"code": error.code, "message": str(error)}}, error.http_status, headers)
+
+
+def _same(given: str, secret: str) -> bool:
+    return bool(secret) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self.app, self.token = app, token
+        self.cookie, self.key, name = (
+            token and hmac.new(token.encode(), use, "sha256").hexdigest() for use in (b"cookie", b"key", b"name")
+        )
+        self.cookie_name = f"agent-bridge-{name[:8]}"  # a tunnel to another machine's board shares our cookie jar
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size = 0
+
+        async def counted() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            _check_size(size)
+            return message
+
+        async def stamped(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS)
+                headers.setdefault("cache-control", "no-cache" if "etag" in headers else "no-store")
+            await send(message)
+
+        try:
+            app = self._admit(Request(scope))
+        except BridgeError as error:
+            app = refuse(error)
+        await app(scope, counted, stamped)
+
+    def _admit(self, request: Request) -> ASGIApp:
+        headers, path = request.headers, request.scope["path"]
+        if not _HOST.fullmatch(host := headers.get("host", "")):
+            raise Forbidden("The bridge answers only as 127.0.0.1 or localhost.", "From elsewhere, use an SSH tunnel.")
+        if headers.get("origin", f"http://{host}") != f"http://{host}":
+            raise Forbidden("Pages of another origin may not call the bridge.", "Call it from a program.")
+        if path == "/" and _same(request.query_params.get("token", ""), self.token):
+            response = RedirectResponse(f"/#key={self.key}", 303)
+            response.set_cookie(self.cookie_name, self.cookie, max_age=365 * 86_400, httponly=True)
+            return response
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        if not (scheme.lower() == "bearer" and _same(bearer.strip(), self.token)) and not self._is_board(request):
+            if path == "/":
+                return PlainTextResponse("You are not signed in. Run `agent-bridge board` to open the board.\n", 401)
+            raise Unauthorized("The token is missing or wrong.", "Send `Authorization: Bearer $(agent-bridge token)`.")
+        _check_size(int(headers.get("content-length", 0)))
+        return self.app
+
+    def _is_board(self, request: Request) -> bool:
+        path = request.scope["path"]
+        if path.startswith("/mcp") or not _same(request.cookies.get(self.cookie_name, ""), self.cookie):
+            return False
+        if request.method == "GET" and (path == "/" or path.startswith("/static/")):
+            return True
+        return _same(request.headers.get(KEY_HEADER, ""), self.key)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise TooLarge("The request is too large: a text holds up to 16 MiB.", "Put it in a file and send the path.")

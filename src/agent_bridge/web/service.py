@@ -1,0 +1,79 @@
+"""The HTTP listener. It only binds at the start: the server and the pages load when somebody first connects."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
+
+from agent_bridge.ops.context import Runtime, Service
+
+if TYPE_CHECKING:
+    from uvicorn.server import ServerState
+
+    from agent_bridge.daemon.hub import Hub
+
+log = logging.getLogger(__name__)
+
+LOOPBACK = "127.0.0.1"
+
+
+class Web(Service):
+    def __init__(self, hub: Runtime) -> None:
+        super().__init__(hub)
+        self.port = 0
+        self._server: asyncio.Server | None = None
+        self._state: ServerState | None = None
+
+    async def start(self) -> None:
+        # The port of last time comes before any other free one, so that an open tab finds the next daemon.
+        note, last = self.hub.home / "port", 0
+        with suppress(OSError, ValueError):
+            last = int(note.read_text("ascii"))
+        for port in [*filter(None, [self.hub.config.port, last]), 0]:
+            with suppress(OSError, OverflowError):
+                sock = socket.create_server((LOOPBACK, port))
+                break
+        else:
+            log.error("no port on %s can be opened, so there is no board", LOOPBACK)
+            return
+        self.port = sock.getsockname()[1]
+        if self.port not in (last, self.hub.config.port):
+            with suppress(OSError):
+                note.write_text(str(self.port), "ascii")
+        self._server = await asyncio.get_running_loop().create_server(lambda: self._protocol(), sock=sock)
+
+    @cached_property
+    def _protocol(self) -> Callable[[], asyncio.Protocol]:
+        """uvicorn's HTTP without its `Server`, whose loop wakes ten times a second."""
+        from uvicorn import Config
+        from uvicorn.protocols.http.h11_impl import H11Protocol
+        from uvicorn.server import ServerState
+
+        from agent_bridge.web.app import application
+
+        app = application(cast("Hub", self.hub))
+        # No access log: the address that signs a browser in holds the token.
+        config = Config(app, http="h11", ws="none", log_config=None, access_log=False, proxy_headers=False)
+        self._state = ServerState()
+        return partial(H11Protocol, config, self._state, {})
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        if state := self._state:
+            if state.tasks:  # answers that are on their way; what is left after that is a stream or a wait
+                await asyncio.wait(state.tasks, timeout=0.1)
+            for connection in list(state.connections):
+                connection.transport.close()
+            if state.tasks:
+                await asyncio.wait(state.tasks, timeout=1)
+
+    def status(self) -> dict[str, Any]:
+        return {"url": f"http://{LOOPBACK}:{self.port}"} if self.port else {}
+
+    def busy(self) -> bool:
+        """An open tab always has a request under way."""
+        return bool(self._state and self._state.tasks)
