@@ -9,7 +9,7 @@ import msgspec
 
 from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
 from agent_bridge.model.mail import Mail
-from agent_bridge.ops import brief, documents, mail, needs, read, tasks, team, upkeep
+from agent_bridge.ops import brief, documents, history, mail, needs, read, surveys, tasks, team, upkeep
 from agent_bridge.ops.declare import Op, P, R
 from agent_bridge.wire import dial
 from agent_bridge.wire.channel import Channel
@@ -103,6 +103,11 @@ class Bridge:
     docs = _method(documents.docs)
     ack = _method(documents.ack)
     read = _method(read.read)
+    search = _method(history.search)
+    transcripts = _method(surveys.transcripts)
+    projects = _method(surveys.projects)
+    stats = _method(surveys.stats)
+    index = _method(surveys.index)
     brief = _method(brief.brief)
     needs = _method(needs.needs)
     status = _method(upkeep.status)

@@ -102,7 +102,7 @@ def test_mail_for_a_stopped_session_enters_its_context_once_whatever_races(world
     for number in range(4):
         assert "offline" in lead.send("worker", f"body {number}").render()
     context = worker.event("start", source="resume", carries="notice").context
-    context += worker.event("tool", carries="mail").context + worker.take_wakes() + worker.inbox().render()
+    context += "\n".join([worker.event("tool", carries="mail").context, worker.take_wakes(), worker.inbox().render()])
     assert [line for line in context.splitlines() if "body" in line] == [f"> body {number}" for number in range(4)]
 
 

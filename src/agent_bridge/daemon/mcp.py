@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import mcp_types
+import msgspec
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from agent_bridge.clients.adapter import Adapter, Json
+from agent_bridge.clients.adapter import Adapter, Json, text
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.dispatch import Reply
 from agent_bridge.daemon.hub import Hub
@@ -20,12 +21,28 @@ from agent_bridge.model.sessions import Claim
 from agent_bridge.model.text import printable
 from agent_bridge.ops.declare import Done, Op, R
 from agent_bridge.ops.toolset import Toolset
+from agent_bridge.store import deliveries
 from agent_bridge.version import VERSION
 
 HOOK_TOOL = "hook"
 # Listed only for clients that call nothing else, and marked so that they keep it from the model.
 HIDDEN_HOOK = {"name": HOOK_TOOL, "inputSchema": {"type": "object"}, "_meta": {"ui": {"visibility": []}}}
 MCP_NAME = "bridge"
+MOST_REMEMBERED = 32
+
+RequestId = int | str
+
+
+class Line(msgspec.Struct):
+    """As much of a JSON-RPC message as a transport needs to see."""
+
+    method: str | None = None
+    id: RequestId | None = None
+    params: dict[str, Any] | None = None
+
+    def cancels(self) -> RequestId | None:
+        target = (self.params or {}).get("requestId") if self.method == "notifications/cancelled" else None
+        return target if isinstance(target, RequestId) else None
 
 
 class ToolCall:
@@ -60,19 +77,56 @@ class ToolCall:
         self._rode = failed = False
         try:
             self._claim = self.claim(meta, arguments)
-            text = await toolset.call(name, arguments, self.invoke)
+            said = await toolset.call(name, arguments, self.invoke)
         except BridgeError as error:
-            text, failed = toolset.refusal(error), True
+            said, failed = toolset.refusal(error), True
         if not self._rode and self._claim:
             await asyncio.gather(self._step(self._nothing, ride=True), return_exceptions=True)
         last = self.replies[-1] if self.replies else Reply()
-        blocks = [printable(block) for block in toolset.blocks(last.banner(), text, last.riders())]
+        blocks = [printable(block) for block in toolset.blocks(last.banner(), said, last.riders())]
         self.hub.timers.count(last.session, sum(map(len, blocks)))
         return {"content": [{"type": "text", "text": block} for block in blocks], "isError": failed}
 
     async def _nothing(self, request: Request) -> Reply[Done]:
         """A step for the sake of the mail that comes with it."""
         return await dispatch.Call(self.hub, request, Done).run(lambda _: Done(""))
+
+
+class Answered:
+    """The mail in a connection's latest results, in case the client says that it had stopped listening."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._mail: dict[RequestId, tuple[int, list[int]]] = {}
+
+    def remember(self, request_id: RequestId, call: ToolCall) -> None:
+        if carried := [id for each in call.replies for id in each.carried]:
+            self._mail[request_id] = call.replies[-1].session, carried
+            if len(self._mail) > MOST_REMEMBERED:
+                del self._mail[next(iter(self._mail))]
+
+    def give_back(self, request_id: RequestId) -> None:
+        if found := self._mail.pop(request_id, None):
+            self._hub.later(lambda ctx: deliveries.unconfirm(ctx.tx, *found))
+            self._hub.nudge(found[0])
+
+
+def client_name(method: str | None, params: Json | None) -> str | None:
+    """The client's name for itself, if this request says it."""
+    meta = (params or {}).get("_meta")
+    if method == "initialize":
+        info = (params or {}).get("clientInfo")
+    elif is_modern(method, params):
+        info = cast(Json, meta).get(mcp_types.CLIENT_INFO_META_KEY)
+    else:
+        return None
+    return text(info, "name") if isinstance(info, dict) else ""
+
+
+def is_modern(method: str | None, params: Json | None) -> bool:
+    """Whether the request is of the era that has no handshake."""
+    meta = (params or {}).get("_meta")
+    return method != "initialize" and isinstance(meta, dict) and mcp_types.PROTOCOL_VERSION_META_KEY in meta
 
 
 def adapter_for(hub: Hub, client_name: str) -> Adapter:
@@ -98,6 +152,7 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
             "tools": tools + [HIDDEN_HOOK] * call_of(ctx).adapter.lists_hook_tool,
             "ttlMs": 0,
             "cacheScope": "private",
+            "resultType": "complete",
         }
 
     async def call_tool(ctx: Context, params: mcp_types.CallToolRequestParams) -> Json:

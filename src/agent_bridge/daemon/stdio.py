@@ -6,7 +6,6 @@ could not say which reply answers which line, as replay needs.
 
 import asyncio
 import re
-from collections import OrderedDict
 from typing import Any, cast
 
 import mcp_types
@@ -18,27 +17,28 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp.shared.message import ServerMessageMetadata
 
 from agent_bridge import processes
-from agent_bridge.clients.adapter import Json, text
+from agent_bridge.clients.adapter import Json
 from agent_bridge.daemon import hooks
 from agent_bridge.daemon.dispatch import Call
 from agent_bridge.daemon.links import Answer, Link, reply_kind
-from agent_bridge.daemon.mcp import Context, ToolCall, adapter_for, server_for
+from agent_bridge.daemon.mcp import (
+    Answered,
+    Context,
+    Line,
+    RequestId,
+    ToolCall,
+    adapter_for,
+    client_name,
+    is_modern,
+    server_for,
+)
 from agent_bridge.daemon.peers import Request
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Claim, slug
-from agent_bridge.ops.context import Context as OpContext
-from agent_bridge.store import deliveries, sessions
+from agent_bridge.store import sessions
 from agent_bridge.wire import frames
 
-RequestId = int | str
 _ID = re.compile(rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,200}")')
-MOST_REMEMBERED = 32
-
-
-class Line(msgspec.Struct):
-    method: str | None = None
-    id: RequestId | None = None
-    params: dict[str, Any] | None = None
 
 
 _decode = msgspec.json.Decoder(Line).decode
@@ -82,7 +82,7 @@ class McpLink(Link):
         self._runner: ServerRunner[Any] | None = None
         self._envelope: object = None
         self._running: dict[RequestId, int] = {}
-        self._answered: OrderedDict[RequestId, tuple[int, list[int]]] = OrderedDict()  # with the mail in each
+        self._answered = Answered(self.hub)
         self.follow_client()
 
     def closed(self) -> None:
@@ -111,8 +111,8 @@ class McpLink(Link):
             ids = _ID.findall(payload[:512] + payload[-512:])
             broken = {"code": mcp_types.PARSE_ERROR, "message": f"Not a JSON-RPC request: {error}"}
             return frames.REPLY, _encode(msgspec.json.decode(ids[0]) if ids else None, error=broken)
-        if line.method == "notifications/cancelled":
-            self._cancel((line.params or {}).get("requestId"))
+        if (cancelled := line.cancels()) is not None:
+            self._cancel(cancelled)
         if line.id is None or line.method is None:
             return frames.REPLY, b""
         call = StdioCall(self, number, kind == frames.REPLAY, line.id)
@@ -123,22 +123,16 @@ class McpLink(Link):
             reply = _encode(line.id, error=modern_error_data(error).model_dump(mode="json", exclude_none=True))
         finally:
             self._running.pop(line.id, None)
-        if carried := [id for each in call.replies for id in each.carried]:
-            self._answered[line.id] = call.replies[-1].session, carried
-            if len(self._answered) > MOST_REMEMBERED:
-                self._answered.popitem(last=False)
+        self._answered.remember(line.id, call)
         if kind == frames.PINNED:
             return frames.HELLO, b""
         opening = line.method in ("initialize", "server/discover")
         return frames.REPLY_AND_PIN if opening else reply_kind(call.confirm), reply
 
     async def _serve_request(self, call: StdioCall, method: str, params: Json | None) -> Json:
-        meta = (params or {}).get("_meta")
-        modern = method != "initialize" and isinstance(meta, dict) and mcp_types.PROTOCOL_VERSION_META_KEY in meta
-        info = cast(Json, meta).get(mcp_types.CLIENT_INFO_META_KEY) if modern else (params or {}).get("clientInfo")
         try:
-            runner = self._runner_for(method, params, modern)
-            greeting = self.client_name is None and (modern or method == "initialize") and self._greet(info)
+            runner = self._runner_for(method, params, is_modern(method, params))
+            greeting = self.client_name is None and self._greet(client_name(method, params))
         except BridgeError as error:
             raise MCPError(mcp_types.INVALID_REQUEST, str(error)) from None
         call.adapter = self.adapter
@@ -160,10 +154,11 @@ class McpLink(Link):
             self._envelope = envelope
         return self._runner
 
-    def _greet(self, info: object) -> Claim | None:
+    def _greet(self, name: str | None) -> Claim | None:
         """Learn which client this is. Returns its session, unless only its calls can say."""
-        self.client_name = text(info, "name") if isinstance(info, dict) else ""
-        self.adapter = adapter_for(self.hub, self.client_name)
+        if name is None:
+            return None
+        self.client_name, self.adapter = name, adapter_for(self.hub, name)
         self.hub.spawn(self.adapter.look())
         per_call = self.adapter is not self.hub.generic and not self.adapter.windowed
         return self.claim({}, {}) or (None if per_call else self.own_claim())
@@ -174,21 +169,14 @@ class McpLink(Link):
             raise MCPError(mcp_types.INVALID_REQUEST, reply.error.message)
         self.hub.nudge(reply.session)
 
-    def _cancel(self, request_id: object) -> None:
+    def _cancel(self, request_id: RequestId) -> None:
         """The client has stopped listening, so mail in that call's result has not been seen."""
-        if not isinstance(request_id, RequestId):
-            return
         if (number := self._running.get(request_id)) is not None:
             self.requests[number].cancel()
             self.send(frames.REPLY, number)
             asyncio.get_running_loop().call_soon(self.hub.later, lambda ctx: self.hub.release(ctx, self.id, number))
-        elif (answered := self._answered.pop(request_id, None)) and not self.adapter.cancels_finished_calls:
-
-            def again(ctx: OpContext) -> None:
-                deliveries.unconfirm(ctx.tx, *answered)
-                self.hub.nudge(answered[0])
-
-            self.hub.later(again)
+        elif not self.adapter.cancels_finished_calls:
+            self._answered.give_back(request_id)
 
 
 def _encode(request_id: RequestId | None, **outcome: object) -> bytes:

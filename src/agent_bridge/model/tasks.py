@@ -19,7 +19,7 @@ _UNDER_WAY: frozenset[Status] = FINAL | {"working", "blocked"}
 MOVES: dict[Status, frozenset[Status]] = {
     "pending": frozenset({"offered", "cancelled", "timeout"}),
     "offered": _UNDER_WAY | {"accepted"},
-    "accepted": _UNDER_WAY,
+    "accepted": _UNDER_WAY | {"accepted"},
     "working": _UNDER_WAY,
     "blocked": _UNDER_WAY | {"accepted"},
 }

@@ -98,7 +98,8 @@ def leave(ctx: Context, session: Session) -> None:
     if not session.live:
         return
     set_state(ctx, session, "offline")
-    sessions.update(ctx.tx, session, active_at=ctx.now, problem="")
+    probe = session.folder == str(ctx.hub.home)  # `doctor` asks the clients from there, which is not worth listing
+    sessions.update(ctx.tx, session, active_at=-1 if probe else ctx.now, problem="")
     deliveries.release(ctx.tx, deliveries.PUSH, session=session.id)
     deliveries.move_wakes(ctx.tx, session.id, deliveries.RUNG, deliveries.DUE)
     ctx.hub.end_waits(session.id)

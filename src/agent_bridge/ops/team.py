@@ -35,6 +35,7 @@ class SessionView(Struct):
     line: str | None = None
     unread: int = 0
     wakeable: bool = False
+    push: bool = False  # its wakes carry the mail itself
     paused: bool = False
     problem: str = ""
     access: str = ""
@@ -79,6 +80,7 @@ def view(ctx: Context, session: Session) -> SessionView:
         line=sessions.name_of(ctx.tx, session.line) if session.line else None,
         unread=deliveries.count_unread(ctx.tx, session.id, 100),
         wakeable=ctx.hub.can_wake(session),
+        push=ctx.hub.can_push(session),
         paused=bool(session.paused),
         problem=session.problem,
         access=session.access,
