@@ -26,11 +26,15 @@ def token(ticket: int) -> str:
 def handle(ctx: Context, event: Event) -> Answer:
     me = ctx.caller
     answer = Answer(session=me.id)
+    for path in event.edited:
+        _note_edit(ctx, os.path.join(event.folder or me.folder, path))
+    if me.job:  # its runner reports its turns, and carries its mail
+        if event.transcript and event.native_id == me.native_id and not event.subagent:
+            sessions.update(ctx.tx, me, transcript=event.transcript)
+        return answer
     if event.kind == "end":
         presence.leave(ctx, me)
         return answer
-    for path in event.edited:
-        _note_edit(ctx, os.path.join(event.folder or me.folder, path))
     if event.subagent:
         if event.kind == "permission" or (event.kind == "tool" and me.state == "waiting"):
             presence.set_state(ctx, me, "waiting" if event.kind == "permission" else "busy")
