@@ -87,7 +87,8 @@ def _round_trip(receiver: Bridge) -> bool:
     requests: list[dict[str, Any]] = [
         {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello},
         {"jsonrpc": "2.0", "method": "notifications/initialized"},
-        {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": send},
+        {"jsonrpc": "2.0", "id": 2, "method": "tools/list"},
+        {"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": send},
     ]
     converse([*Setup(home=receiver.home).mcp(), "--name", SENDER], requests)
     return any(each.text == text for each in receiver.inbox().messages)

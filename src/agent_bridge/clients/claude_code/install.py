@@ -25,7 +25,9 @@ def target() -> Target:
 
     def probe(program: str) -> list[Finding]:
         server = ask(program, "mcp", "get", SERVER)
-        found = listing(server, f"claude mcp get {SERVER}", f"^{SERVER}:", r"Status: \S+ Connected")
+        # In a folder that is not trusted it lists a server without starting it.
+        working = r"Status: \S+ (Connected$|Not checked)"
+        found = listing(server, f"claude mcp get {SERVER}", f"^{SERVER}:", working)
         return [found, *_switches(settings)]
 
     return Target("Claude Code", folder, files, program="claude", signs=[folder, state], probe=probe)
