@@ -7,6 +7,7 @@ import pytest
 
 from agent_bridge.cli import doctor
 from agent_bridge.clients import parts
+from tests.rig.sandbox import until
 
 # The variable that moves each client's folder, the folder that it then stands for, and the file with our server.
 LAYOUT = {
@@ -77,3 +78,18 @@ def test_a_damaged_store_is_reported_and_the_clients_are_still_checked(machine):
     passed, faults = examine(machine)
     assert "bridge.db" in faults["daemon"]["detail"] and "in place" in passed["settings"]
     assert store.read_text() == "not a database" * 100
+
+
+def test_the_command_counts_transcripts_it_cannot_read_and_leaves_no_session_behind(machine):
+    machine.write(".claude/projects/-p/1af7fc5e-8455-4414-9ccd-011d40f70b2a.jsonl", '{"type": "invented"}\n' * 3)
+    machine.install("claude-code")
+    output = machine.bridge("doctor").stdout
+    assert "note  history: 1 transcript, 1 not understood" in output and "No fault found" in output
+    assert json.loads(machine.bridge("who", "--json").stdout)["sessions"] == []
+
+
+def test_an_open_sessions_wake_route_is_named(machine, client):
+    claude = client("claude-code")
+    machine.install("claude-code")
+    claude.open()
+    until(lambda: "with the mail itself" in examine(machine)[0].get("wake", ""), "the session's route")

@@ -21,11 +21,13 @@ from agent_bridge.install.record import load_record
 from agent_bridge.install.targets import all_targets, client_targets, is_present
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import count, printable
+from agent_bridge.ops import surveys
 from agent_bridge.ops.team import SessionView
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import home
 
 SENDER, RECEIVER = "doctor-sender", "doctor-receiver"
+INDEX_SECONDS = 5
 
 
 @click.command()
@@ -70,7 +72,8 @@ def _check_daemon(folder: str) -> tuple[list[Finding], list[SessionView]]:
             findings.append(
                 Finding("daemon", f"Version {status.version} runs as process {status.pid} in {status.home}.")
             )
-            findings += [_detail(key, value) for key, value in status.details.items() if value]
+            findings += [_detail(key, value) for key, value in status.details.items() if isinstance(value, dict)]
+            findings.append(_check_history(bridge))
             sessions = bridge.who().sessions
             if _round_trip(bridge):
                 return [*findings, Finding("round trip", "Mail sent over MCP was stored and read back.")], sessions
@@ -94,28 +97,40 @@ def _round_trip(receiver: Bridge) -> bool:
     return any(each.text == text for each in receiver.inbox().messages)
 
 
-def _detail(key: str, value: Any) -> Finding:
-    """What a part of the daemon says of itself, such as the search index or the link to other machines."""
-    if not isinstance(value, dict):
-        return Finding(key, str(value))
+def _detail(key: str, value: dict[str, Any]) -> Finding:
+    """What a part of the daemon says of itself, such as the link to other machines."""
     if value.get("problem"):
-        return Finding(key, str(value["problem"]), value.get("cure") or f"See {Path(home(), 'daemon.log')}.")
+        return Finding(key, str(value["problem"]), value.get("cure") or "See daemon.log in the bridge's folder.")
     return Finding(key, ", ".join(f"{name} {each}" for name, each in value.items() if name not in ("problem", "cure")))
 
 
+def _check_history(bridge: Bridge) -> Finding:
+    try:
+        state = bridge.call(surveys.index, {"wait": INDEX_SECONDS})
+    except BridgeError as error:
+        return Finding("history", str(error), "Mail is not affected. Run `agent-bridge index` to try again.")
+    detail = f"{count(state.transcripts, 'transcript')}, {state.not_understood} not understood."
+    detail += " `agent-bridge index` lists those." * bool(state.not_understood)
+    detail += f" The index is {state.indexed_percent}% built." * (state.indexed_percent is not None)
+    return Finding("history", detail, notable=bool(state.not_understood))
+
+
 def _check_wake(session: SessionView) -> Finding:
+    name = session.name
     if session.problem:
-        return Finding("wake", f"{session.name} could not be woken: {session.problem}", "Restart that session.")
+        return Finding("wake", f"{name} could not be woken: {session.problem}", "Restart that session.")
     if session.paused:
-        return Finding("wake", f"Wakes of {session.name} are paused. `agent-bridge resume {session.name}` ends that.")
-    how = "is woken by mail" if session.wakeable else "cannot be woken now, and gets mail on its next turn"
-    return Finding("wake", f"{session.name} {how}.")
+        return Finding("wake", f"Wakes of {name} are paused until `agent-bridge resume {name}`.", notable=True)
+    if not session.wakeable:
+        return Finding("wake", f"{name} cannot be woken now, and gets mail on its next turn.", notable=True)
+    return Finding("wake", f"{name} is woken " + ("with the mail itself." if session.push else "by a notice."))
 
 
 def _show(title: str, findings: list[Finding]) -> None:
     click.secho(title, bold=True)
     for finding in findings:
-        mark = click.style("fault", fg="red") if finding.cure else click.style("ok   ", fg="green")
+        word, colour = ("fault", "red") if finding.cure else ("note", "yellow") if finding.notable else ("ok", "green")
+        mark = click.style(f"{word:5}", fg=colour)
         click.echo(f"  {mark} {printable(f'{finding.check}: {finding.detail}')}")
         if finding.cure:
             click.echo(f"        {printable(finding.cure)}")

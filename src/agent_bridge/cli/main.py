@@ -19,7 +19,8 @@ from agent_bridge.wire.home import home
 # The commands that are not operations, by the module that has them.
 MODULES = {
     "setup": ("up", "install", "uninstall"),
-    "service": ("mcp", "stop", "token", "completion"),
+    "doctor": ("doctor",),
+    "service": ("board", "mcp", "stop", "token", "completion"),
 }
 LOCAL = {name: module for module, names in MODULES.items() for name in names}
 

@@ -123,6 +123,8 @@ class Finding:
     check: str
     detail: str
     cure: str = ""
+    notable: bool = False
+    """No fault, but something that does not work and that the user may have chosen or cannot help."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def check_client(name: str, target: Target) -> list[Finding]:
         # An editor that is merely on the machine is no fault, but a client that the bridge is made for is.
         if target.probe:
             return [Finding("settings", "It is not connected to the bridge.", f"Run {install}.")]
-        return [Finding("settings", f"It is not connected. To connect it, run {install}.")]
+        return [Finding("settings", f"It is not connected. To connect it, run {install}.", notable=True)]
     stale = ", ".join(str(change.file.path) for change in plan.changes)
     findings = [
         Finding("settings", f"Our entries are missing or out of date in {stale}.", f"Run {install}.")
@@ -28,7 +28,8 @@ def check_client(name: str, target: Target) -> list[Finding]:
         *plan.warnings,
     ]
     if target.idle_wake_question and not plan.record.idle_wake:
-        findings.append(Finding("wake", f"It is not woken when idle. To allow that, run {install} with --idle-wake."))
+        detail = f"It is not woken when idle. To allow that, run {install} with --idle-wake."
+        findings.append(Finding("wake", detail, notable=True))
     return findings + _probe(target)
 
 
@@ -36,7 +37,7 @@ def _probe(target: Target) -> list[Finding]:
     if not target.probe:
         return []
     if not (program := program_path(target)):
-        return [Finding("server", f"Not checked, as `{target.program}` is not on PATH.")]
+        return [Finding("server", f"Not checked, as `{target.program}` is not on PATH.", notable=True)]
     try:
         return target.probe(program)
     except (OSError, ValueError, LookupError, subprocess.TimeoutExpired) as error:
