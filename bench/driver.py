@@ -14,6 +14,12 @@ class Driver:
         self.request("initialize", ENVELOPE | {"clientInfo": {"name": client, "version": "1"}})
         self._write({"method": "notifications/initialized"})
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
     def _write(self, message):
         self.process.stdin.write(json.encode({"jsonrpc": "2.0", **message}) + b"\n")
         self.process.stdin.flush()

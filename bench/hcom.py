@@ -37,7 +37,10 @@ class Hcom:
     def send(self, sender, to, text):
         assert to.encode() in self("send", f"@{to}", "--name", sender, "--json", "--", text)
 
+    def start(self, *arguments):
+        sandbox = self.stage.sandbox
+        return subprocess.Popen([self.program, *arguments], env=sandbox.env, cwd=sandbox.project, stdout=subprocess.PIPE)
+
     def listen(self, name, seconds=30):
         """A process that prints the next mail."""
-        command, sandbox = [self.program, "listen", str(seconds), "--name", name, "--json"], self.stage.sandbox
-        return subprocess.Popen(command, env=sandbox.env, cwd=sandbox.project, stdout=subprocess.PIPE)
+        return self.start("listen", str(seconds), "--name", name, "--json")

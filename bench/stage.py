@@ -2,7 +2,10 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from agent_bridge.wire.home import launch_command
 from bench.driver import Driver
@@ -14,6 +17,21 @@ class Stage(Team):
     def start(self):
         """Start the daemon from inside the sandbox, so that it has the sandbox's home and ends with it."""
         self.run("status")
+
+    def settle(self, most=90):
+        """Wait for background work, such as indexing a seeded store, to end. Returns whether it has."""
+
+        def spent():
+            return sum(sum(each.cpu_times()[:2]) for each in self.sandbox.processes())
+
+        deadline = time.monotonic() + most
+        while time.monotonic() < deadline:
+            with suppress(psutil.NoSuchProcess):
+                before = spent()
+                time.sleep(0.5)
+                if abs(spent() - before) < 0.02:
+                    return True
+        return False
 
     def driver(self, name, *arguments):
         """A session with that name, through the real shim."""
