@@ -39,7 +39,9 @@ class Hcom:
 
     def start(self, *arguments):
         sandbox = self.stage.sandbox
-        return subprocess.Popen([self.program, *arguments], env=sandbox.env, cwd=sandbox.project, stdout=subprocess.PIPE)
+        return subprocess.Popen(
+            [self.program, *arguments], env=sandbox.env, cwd=sandbox.project, stdout=subprocess.PIPE
+        )
 
     def listen(self, name, seconds=30):
         """A process that prints the next mail."""

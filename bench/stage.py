@@ -1,7 +1,9 @@
 """A scratch machine with a real daemon, on which a suite measures."""
 
 import json
+import os
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 
@@ -9,7 +11,7 @@ import psutil
 
 from agent_bridge.wire.home import launch_command
 from bench.driver import Driver
-from tests.rig.sandbox import Sandbox, need
+from tests.rig.sandbox import INHERITED, Sandbox, need
 from tests.team import Team
 
 
@@ -60,6 +62,16 @@ def stage(prepare=None, config=""):
             prepare(made)
         made.start()
         yield made
+
+
+@contextmanager
+def scratch_environment():
+    """This process runs the product too, so it keeps no more of the machine's environment than a sandbox."""
+    for name in set(os.environ) - {*INHERITED, "PATH", "LANG"}:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["HOME"] = os.environ["USERPROFILE"] = home
+        yield
 
 
 def hook_payload(event, native_id, **fields):

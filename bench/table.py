@@ -1,5 +1,6 @@
 """One measure beside its reference, as a row of a Markdown table."""
 
+import time
 from dataclasses import dataclass
 
 HEAD = "| Measure | Ours | Reference | Ratio | Target | |\n|---|--:|--:|--:|---|---|"
@@ -17,6 +18,14 @@ class Row:
     def render(self):
         verdict = {True: "met", False: "**missed**", None: ""}[self.met]
         return f"| {self.measure} | {self.ours} | {self.reference} | {self.ratio} | {self.target} | {verdict} |"
+
+
+def show(title, rows):
+    began = time.monotonic()
+    print(f"## {title}\n\n{HEAD}", flush=True)
+    for row in rows:
+        print(row.render(), flush=True)
+    print(f"\nTook {time.monotonic() - began:.0f} s.\n")
 
 
 def amount(value, unit="s"):
