@@ -60,7 +60,12 @@ def test_a_successor_is_offered_the_brief_and_takes_over(world, lead):
     assert sorted(heir.me(take_over=True).taken_over) == ["t3", "t4", "t5", "t6"]
     world.script("w2").report("t3", "done", note="third part")
     got = heir.inbox().messages
-    assert [(mail.kind, mail.task) for mail in got] == [("result", "t1"), ("result", "t2"), ("task", "t6"), ("result", "t3")]
+    assert [(mail.kind, mail.task) for mail in got] == [
+        ("result", "t1"),
+        ("result", "t2"),
+        ("task", "t6"),
+        ("result", "t3"),
+    ]
     assert heir.report("t6", "done").status == "done"
 
 
@@ -89,7 +94,10 @@ def test_documents_keep_versions_notify_and_are_acknowledged(world):
     ana.send(text="agreed", reply_to="d1")
     world.human.ack("d1", note="ship it")
     assert ana.docs().documents[0].acknowledged == {"ana": "agreed", "pat": "ship it"}
-    assert ana.save("state", "a", context="c", kind="snapshot").id != bo.save("state", "b", context="c", kind="snapshot").id
+    assert (
+        ana.save("state", "a", context="c", kind="snapshot").id
+        != bo.save("state", "b", context="c", kind="snapshot").id
+    )
 
 
 def test_export_and_backup_hold_everything_and_overwrite_nothing(world, tmp_path):

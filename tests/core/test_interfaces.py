@@ -29,6 +29,7 @@ def test_two_mcp_sessions_talk_in_either_era_over_either_transport(either, moder
     one, two = either.mcp(modern=modern), either.mcp(modern=modern)
     assert "You are test-client-project." in one.call("who")
     waiting = two.start("inbox", wait=20)
+    until(lambda: either.human.who(query="project-2").sessions[0].wakeable)
     asking = one.start("send", to="test-client-project-2", text="ready? é漢🙂", wait=20)
     assert "> ready? é漢🙂" in two.text(waiting)
     assert either.receipt("m1") == "queued"  # the end of a wait proves nothing

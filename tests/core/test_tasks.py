@@ -234,7 +234,11 @@ def test_a_dead_or_silent_assignee_is_shown_and_told_once(world, lead):
     for _ in range(8):
         world.advance(600)
         busy.event("tool")
-    assert [shown(lead, task).problem for task in given] == ["dead went offline", "silent has been silent for 30 min", ""]
+    assert [shown(lead, task).problem for task in given] == [
+        "dead went offline",
+        "silent has been silent for 30 min",
+        "",
+    ]
     assert lead.take_wakes().count("is not finished") == 2
     assert [need.kind for need in world.human.needs().needs] == ["stalled", "stalled"]
 

@@ -1,0 +1,192 @@
+"""MCP over streamable HTTP, from the same server as over stdio.
+
+The SDK runs stateless and we issue the session ids, so that a session outlives the daemon that it began with.
+"""
+
+import asyncio
+import itertools
+import os
+import re
+import secrets
+from contextlib import suppress
+from typing import cast
+
+import mcp_types
+import msgspec
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from agent_bridge import processes
+from agent_bridge.clients.adapter import Json
+from agent_bridge.daemon import dispatch, peers
+from agent_bridge.daemon.hub import Hub
+from agent_bridge.daemon.mcp import Answered, Context, Line, ToolCall, client_name, server_for
+from agent_bridge.model.errors import BadInput, NotFound
+from agent_bridge.model.sessions import NO_PROCESS, Claim, slug
+from agent_bridge.ops import presence
+from agent_bridge.ops.context import Context as Operation
+from agent_bridge.store import sessions
+from agent_bridge.web.api import json_response
+from agent_bridge.wire.frames import MAX_LINE
+
+SESSION_HEADER = "mcp-session-id"
+QUIET_FOR = 600  # a session with no open stream is offline after this long with no call
+_ISSUED = re.compile(r"([a-z0-9-]{1,24})\.[0-9a-f]{24}")
+
+
+class HttpPeer(peers.Peer):
+    mode = "mcp"
+    client_process = NO_PROCESS
+
+    def __init__(self, hub: Hub, claim: Claim) -> None:
+        super().__init__()
+        self.claim = claim
+        self.env: dict[str, str] = {}
+        self.answered = Answered(hub)
+        self.numbers = itertools.count(1)
+        self.streams = 0
+        self.timer: asyncio.TimerHandle | None = None
+
+
+class HttpCall(ToolCall):
+    def claim(self, meta: Json, arguments: Json) -> Claim:
+        return cast(HttpPeer, self.peer).claim
+
+
+def _call_of(ctx: Context) -> ToolCall:
+    return cast(ToolCall, cast(Request, ctx.request).scope["bridge.call"])
+
+
+class McpOverHttp:
+    def __init__(self, hub: Hub) -> None:
+        self.hub = hub
+        self._process = processes.identity(os.getpid())
+        self._peers: dict[str, HttpPeer] = {}
+        self._managers: dict[str, asyncio.Future[StreamableHTTPSessionManager]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        manager = await self._manager(request.path_params.get("dialect", ""))
+        body, line = await request.body(), Line()
+        with suppress(ValueError, RecursionError):  # the SDK says what is wrong with it
+            line = msgspec.json.decode(body, type=Line)
+        if line.method == "server/discover" and "name" not in request.query_params:
+            # The era with no handshake has no session ids either. This sends a client back to the one that has.
+            error = {"code": mcp_types.METHOD_NOT_FOUND, "message": "Use initialize, or add ?name=NAME to the address."}
+            return await json_response({"jsonrpc": "2.0", "id": line.id, "error": error}, 404)(scope, receive, send)
+        key, peer = self._peer(request, line)
+        try:
+            if request.method == "POST":
+                await self._post(manager, request, line, peer, key, send)
+            elif request.method == "GET":
+                await self._stream(peer, receive, send)
+            else:
+                await Response(status_code=200 if request.method == "DELETE" else 405)(scope, receive, send)
+        finally:
+            if peer.timer:
+                peer.timer.cancel()
+            delay = QUIET_FOR if request.method == "POST" else 0
+            peer.timer = asyncio.get_running_loop().call_later(
+                delay, self._leave, key, peer, request.method == "DELETE"
+            )
+
+    async def _manager(self, dialect: str) -> StreamableHTTPSessionManager:
+        async def run(manager: StreamableHTTPSessionManager) -> None:
+            async with manager.run():
+                self._managers[dialect].set_result(manager)
+                await asyncio.Future()
+
+        if dialect not in self._managers:
+            try:
+                server = server_for(dialect, _call_of)
+            except BadInput as error:
+                raise NotFound(str(error)) from None
+            self._managers[dialect] = asyncio.Future()
+            manager = StreamableHTTPSessionManager(
+                server,
+                json_response=True,
+                stateless=True,
+                max_request_body_size=MAX_LINE,
+                json_cancel_on_disconnect=True,
+            )
+            self.hub.spawn(run(manager))
+        return await asyncio.shield(self._managers[dialect])
+
+    def _peer(self, request: Request, line: Line) -> tuple[str, HttpPeer]:
+        """The session that the request names, or the one of its TCP connection."""
+        client = slug(client_name(line.method, line.params) or "", 24) or "mcp"
+        key, name = request.headers.get(SESSION_HEADER, ""), request.query_params.get("name", "")
+        if line.method == "initialize":
+            key = f"{client}.{secrets.token_hex(12)}"
+        if issued := _ISSUED.fullmatch(key):
+            client = issued[1]
+        elif key:
+            raise NotFound("That MCP session id is not one of ours.", "Initialize again.")
+        elif request.method != "POST":
+            raise BadInput("This needs the Mcp-Session-Id header.", "Initialize first.")
+        key = key or (f"name {name}" if name else f"port {request.client and request.client.port}")
+        if key not in self._peers:
+            native_id = key if issued else secrets.token_hex(12)
+            claim = Claim(client, NO_PROCESS, name=name) if name else Claim(client, self._process, native_id=native_id)
+            self._peers[key] = peer = HttpPeer(self.hub, claim)
+            self.hub.peers[peer.id] = peer
+        return key, self._peers[key]
+
+    async def _register(self, peer: HttpPeer) -> None:
+        (await dispatch.Call(self.hub, peers.Request(peer, peer.claim), bool).run(lambda _: True)).unwrap()
+
+    async def _post(
+        self, manager: StreamableHTTPSessionManager, request: Request, line: Line, peer: HttpPeer, key: str, send: Send
+    ) -> None:
+        call = HttpCall(self.hub, peer, self.hub.generic, next(peer.numbers))
+        unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
+
+        async def receive() -> Message:
+            return unread.pop() if unread else await request.receive()
+
+        async def answer(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                issued = [(SESSION_HEADER.encode(), key.encode())] * (line.method == "initialize")
+                message["headers"] = [*message.get("headers", []), *issued]
+                if line.id is not None:
+                    peer.answered.remember(line.id, call)
+                    if await request.is_disconnected():
+                        peer.answered.give_back(line.id)
+            await send(message)
+
+        if line.method in ("initialize", "server/discover"):
+            await self._register(peer)
+        if (cancelled := line.cancels()) is not None:
+            peer.answered.give_back(cancelled)
+            for session in peer.sessions:
+                self.hub.end_waits(session)
+        peer.open.add(call.number)
+        try:
+            await manager.handle_request({**request.scope, "bridge.call": call}, receive, answer)
+        finally:
+            peer.open.discard(call.number)
+
+    async def _stream(self, peer: HttpPeer, receive: Receive, send: Send) -> None:
+        """Nothing is ever sent on it. Its end shows at once that the client has gone."""
+        await self._register(peer)
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
+        await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
+        peer.streams += 1
+        try:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+        finally:
+            peer.streams -= 1
+
+    def _leave(self, key: str, peer: HttpPeer, for_good: bool) -> None:
+        def leave(ctx: Operation) -> None:
+            for id in peer.sessions:
+                presence.leave(ctx, sessions.get(ctx.tx, id))
+
+        if self._peers.get(key) is peer and (for_good or not (peer.streams or peer.open)):
+            del self._peers[key]
+            self.hub.drop(peer)
+            if not peer.claim.name and not self.hub.closing:
+                self.hub.later(leave)
