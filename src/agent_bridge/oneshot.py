@@ -10,10 +10,9 @@ HOOK_TIMEOUT = 10.0
 AGAIN = 255  # in place of an exit status: `watch` goes on
 
 
-def _run(channel: Channel, args: list[str], stdin: bytes) -> int:
+def _run(channel: Channel, args: list[str], stdin: bytes, patient: bool = False) -> int:
     status = AGAIN
     request = b"%d\0%b\0%b" % (len(args), frames.join(*args), stdin)
-    patient = False
     while status == AGAIN:
         reply = channel.call(request, patient=patient)
         status, patient = reply[2][0], True
@@ -29,7 +28,7 @@ def hook(home: str, client: str, event: str) -> int:
     try:
         waiter = event == "Wait"
         channel = Channel(home, "hook", None if waiter else HOOK_TIMEOUT, client=client)
-        return _run(channel, [event], b"{}" if waiter else sys.stdin.buffer.read(frames.MAX_LINE))
+        return _run(channel, [event], b"{}" if waiter else sys.stdin.buffer.read(frames.MAX_LINE), waiter)
     except Exception as error:
         print(f"agent-bridge: {error}", file=sys.stderr)
         return 0

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 CLIENTS = ("claude-code", "codex", "opencode", "gemini")
+ADAPTER_ONLY = ("antigravity",)  # we read no transcripts of these, and start no jobs in them
 
 
 def package(client: str) -> ModuleType:
@@ -17,5 +18,5 @@ def package(client: str) -> ModuleType:
 
 def parts(part: str) -> dict[str, ModuleType]:
     """That module of each client that has it, by client name."""
-    modules = {client: f"{package(client).__name__}.{part}" for client in CLIENTS}
+    modules = {client: f"{package(client).__name__}.{part}" for client in CLIENTS + ADAPTER_ONLY}
     return {client: import_module(module) for client, module in modules.items() if find_spec(module)}

@@ -9,6 +9,7 @@ import msgspec
 
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.sessions import Claim, Process, Session, State
+from agent_bridge.model.text import MARK
 
 Json = dict[str, Any]
 
@@ -34,6 +35,7 @@ class Link(Protocol):
     mode: str
     folder: str
     env: dict[str, str]  # the adapters' `variables`
+    sessions: set[int]  # that have called through it
 
     @property
     def client_process(self) -> Process: ...
@@ -52,6 +54,10 @@ class Host(Protocol):
 
     def folders(self, client: str) -> list[Path]: ...
 
+    def session(self, id: int) -> Session: ...
+
+    def can_wake(self, session: Session) -> bool: ...
+
     def links_of(self, process: Process | None, mode: str) -> list[Link]:
         """The open links of that kind, of one client process or of all."""
 
@@ -69,6 +75,7 @@ class Adapter:
     mcp_names: ClassVar[tuple[str, ...]] = ()  # in `clientInfo`
     programs: ClassVar[tuple[str, ...]] = ()  # process names
     windowed: ClassVar[bool] = False  # one process shows one session at a time
+    announces: ClassVar[bool] = False  # its hooks name each session, so the MCP handshake starts none
     shell_variable: ClassVar[str] = ""  # set in the agent's shell; unless `windowed`, to the session's id
     variables: ClassVar[tuple[str, ...]] = ()  # others that it wants to see; never a secret
     max_wait: ClassVar[float] = 25  # how long a call may block
@@ -125,6 +132,11 @@ class Adapter:
 
 def specific_output(event: Event, **fields: object) -> HookOutput:
     return HookOutput(msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event.name, **fields}}).decode())
+
+
+def request_to_arm(how: str, command: str) -> str:
+    """For a client that is woken by the exit of a background command, which only its model can start."""
+    return f"{MARK} So that mail can wake this session, first run this {how}. Do not wait for it; carry on.\n{command}"
 
 
 def text(payload: Json, key: str) -> str:

@@ -43,6 +43,9 @@ class Courier:
             return Route(lambda notice: _answer(waiter, notice))
         return self.hub.adapter_of(session).route(session)
 
+    def has_waiter(self, session: Session) -> bool:
+        return session.live and session.process in self._waiters
+
     async def await_wake(self, session: Session) -> str:
         """For a background command whose exit wakes its client. Only the first of a process is answered."""
         if (waiter := self._waiters.get(session.process)) and not waiter.done():
@@ -91,7 +94,7 @@ class Courier:
             return True
         if not (wake := await hub.run(lambda ctx: wakes.prepare(ctx, id, route.carries_mail))):
             return True
-        self.recheck(id, PROOF_WITHIN)
+        self.expect_proof(id)
         try:
             await route.send(printable(wake.text))
         except WakeFailed as error:
@@ -101,6 +104,9 @@ class Courier:
             return False
         hub.timers.count(id, len(wake.text.encode()))
         return True
+
+    def expect_proof(self, id: int) -> None:
+        self.recheck(id, PROOF_WITHIN)
 
     def recheck(self, id: int, delay: float = AFTER_TURN) -> None:
         if earlier := self._rechecks.pop(id, None):

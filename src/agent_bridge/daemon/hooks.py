@@ -53,6 +53,8 @@ async def answer(
             return HookOutput(), False
         if event.kind == "wait":
             said.wake = await hub.courier.await_wake(sessions.get(hub.store.tx, reply.session))
+        if event.kind == "bell" and said.wake:
+            hub.courier.expect_proof(reply.session)
         if said.context or said.wake:
             said.context = printable(said.context)
             hub.timers.count(reply.session, len((said.context + said.wake).encode()))

@@ -146,6 +146,9 @@ class Hub:
             if (folder := clients.package(name).data_folder(env)).is_absolute() and folder not in self.folders(name):
                 keep(name, folder)
 
+    def session(self, id: int) -> Session:
+        return sessions.get(self.store.tx, id)
+
     def adapter_of(self, session: Session) -> Adapter:
         return self.adapters.get(session.client, self.generic) if session.kind == "agent" else self.generic
 
@@ -164,7 +167,8 @@ class Hub:
         return replace(session, state=seen[0], since=seen[1]) if seen else session
 
     def can_wake(self, session: Session) -> bool:
-        return session.id in self._waits or bool(session.job) or self.courier.route(session) is not None
+        waits = session.id in self._waits or self.courier.has_waiter(session)
+        return waits or bool(session.job) or self.courier.route(session) is not None
 
     def can_push(self, session: Session) -> bool:
         return bool((route := self.courier.route(session)) and route.carries_mail)

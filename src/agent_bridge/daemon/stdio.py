@@ -160,6 +160,8 @@ class McpLink(Link):
             return None
         self.client_name, self.adapter = name, adapter_for(self.hub, name)
         self.hub.spawn(self.adapter.look())
+        if self.adapter.announces and not self.facts.get("name"):
+            return None
         per_call = self.adapter is not self.hub.generic and not self.adapter.windowed
         return self.claim({}, {}) or (None if per_call else self.own_claim())
 

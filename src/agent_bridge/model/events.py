@@ -29,7 +29,7 @@ class Event(Struct):
     transcript: str = ""
     title: str = ""
     access: str = ""
-    source: str = ""  # of a start: `compact` and `resume` bring the brief
+    source: str = ""  # `compact` and `resume` bring the brief
     text: str = ""  # the prompt, the final answer, the error or what the dialog asks
     human: bool = False  # the prompt was typed by the human
     edited: list[str] = []

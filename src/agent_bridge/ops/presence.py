@@ -27,6 +27,10 @@ def identify(ctx: Context, claim: Claim) -> Session:
     known = sessions.with_native_id(ctx.tx, claim.native_id) if claim.native_id else []
     known = [each for each in known if each.client == claim.client]
     session = next((each for each in known if not (claim.windowed and each.live)), None)
+    if claim.native_id and not claim.windowed and not (session and session.live and session.process == claim.process):
+        # A window that had no conversation yet stands for the first one that its process names.
+        here = sessions.in_process(ctx.tx, claim.process)
+        current = next((each for each in here if each.client == claim.client and not each.native_id), None)
     if current and not current.native_id and not session:
         sessions.update(ctx.tx, current, native_id=claim.native_id)  # it called before its first hook
         return current

@@ -40,9 +40,9 @@ def handle(ctx: Context, event: Event) -> Answer:
             presence.set_state(ctx, me, "waiting" if event.kind == "permission" else "busy")
         return answer
     _learn(ctx, me, event)
+    if event.source in ("compact", "resume"):
+        answer.context = brief.injected(ctx, me)
     match event.kind:
-        case "start" if event.source in ("compact", "resume"):
-            answer.context = brief.injected(ctx, me)
         case "prompt":
             _prompted(ctx, me, event)
         case "busy" | "tool":

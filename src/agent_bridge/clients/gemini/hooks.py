@@ -1,5 +1,6 @@
 """Gemini CLI's hooks."""
 
+from agent_bridge.clients.gemini import SUBAGENT_TOOL
 from agent_bridge.clients.shell import shell_line
 from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Setup, group
 
@@ -9,7 +10,7 @@ EVENTS = ("SessionStart", "SessionEnd", "BeforeAgent", "AfterTool", "AfterAgent"
 def table(setup: Setup) -> HookTable:
     line = shell_line(setup.command("hook", "gemini"), setup.platform)
     handler = {"type": "command", "name": "agent-bridge", "command": line, "timeout": HOOK_SECONDS * 1000}
-    return {event: [group(handler)] for event in EVENTS}
+    return {event: [group(handler)] for event in EVENTS} | {"BeforeTool": [group(handler, SUBAGENT_TOOL)]}
 
 
 def waiter(setup: Setup) -> str:

@@ -1,0 +1,54 @@
+"""Antigravity, from published descriptions only: none of this has run against the program.
+
+A session is a conversation, whose id comes with each MCP call, hook and shell. Hooks speak with the system's voice, so
+they carry notices only. The exit of a background `watch --once`, which the model has to start, wakes an idle one.
+"""
+
+from functools import partial
+
+import msgspec
+
+from agent_bridge.clients.adapter import Adapter, Json, Link, request_to_arm, text
+from agent_bridge.clients.shell import shell_line
+from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
+from agent_bridge.model.sessions import Claim
+from agent_bridge.wire.home import launch_command
+
+CONVERSATION = "antigravity.google/conversation_id"
+FINISHED = ("", "NO_TOOL_CALL")
+
+
+class Antigravity(Adapter):
+    name = prefix = "antigravity"
+    mcp_names = ("antigravity-client",)
+    programs = ("agy", "antigravity")
+    shell_variable = "ANTIGRAVITY_CONVERSATION_ID"
+
+    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+        conversation = text(meta, CONVERSATION)
+        return self.claim_of(link.client_process, link.folder, conversation) if conversation else None
+
+    def event(self, payload: Json, name: str) -> Event | None:
+        get = partial(text, payload)
+        if name not in ("PreInvocation", "Stop") or not get("conversationId"):
+            return None
+        folder = next((each for each in payload.get("workspacePaths") or () if isinstance(each, str)), "")
+        kind: EventKind = "tool" if payload.get("invocationNum") else "prompt"  # it comes before each model request
+        event = Event(kind, get("conversationId"), name, folder, get("transcriptPath"), carries="notice")
+        if name == "Stop" and (reason := get("terminationReason").upper()) in FINISHED:
+            event.kind, event.text = "stop", get("finalModelOutput")
+        elif name == "Stop":
+            event.kind, event.text = "interrupt" if "CANCEL" in reason else "fail", get("error") or reason
+        return event
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        notes = [answer.context] if answer.context else []
+        if event.kind == "prompt" and not self.host.can_wake(self.host.session(answer.session)):
+            command = shell_line(launch_command("watch", "--once", bare=False))
+            notes.append(request_to_arm("in the background", command))
+        said: Json = {"injectSteps": [{"ephemeralMessage": note} for note in notes]} if notes else {}
+        said = {"decision": "continue", "reason": answer.wake} if answer.wake else said
+        return HookOutput(msgspec.json.encode(said).decode())
+
+
+ADAPTER = Antigravity

@@ -1,0 +1,149 @@
+"""Gemini CLI: a window is its process, whose hooks say which session it shows.
+
+Mail goes on the end of a tool's result, and a notice continues a turn that is ending. An idle session is woken only by
+the exit of a background command, which the model has to start. No hook fires on Esc, on an error or after compaction,
+so those are read from the transcript.
+"""
+
+import asyncio
+import time
+import tomllib
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from agent_bridge.clients.adapter import Adapter, Host, Json, Link, request_to_arm, text
+from agent_bridge.clients.gemini import POLICY, SUBAGENT_TOOL
+from agent_bridge.clients.gemini.signs import Signs
+from agent_bridge.clients.shell import shell_line
+from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
+from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.text import MARK
+
+KINDS: dict[str, EventKind] = {
+    "SessionStart": "start",
+    "BeforeAgent": "prompt",
+    "BeforeTool": "info",
+    "AfterTool": "tool",
+    "Notification": "permission",
+    "AfterAgent": "stop",
+    "SessionEnd": "end",
+}
+EDITING_TOOLS = ("write_file", "replace")
+NO_ANSWER = "[no response text]"
+LOOK_EVERY = 1.0  # and only while a turn is running
+BUSY_EXPIRES = 660.0  # with no sign of life: longer than the client gives any tool
+_NOT_TYPED = ("User steering update:", "System: ", MARK)
+_UNATTENDED = {"-p", "--prompt", "--acp", "--experimental-acp"}
+
+
+class Gemini(Adapter):
+    name = prefix = "gemini"
+    mcp_names = ("gemini-cli-mcp-client",)
+    windowed = announces = True
+    shell_variable = "GEMINI_CLI"
+    max_wait = 300  # it allows a call 10 minutes
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._signs: dict[str, Signs] = {}
+        self._subagents: Counter[str] = Counter()  # running now; their hooks and calls look like the parent's
+        self._followed: set[int] = set()
+
+    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+        arguments.pop("wait_for_previous", None)  # the client adds it to every tool
+        running = map(self.host.session, self._followed)
+        subagent = any(self._subagents[each.native_id] for each in running if each.process == link.client_process)
+        return self.claim_of(link.client_process, link.folder, "", subagent=subagent)
+
+    def event(self, payload: Json, name: str) -> Event | None:
+        if name == "Wait":
+            return Event("wait")
+        get = partial(text, payload)
+        name, session, tool = get("hook_event_name"), get("session_id"), get("tool_name")
+        # After /clear the same window starts another session at once.
+        if name not in KINDS or (name == "SessionEnd" and get("reason") == "clear"):
+            return None
+        if name == "Notification" and get("notification_type") != "ToolPermission":
+            return None
+        kind, prompt, answer = KINDS[name], get("prompt"), get("prompt_response")
+        if kind in ("prompt", "stop", "end"):
+            del self._subagents[session]
+        elif tool == SUBAGENT_TOOL:
+            self._subagents[session] = max(0, self._subagents[session] + (1 if name == "BeforeTool" else -1))
+        event = Event(kind, session, name, get("cwd"), get("transcript_path"), source=get("source"))
+        event.subagent = self._subagents[session] > 0
+        signs = self._signs.setdefault(session, Signs())
+        signs.read(event.transcript)
+        signs.heard = time.time()
+        if kind in ("prompt", "tool") and not event.subagent and signs.take_compaction():
+            event.source = "compact"
+        if kind == "prompt":
+            event.text, event.human = prompt, not prompt.startswith(_NOT_TYPED)
+        elif kind == "stop":
+            event.text = "" if answer == NO_ANSWER else answer
+        elif kind == "tool" and tool in EDITING_TOOLS and not _field(payload, "tool_response").get("error"):
+            event.edited = [text(_field(payload, "tool_input"), "file_path")]
+        elif kind == "end":
+            del self._signs[session]
+        event.carries = "mail" if kind == "tool" else "notice" if kind in ("start", "prompt", "stop") else "nothing"
+        return event
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        if event.kind == "wait":
+            return HookOutput(answer.wake + "\n")
+        session = self.host.session(answer.session)
+        self._follow(session)
+        if event.kind == "prompt" and not self.host.can_wake(session) and (command := self._waiter(session)):
+            arm = request_to_arm("exactly as it stands, with run_shell_command and is_background=true", command)
+            answer.context = "\n\n".join(filter(None, [answer.context, arm]))
+        return super().output(event, answer)
+
+    def _waiter(self, session: Session) -> str:
+        """The command that our policy lets it run unasked. There is no policy unless the user chose idle wake."""
+        with suppress(OSError, ValueError, LookupError, psutil.Error):
+            if not _UNATTENDED & {word.partition("=")[0] for word in psutil.Process(session.pid).cmdline()}:
+                folder = Path(session.transcript).parents[3]
+                allowed = tomllib.loads((folder / POLICY).read_text("utf-8"))["rule"][0]["commandPrefix"]
+                return f"{allowed} {shell_line(['--home', str(self.host.home)]).removeprefix('& ')}"
+        return ""
+
+    def peek(self, session: Session) -> tuple[State, float] | None:
+        self._follow(session)  # its turn may have begun under an earlier daemon
+        return None
+
+    def _follow(self, session: Session) -> None:
+        if _in_turn(session) and not session.job and session.id not in self._followed:
+            self._followed.add(session.id)
+            self.host.spawn(self._await_end(session.id))
+
+    async def _await_end(self, id: int) -> None:
+        """Report the end of a turn for which no hook fires."""
+        quiet, last = 0.0, (0.0, 0)
+        try:
+            while _in_turn(session := self.host.session(id)):
+                signs = self._signs.setdefault(session.native_id, Signs())
+                signs.read(session.transcript)
+                now = signs.heard, signs.position
+                quiet, last = quiet + LOOK_EVERY if now == last and session.state == "busy" else 0, now
+                if ending := signs.ending(session.since) or (quiet > BUSY_EXPIRES and ("idle", "")):
+                    del self._subagents[session.native_id]
+                    await self.host.report(self, Event(ending[0], session.native_id, text=ending[1]), session.process)
+                await asyncio.sleep(LOOK_EVERY)
+        finally:
+            self._followed.discard(id)
+
+
+def _in_turn(session: Session) -> bool:
+    return session.state in ("busy", "waiting")
+
+
+def _field(payload: Json, key: str) -> Json:
+    value = payload.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+ADAPTER = Gemini

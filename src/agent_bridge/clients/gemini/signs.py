@@ -1,0 +1,52 @@
+"""What the end of a live transcript shows, and no hook reports."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from agent_bridge.model.events import EventKind
+
+TAIL = 1 << 20
+CANCELLED = ("Request cancelled.", "User cancelled the request.")
+SUMMARY_REPLY = b'"Got it. Thanks for the additional context!"'
+
+
+class Record(msgspec.Struct):
+    type: str
+    timestamp: datetime
+    content: object = None
+
+
+class Signs:
+    def __init__(self) -> None:
+        self.position = 0
+        self.heard = 0.0  # the time of its last hook
+        self._last: Record | None = None
+        self._compacted = False
+
+    def read(self, path: str) -> None:
+        """Take in the whole lines that are new."""
+        with suppress(OSError, ValueError), open(path, "rb") as log:
+            size = log.seek(0, 2)
+            start = log.seek(self.position if 0 < self.position <= size else max(0, size - TAIL))
+            new = log.read()
+            new = new[: new.rfind(b"\n") + 1]
+            self._compacted |= bool(self.position) and SUMMARY_REPLY in new
+            self.position = start + len(new)
+            for line in reversed(new.splitlines()):
+                with suppress(msgspec.MsgspecError, UnicodeError):
+                    self._last = msgspec.json.decode(line, type=Record)
+                    break
+
+    def take_compaction(self) -> bool:
+        compacted, self._compacted = self._compacted, False
+        return compacted
+
+    def ending(self, since: float) -> tuple[EventKind, str] | None:
+        """How the turn that was running at that time has ended, and why."""
+        if not (last := self._last) or last.timestamp.timestamp() < max(since, self.heard):
+            return None
+        if last.type == "error":
+            return "fail", str(last.content)
+        return ("interrupt", "") if last.type == "info" and last.content in CANCELLED else None

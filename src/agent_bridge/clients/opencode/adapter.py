@@ -1,0 +1,65 @@
+"""opencode: one process runs many sessions, and our plugin in it says which is calling and what each does.
+
+The plugin speaks in our own events. To wake a session we ring the plugin, which knows whether a turn is running, and
+asks for a fixed notice if none is. Mail itself goes on the end of a tool's result.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+import psutil
+
+from agent_bridge.clients.adapter import Adapter, Json, Link, Route
+from agent_bridge.model.events import Answer, Event, HookOutput
+from agent_bridge.model.sessions import Claim, Process, Session
+
+STAMP = "_session"  # `ROOT`, or `ROOT/CHILD` from a subagent
+WAKES = "AGENT_BRIDGE_WAKES"  # set for the relay of a process that can start turns
+
+
+class Opencode(Adapter):
+    name = prefix = "opencode"
+    mcp_names = programs = ("opencode",)
+    shell_variable = "OPENCODE_SESSION_ID"
+    variables = (WAKES,)
+    max_wait = 55  # a server that the plugin did not add gets a minute
+    cancels_finished_calls = True
+
+    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+        root, _, child = str(arguments.pop(STAMP, "")).partition("/")
+        return self.claim_of(link.client_process, link.folder, root, subagent=bool(child)) if root else None
+
+    def claim_of(
+        self, process: Process, folder: str, native_id: str, inherited: bool = False, subagent: bool = False
+    ) -> Claim:
+        """With no id it is the home screen, which only its process identifies."""
+        claim = super().claim_of(process, folder, native_id, inherited, subagent)
+        return msgspec.structs.replace(claim, windowed=not native_id)
+
+    def event(self, payload: Json, name: str) -> Event | None:
+        if "launched" not in payload:
+            return msgspec.convert(payload, Event)
+        # The plugin runs in a worker, from which the command line is hidden.
+        for link in self.host.links_of(None, "relay"):
+            if link.client_process[0] == payload["launched"]:
+                with suppress(psutil.Error):
+                    argv = psutil.Process(payload["launched"]).cmdline()[1:]
+                    link.note(msgspec.json.encode({"argv": [word.encode(errors="replace").decode() for word in argv]}))
+        return None
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        return HookOutput(msgspec.json.encode(answer).decode())
+
+    def route(self, session: Session) -> Route | None:
+        # A server has one plugin for each folder.
+        links = [link for link in self.host.links_of(session.process, "relay") if WAKES in link.env]
+        links.sort(key=lambda link: (session.id not in link.sessions, link.folder != session.folder))
+        return Route(partial(_ring, links[0], session.native_id), asks_first=True) if links else None
+
+
+async def _ring(link: Link, native_id: str, _: str) -> None:
+    link.note(msgspec.json.encode({"ring": native_id}))
+
+
+ADAPTER = Opencode

@@ -1,0 +1,340 @@
+// agent-bridge's plugin for opencode. `agent-bridge install` writes this file and `uninstall` removes it.
+//
+// It adds the MCP server, stamps each call with its session, reports what sessions do, and wakes them. The daemon
+// decides; this only translates. No hook here may throw or hang, whatever happens to the bridge.
+
+import { spawn } from "node:child_process"
+import { randomBytes } from "node:crypto"
+import { createInterface } from "node:readline"
+import { parseArgs } from "node:util"
+
+const SETTINGS = __SETTINGS__
+
+// opencode shows a tool as <server>_<tool>. This dialect's names come out whole if the server supplies their start.
+const NAMESAKE = SETTINGS.dialect === "opencode-agent-bridge"
+const SERVER = NAMESAKE ? "agent_bridge" : "bridge"
+const MCP = SETTINGS.mcp.map((word) => (NAMESAKE && word === SETTINGS.dialect ? `${word}:unprefixed` : word))
+const LATE_NOTICE = "[agent-bridge] There is mail for this session. Call any tool to read it."
+
+const IN_TERMINAL = /tui[\\/]worker\.[jt]s$/.test(process.argv[1] ?? "")
+// `run` ends with its turn, and under `acp` an editor owns the turns.
+const WAKES = !process.env.AGENT_BRIDGE_JOB && !["run", "acp"].includes(process.argv[2])
+
+const CALL_TIMEOUT = 25 * 3600_000 // the daemon ends every wait within a day
+const PATIENCE = 10_000
+const LONG_RETRY = 120_000
+const SPENT = /usage limit|quota|credit|billing/i
+
+/** The `relay` process, which outlives daemons. It starts on first use, and never keeps opencode running. */
+class Relay {
+  #asked = new Map()
+  #number = 0
+  #failedAt = -Infinity
+  #child
+
+  constructor(folder, onNote) {
+    this.folder = folder
+    this.onNote = onNote
+  }
+
+  /** The daemon's answer, or an empty one. An answer that comes after our patience goes to `onLate`. */
+  ask(payload, onLate) {
+    if (!this.#child && performance.now() - this.#failedAt > PATIENCE) this.#start()
+    if (!this.#child) return Promise.resolve({})
+    const id = ++this.#number
+    const stuck = [...this.#asked.values()].some((each) => each.late)
+    return new Promise((resolve) => {
+      const request = { late: false, settle: (answer) => (request.late ? onLate?.(answer) : resolve(answer)) }
+      const giveUp = () => {
+        request.late = true
+        resolve({})
+      }
+      request.timer = later(giveUp, stuck ? 0 : PATIENCE)
+      this.#asked.set(id, request)
+      this.#child.stdin.write(JSON.stringify({ id, client: "opencode", payload }, wellFormed) + "\n")
+    })
+  }
+
+  close() {
+    this.#child?.stdin.end()
+    this.#child = undefined
+    this.#failedAt = Infinity
+  }
+
+  #start() {
+    const [program, ...args] = SETTINGS.relay
+    const env = { ...process.env, AGENT_BRIDGE_WAKES: WAKES ? "1" : "" }
+    this.#failedAt = performance.now()
+    const child = spawn(program, args, { cwd: this.folder, env, stdio: ["pipe", "pipe", "ignore"], windowsHide: true })
+    const gone = () => {
+      if (this.#child === child) this.#child = undefined
+      for (const id of this.#asked.keys()) this.#settle(id, {})
+    }
+    this.#child = child.on("error", gone).on("close", gone)
+    child.stdin.on("error", () => {})
+    createInterface({ input: child.stdout }).on("line", quietly((line) => this.#receive(JSON.parse(line))))
+    for (const handle of [child, child.stdin, child.stdout]) handle.unref?.()
+  }
+
+  #receive(line) {
+    return "id" in line ? this.#settle(line.id, JSON.parse(line.output || "{}")) : this.onNote(line)
+  }
+
+  #settle(id, answer) {
+    const request = this.#asked.get(id)
+    this.#asked.delete(id)
+    clearTimeout(request?.timer)
+    request?.settle(answer)
+  }
+}
+
+export const AgentBridge = async ({ client, directory }) => {
+  const relay = new Relay(directory, quietly(({ argv, ring }) => (argv ? launched(argv) : rung(ring))))
+  const sessions = new Map()
+  const home = blank("") // the home screen, which has no session until its first prompt
+  let launch = {}
+  let shown = ""
+  let agents
+
+  function blank(id, fresh = false) {
+    const state = { id, fresh, busy: false, waking: false, dialogs: new Set(), answer: new Map(), mail: [] }
+    return Object.assign(state, { root: state })
+  }
+
+  /** What we know of a session. A subagent's `root` is the session that the bridge knows. */
+  function find(id, info) {
+    const load = async () => {
+      const fresh = Boolean(info)
+      info ??= (await client.session.get({ path: { id } })).data
+      if (!info) throw new Error(`no session ${id}`)
+      const session = blank(id, fresh)
+      return info.parentID ? Object.assign(session, { root: (await find(info.parentID)).root }) : session
+    }
+    if (!sessions.has(id)) sessions.set(id, load().catch((error) => (sessions.delete(id), Promise.reject(error))))
+    return sessions.get(id)
+  }
+
+  function tell(session, kind, fields = {}, onLate = undefined) {
+    const subagent = session.root !== session
+    return relay.ask({ kind, native_id: session.root.id, folder: directory, subagent, ...fields }, onLate)
+  }
+
+  /** No event says which session a window opens with, and only the daemon can see the command line. */
+  async function launched(argv) {
+    const word = (short) => ({ type: "string", short })
+    const options = { session: word("s"), model: word("m"), agent: word("a"), continue: { type: "boolean", short: "c" } }
+    launch = parseArgs({ args: argv, options, strict: false }).values
+    let info
+    if (!launch.fork && launch.session) info = (await client.session.get({ path: { id: launch.session } })).data
+    else if (!launch.fork && launch.continue) {
+      const roots = (await client.session.list()).data.filter((each) => !each.parentID)
+      info = roots.sort((a, b) => b.time.updated - a.time.updated)[0]
+    }
+    shown ||= info?.id ?? ""
+    await tell(info ? await find(info.id) : home, "start", { title: titleOf(info) })
+  }
+
+  /** A busy session gets its mail with a tool's result, or is rung again when its turn ends. */
+  async function rung(id) {
+    const session = id ? await find(id) : home
+    if (session.busy || session.waking || session.dialogs.size) return
+    const go = quietly(({ wake }) => (wake ? start(session, wake) : (session.waking = false)))
+    session.waking = true
+    const answer = await tell(session, "bell", {}, go)
+    await go(answer)
+  }
+
+  async function start(session, notice) {
+    expectTurn(session)
+    const found = session === home ? client.session.create({ body: {} }) : client.session.get({ path: { id: session.id } })
+    const info = (await found).data
+    // Without these the turn would run as the default agent, and a Plan session could edit.
+    let body = { agent: info.agent, model: info.model && { providerID: info.model.providerID, modelID: info.model.id } }
+    if (session === home) {
+      const [providerID, ...rest] = launch.model?.split("/") ?? []
+      body = { agent: launch.agent, model: providerID && { providerID, modelID: rest.join("/") } }
+      await client.tui.publish({ body: { type: "tui.session.select", properties: { sessionID: (shown = info.id) } } })
+    }
+    if (info.model?.variant !== "default") body.variant = info.model?.variant
+    body.parts = [{ type: "text", text: notice, metadata: { bridge: {} } }]
+    await client.session.promptAsync({ path: { id: info.id }, body })
+    if (IN_TERMINAL && info.id !== shown) {
+      await client.tui.showToast({ body: { message: `Mail woke the session "${info.title}".`, variant: "info" } })
+    }
+  }
+
+  /** A prompt may start no turn at all, and then no event would end it. */
+  function expectTurn(session) {
+    session.waking = true
+    clearTimeout(session.timer)
+    session.timer = later(() => {
+      session.waking = false
+      if (!session.busy && session !== home) tell(session, "idle")
+    }, PATIENCE)
+  }
+
+  async function accessOf(name) {
+    agents ??= client.app.agents()
+    const rules = (await agents).data?.find((each) => each.name === name)?.permission ?? []
+    const rule = rules.findLast((each) => ["*", "edit"].includes(each.permission) && each.pattern === "*")
+    return { allow: "edit", ask: "ask", deny: "read" }[rule?.action] ?? ""
+  }
+
+  function dialog({ root }, id, open) {
+    if (root.dialogs.has(id) === open) return
+    root.dialogs[open ? "add" : "delete"](id)
+    tell(root, root.dialogs.size ? "permission" : root.busy ? "busy" : "idle")
+  }
+
+  function statusChanged(session, status) {
+    if (status.type === "retry") {
+      // opencode sits out a usage limit, for hours if need be, and the turn never ends.
+      const spent = status.action || SPENT.test(status.message) || status.next - Date.now() > LONG_RETRY
+      if (session.limited || !spent) return
+      session.limited = true
+      tell(session, "fail", { text: status.message })
+      tell(session, "permission")
+    } else if (status.type === "busy") {
+      if (!session.busy) tell(session, "busy")
+      clearTimeout(session.timer)
+      Object.assign(session, { busy: true, waking: false, error: undefined })
+    } else if (session.busy) {
+      const { error, answer } = session
+      const kind = !error ? "stop" : error.name === "MessageAbortedError" ? "interrupt" : "fail"
+      tell(session, kind, { text: error ? (error.data?.message ?? error.name) : [...answer.values()].join("\n\n") })
+      Object.assign(session, { busy: false, limited: false, compacting: false, answer: new Map(), dialogs: new Set() })
+      if (session.mail.length && WAKES && !error) return start(session, LATE_NOTICE)
+    }
+  }
+
+  /** The final answer is the text of the turn's last step. */
+  function partChanged(session, part) {
+    if (part.type === "step-start" && session.limited) {
+      session.limited = false
+      tell(session, "busy")
+    }
+    if (part.type === "step-start" || part.type === "tool") session.answer.clear()
+    if (part.type === "text" && part.time?.end && !part.synthetic && !session.compacting) {
+      session.answer.set(part.id, part.text)
+    }
+  }
+
+  async function onEvent({ type, properties: about }) {
+    const id = about.sessionID ?? about.part?.sessionID ?? about.info?.id
+    if (type === "session.created") find(id, about.info)
+    else if (!sessions.has(id) && type !== "session.status") return
+    const session = await find(id)
+    if (/^(permission|question)\./.test(type)) return dialog(session, about.id ?? about.requestID, type.endsWith("asked"))
+    if (session.root !== session) return
+    switch (type) {
+      case "session.created":
+        return tell(session, "start", { title: titleOf(about.info) })
+      case "session.updated":
+        if (about.info.time.archived) return tell(session, "end")
+        // A wake would make an /undo final.
+        dialog(session, "undo", Boolean(about.info.revert))
+        if (titleOf(about.info) === (session.title ?? "")) return
+        return tell(session, "info", { title: (session.title = titleOf(about.info)) })
+      case "session.deleted":
+        return tell(session, "end")
+      case "session.status":
+        return statusChanged(session, about.status)
+      case "session.error":
+        return (session.error = about.error)
+      case "session.compacted":
+        return (session.compacting = false)
+      case "message.part.updated":
+        return partChanged(session, about.part)
+    }
+  }
+
+  const hooks = {
+    event: ({ event }) => onEvent(event),
+    dispose: () => relay.close(),
+
+    config(config) {
+      config.mcp = { ...config.mcp, [SERVER]: { timeout: CALL_TIMEOUT, ...config.mcp?.[SERVER], type: "local", command: MCP } }
+    },
+
+    async "chat.message"({ sessionID }, { message, parts }) {
+      const session = await find(sessionID)
+      if (session.root !== session) return
+      if (!session.busy) expectTurn(session)
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic && !part.metadata?.bridge)
+      if (typed.length) shown = sessionID
+      const source = session.fresh ? "" : "resume"
+      session.fresh = true
+      const text = typed.map((part) => part.text).join("\n")
+      const fields = { text, human: typed.length > 0, source, access: await accessOf(message.agent), carries: "notice" }
+      const { context } = await tell(session, "prompt", fields)
+      // Parts are ordered by id, and this one belongs last.
+      const id = `${parts.at(-1)?.id ?? "prt_"}${randomBytes(4).toString("hex")}`
+      if (context) parts.push({ id, sessionID, messageID: message.id, type: "text", text: context, synthetic: true })
+    },
+
+    // The stamp is kept in the history, where the model can copy it, so it is overwritten on every call.
+    async "tool.execute.before"({ tool, sessionID }, { args }) {
+      if (!tool.startsWith(`${SERVER}_`)) return
+      args._session = sessionID
+      const { root } = await find(sessionID)
+      if (root.id !== sessionID) args._session = `${root.id}/${sessionID}`
+    },
+
+    async "tool.execute.after"({ tool, sessionID, args }, result) {
+      if (!result) return
+      const session = await find(sessionID)
+      const patched = tool === "apply_patch" ? (result.metadata?.files ?? []) : []
+      const files = ["edit", "write"].includes(tool) ? [args] : patched
+      const edited = files.flatMap((file) => [file.filePath, file.movePath]).filter(Boolean)
+      // The relay has vouched for this mail, so it is kept until a result can carry it.
+      const keep = ({ context }) => context && session.mail.push(context)
+      keep(await tell(session, "tool", { edited, carries: "mail" }, keep))
+      const text = session.mail.splice(0).join("\n\n")
+      // opencode cuts the end off a long MCP result after this hook.
+      if (text && result.content) result.content.unshift({ type: "text", text })
+      else if (text) result.output += `\n\n${text}`
+    },
+
+    async "shell.env"({ sessionID }, { env }) {
+      env.OPENCODE_SESSION_CWD = directory
+      if (sessionID) env.OPENCODE_SESSION_ID = (await find(sessionID)).root.id
+    },
+
+    async "experimental.session.compacting"({ sessionID }) {
+      ;(await find(sessionID)).compacting = true
+    },
+
+    // The brief goes on the end of the summary, since the turn may carry on with no prompt to add it to.
+    async "experimental.text.complete"({ sessionID }, output) {
+      const session = await find(sessionID)
+      const { context } = session.compacting ? await tell(session, "start", { source: "compact" }) : {}
+      if (context) output.text += `\n\n${context}`
+    },
+  }
+
+  if (IN_TERMINAL) quietly(() => relay.ask({ launched: process.pid }))()
+  return Object.fromEntries(Object.entries(hooks).map(([name, hook]) => [name, quietly(hook)]))
+}
+
+function titleOf(info) {
+  return /^New session - \d/.test(info?.title) ? "" : (info?.title ?? "")
+}
+
+/** Half of a surrogate pair is no JSON that the daemon reads. */
+function wellFormed(_, value) {
+  return typeof value === "string" ? value.toWellFormed() : value
+}
+
+function later(work, delay) {
+  return setTimeout(quietly(work), delay).unref()
+}
+
+function quietly(work) {
+  return async (...args) => {
+    try {
+      await work(...args)
+    } catch {
+      // A fault of ours must not fail a tool or a prompt.
+    }
+  }
+}
