@@ -1,3 +1,4 @@
+import hashlib
 import json
 from itertools import permutations
 
@@ -148,6 +149,7 @@ def test_codex_rollback_titles_and_context(shelf):
 def test_codex_first_format_without_envelopes(shelf):
     bare = [record["payload"] for record in formats.codex_records(TALK, forms=["raw"])[1:]]
     append(formats.codex_path(shelf.home), [{"id": SESSION, "timestamp": "2025"}, {"record_type": "state"}, *bare])
+    assert shelf.read(SESSION).session.folder == "/work"
     assert shelf.turns(SESSION) == TALK
 
 
@@ -183,6 +185,15 @@ def test_gemini_older_document(shelf):
         messages = {record["id"]: record for record in formats.gemini_records(turns)[1:]}
         path.write_text(json.dumps({"sessionId": SESSION, "messages": list(messages.values())}, indent=2))
         assert shelf.turns(SESSION) == turns
+
+
+def test_gemini_chat_that_has_only_a_hash_of_its_folder(shelf):
+    digest = hashlib.sha256(b"/work").hexdigest()
+    header = {"sessionId": SESSION, "projectHash": digest, "messages": [gemini_says("a", "hello")]}
+    append(shelf.home / f".gemini/tmp/{digest}/chats/session-1.json", [header])
+    assert (shelf.texts("hello", project="/work"), shelf.texts("hello", project="/play")) == (["hello"], [])
+    shelf.settings.exclude = ["/work"]
+    assert shelf.texts("hello") == []
 
 
 def test_opencode_follows_rows_that_change_in_place(shelf):

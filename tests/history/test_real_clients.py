@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.history import formats
 from tests.history.shelf import Shelf
 from tests.rig.clients import CLIENTS
 from tests.rig.model import Model
 from tests.rig.sandbox import Sandbox, until
-from tests.rig.script import Say, Shell
+from tests.rig.script import Call, Say, Shell
 
 HEADLESS = {
     "claude-code": ("claude", "--allowedTools", "Bash", "-p"),
@@ -86,3 +87,20 @@ def test_a_rewind_and_a_compaction(scene, name, rewind):
     assert turns[::2] == [("user", "first"), ("user", "instead"), ("user", "afterwards")]
     assert [text.split()[0] for _, text in turns[1::2]] == ["Finished"] * 3
     assert (shelf.texts("second"), shelf.stats(window.session).compactions) == ([], 1)
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex"])
+def test_an_agent_searches_and_the_mail_that_wakes_it_is_never_the_users(team, sandbox, model, name):
+    client = CLIENTS[name](sandbox, model)
+    team.run("install", "--yes")
+    formats.claude(sandbox.home, [("assistant", "The heron nests in March.")], folder=sandbox.project)
+    window = client.open()
+    found = window.turn("ask about the heron", Call("search", query="heron")).result
+    assert "nests in March" in found and "ask about" not in found
+    model.on("any news?", Say("None so far."))
+    ana = team.join("ana")
+    ana.send(window.session, "any news?")
+    until(lambda: ana.read(window.session).entries[-1].text == "None so far.", "the answer to be written")
+    entries = ana.read(window.session).entries
+    assert [each.text for each in entries if each.role == "user"] == ["ask about the heron"]
+    assert [each.role for each in entries if "any news?" in each.text] == ["peer"]

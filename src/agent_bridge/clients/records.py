@@ -13,7 +13,8 @@ from typing import IO, Any
 
 import msgspec
 
-from agent_bridge.model.transcript import BRIDGE_MARK, Bookmark, Rewritten, Stamp
+from agent_bridge.model.text import MARK
+from agent_bridge.model.transcript import Bookmark, Rewritten, Stamp
 
 Record = dict[str, Any]
 
@@ -27,7 +28,7 @@ SETTLED_NS = 3 * 10**9
 
 _STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+")
-_WRAPPED_MARK = re.compile(r"\s*(?:<[^<>]{1,300}>\s*)*" + re.escape(BRIDGE_MARK))
+_WRAPPED_MARK = re.compile(r"\s*(?:<[^<>]{1,300}>\s*)*" + re.escape(MARK.removesuffix("]")))
 _decode = msgspec.json.Decoder(Record).decode
 _listings: dict[str, tuple[int, list[str], list[str]]] = {}
 

@@ -5,6 +5,7 @@ stretch of positions away. The role `user` is kept for what the human typed.
 """
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -13,10 +14,15 @@ Role = Literal["user", "assistant", "peer", "tool"]
 # `text` is the conversation. `subagent` is a side conversation in the same file, `notice` what the client injected.
 Kind = Literal["text", "subagent", "thinking", "call", "result", "notice"]
 
-BRIDGE_MARK = "[agent-bridge"
 # A position is a record's number times SLOTS, plus the entry's place in that record.
 SLOTS = 1 << 16
 END = 1 << 62
+DIGEST = "sha256:"
+
+
+def folder_digest(folder: str) -> str:
+    """What stands for a folder in a transcript that records only a hash of it."""
+    return DIGEST + sha256(folder.encode(errors="replace")).hexdigest()
 
 
 class Entry(Struct, omit_defaults=True):

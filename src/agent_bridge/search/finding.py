@@ -13,8 +13,8 @@ from typing import Any
 
 from agent_bridge.clients.records import from_bridge
 from agent_bridge.model.errors import BadInput
-from agent_bridge.model.transcript import END
-from agent_bridge.search.index import Index, Source
+from agent_bridge.model.transcript import DIGEST, END
+from agent_bridge.search.index import Index, Source, in_project
 from agent_bridge.search.library import READERS
 from agent_bridge.search.protocol import About, Findings, Found, Line, Search
 from agent_bridge.search.terms import Query
@@ -37,16 +37,16 @@ WHERE source = ? AND position {side} ? AND kind = 'text' ORDER BY position {orde
 
 
 def about(source: Source) -> About:
-    resume = ""
+    resume, folder = "", "" if source.folder.startswith(DIGEST) else source.folder
     if not source.is_notes and source.parent != "unknown":
         resume = shlex.join(READERS[source.client].resume(source.parent or source.session))
-        resume = f"cd {shlex.quote(source.folder)} && {resume}" if source.folder else resume
+        resume = f"cd {shlex.quote(folder)} && {resume}" if folder else resume
     return About(
         id=source.session,
         client=source.client,
         title=source.title,
-        folder=source.folder,
-        project="".join(source.projects[:1]),
+        folder=folder,
+        project="".join(source.projects[:1]) if folder or source.is_notes else "",
         parent=source.parent,
         resume=resume,
     )
@@ -88,7 +88,7 @@ def search(index: Index, ask: Search) -> Findings:
 def _in_scope(index: Index, ask: Search) -> dict[int, Source]:
     sources = [source for source in index.sources.values() if source.first_id]
     if ask.project:
-        sources = [each for each in sources if ask.project in each.projects or (each.is_notes and not each.projects)]
+        sources = list(filter(in_project(ask.project), sources))
     if ask.client:
         sources = [each for each in sources if each.client == ask.client]
     if ask.sessions:

@@ -6,7 +6,7 @@ Words are indexed at once. Trigrams, for substrings, follow when there is time, 
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import apsw
 from msgspec import Struct, msgpack
 
-from agent_bridge.model.transcript import Bookmark, Entry, Stamp
+from agent_bridge.model.transcript import Bookmark, Entry, Stamp, folder_digest
 from agent_bridge.search.masking import mask
 from agent_bridge.search.terms import as_grams, as_words
 from agent_bridge.version import VERSION
@@ -67,6 +67,12 @@ class Source(Struct):
     first_id: int = 0
     last_id: int = 0
     last_position: int = -1
+
+
+def in_project(project: str) -> Callable[[Source], bool]:
+    """Nothing stands for every project. Mail that touches no project, such as the human's own, belongs to each."""
+    names = {project, folder_digest(project)}
+    return lambda each: not project or not names.isdisjoint(each.projects) or (each.is_notes and not each.projects)
 
 
 class Outdated(Exception):

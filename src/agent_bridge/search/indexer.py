@@ -112,11 +112,6 @@ class Indexer:
             self._fed = True
             if any(counters.get(series, 0) > latest for series, latest in request.latest.items()):
                 raise Outdated("the store is not the one that it was built from")
-        missing = {
-            series: have for series, latest in request.latest.items() if (have := counters.get(series, 0)) < latest
-        }
-        if missing:
-            return Reply(missing=missing)
         library.refresh(request.settings)
         try:
             if isinstance(question, Read | Stats):
@@ -132,6 +127,10 @@ class Indexer:
             library.catch_up(_after(SLICE_SECONDS))
             if library.pending and request.patient:
                 return Reply(building=library.progress())
+            # Notes come after transcripts, so that in a new index they do not rank below the oldest of those.
+            have = {series: counters.get(series, 0) for series in request.latest}
+            if missing := {series: number for series, number in have.items() if number < request.latest[series]}:
+                return Reply(missing=missing)
             return Reply(Raw(msgpack.encode(_survey(library, question))), building=library.progress())
         except BridgeError as error:
             return Reply(error=(error.code, str(error)))

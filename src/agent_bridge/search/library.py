@@ -15,7 +15,18 @@ from typing import cast
 from agent_bridge import clients, repos
 from agent_bridge.clients.records import from_bridge
 from agent_bridge.model.text import one_line
-from agent_bridge.model.transcript import END, Bookmark, Change, Cut, Entry, Facts, Reader, Rewritten, Stamp
+from agent_bridge.model.transcript import (
+    END,
+    Bookmark,
+    Change,
+    Cut,
+    Entry,
+    Facts,
+    Reader,
+    Rewritten,
+    Stamp,
+    folder_digest,
+)
 from agent_bridge.search.index import Index, Source
 from agent_bridge.search.masking import mask
 from agent_bridge.search.protocol import Feed, Progress, Settings
@@ -130,7 +141,7 @@ class Library:
             self.index.count(feed.series, max(known, feed.through))
 
     def is_excluded(self, folder: str) -> bool:
-        return bool(folder) and any(Path(folder).is_relative_to(excluded) for excluded in self._excluded)
+        return any(Path(folder).is_relative_to(each) or folder == folder_digest(str(each)) for each in self._excluded)
 
     def _advance(self, address: str, pending: Pending, stop: Stop) -> bool:
         """Reads on in one transcript. Says whether it came to the end."""

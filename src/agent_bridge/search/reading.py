@@ -21,6 +21,7 @@ from agent_bridge.search.terms import Query
 TOOL_WIDTH = 1000
 MATCH_WIDTH = 2000
 LEAST_WIDTH = 300
+LONGEST_EXCHANGE = 200
 OVERHEAD = 60  # of an entry's heading
 ROWS = """
 SELECT position, role, text, at FROM entries JOIN texts USING (id)
@@ -65,7 +66,7 @@ def read(index: Index, source: Source, ask: Read) -> Page:
 def _window(index: Index, source: Source, ask: Read) -> Window:
     if not ask.cursor and ask.since_prompt:
         prompt = _nth_before(index, source, END, 0, "user") or _nth_before(index, source, END, 0, "peer")
-        return Window(prompt, END, ask.last, forward=True)
+        return Window(prompt, END, max(ask.last, LONGEST_EXCHANGE), forward=True)
     place = re.fullmatch(r"(before|from|rest):([0-9]{1,19})(?::([0-9]{1,9}))?", ask.cursor or f"before:{END}")
     if not place or (position := int(place[2])) > END:
         raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a transcript.", "Use one that a page or a hit gave.")
@@ -101,7 +102,8 @@ def _gather(index: Index, source: Source, ask: Read, window: Window, query: Quer
                     window.single or wanted.get(change.kind, ask.tools)
                 ):
                     change.text = mask(change.text)
-                    entries[change.position] = _line(change, ask, window, query)
+                    if not query or ask.around or query.matches(change.text):
+                        entries[change.position] = _line(change, ask, window, query)
     except OSError as error:
         raise NoTranscript(f"{source.address} cannot be read: {error}.") from error
     return entries

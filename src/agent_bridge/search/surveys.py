@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from agent_bridge.model.transcript import Facts
 from agent_bridge.search.finding import about
-from agent_bridge.search.index import Index, Source
+from agent_bridge.search.index import Index, Source, in_project
 from agent_bridge.search.protocol import Condition, Listing, Project, Sessions, Statistics, Summary
 from agent_bridge.search.terms import fold
 
@@ -23,10 +23,9 @@ def sessions(index: Index, ask: Sessions) -> Listing:
     words = fold(ask.query).split()
     found = [
         each
-        for each in transcripts(index)
+        for each in filter(in_project(ask.project), transcripts(index))
         if (ask.subagents or not each.parent)
         and ask.client in ("", each.client)
-        and (not ask.project or ask.project in each.projects)
         and all(word in fold(f"{each.title} {each.folder} {each.session} {each.client}") for word in words)
     ]
     return Listing([_summary(index, each) for each in found[ask.skip : ask.skip + ask.limit]], len(found))
@@ -35,7 +34,7 @@ def sessions(index: Index, ask: Sessions) -> Listing:
 def projects(index: Index) -> list[Project]:
     found: dict[str, Project] = {}
     for each in transcripts(index):
-        name = "".join(each.projects)
+        name = about(each).project
         project = found.setdefault(name, Project(name, 0, [], 0, _active(each)))
         project.sessions += not each.parent
         project.size += each.stamp.size if each.stamp else 0

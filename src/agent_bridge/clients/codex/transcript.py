@@ -28,6 +28,8 @@ QUIET = {
 INJECTED = re.compile(
     r"\s*(?:# AGENTS\.md instructions|<([\w -]{1,40}?)(?: \w+=[^>]*)?>.*</\1>\s*$|</?image\b)", re.DOTALL
 )
+# The first rollouts name their folder nowhere else.
+FOLDER = re.compile(r"<environment_context>\s*(?:<cwd>|Current working directory: )([^<\n]+)")
 IDE_REQUEST = "## My request for Codex:"
 TWIN_SECONDS = 2
 RAW, EVENT, ITEM = 1, 2, 4
@@ -83,6 +85,8 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
     if body.get("type") == "item_completed" and isinstance(body.get("item"), dict):
         body, form = body["item"], ITEM
     kind = string(body.get("type", record.get("type")))
+    if not facts.folder and (folder := FOLDER.match("".join(texts(body.get("content"))))):
+        facts.folder = folder[1]
     said = _message(kind, body, form, memo)
     if said is None:
         said = _activity(kind, body, form, mark, detail)

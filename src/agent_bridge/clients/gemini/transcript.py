@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_bridge.clients import records
 from agent_bridge.clients.records import Record, items, string, texts
-from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
+from agent_bridge.model.transcript import DIGEST, SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
 
 KNOWN = ("user", "gemini", "info", "warning", "error")
 FROM_CLIENT = ("<session_context>", "<hook_context>", "User steering update:", "System: Please", "System: Potential")
@@ -46,7 +46,7 @@ def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
     if path.parent.name != "chats":
         facts.parent, path = path.parent.name, path.parent
     root = path.parent.parent / ".project_root"
-    facts.folder = root.read_text(errors="replace").strip() if root.is_file() else ""
+    facts.folder = root.read_text(errors="replace").strip() if root.is_file() else facts.folder
     facts.id = facts.id or Path(address).stem
     if address.endswith(".json"):
         mark.memo, facts.records, facts.tool_calls = {}, {}, 0
@@ -75,6 +75,8 @@ def _operation(record: Record, mark: Bookmark, detail: bool) -> list[Change]:
             changes += _remove(texts(patch.get("removeIds")), mark)
         case {"$set": dict(header)} | ({"sessionId": _} as header):
             facts.id = string(header.get("sessionId")) or facts.id
+            if not facts.folder and (digest := string(header.get("projectHash"))):
+                facts.folder = DIGEST + digest
             facts.title = string(header.get("summary")) or facts.title
             if "messages" in header:
                 listed = {string(message.get("id")) for message in items(header["messages"])}

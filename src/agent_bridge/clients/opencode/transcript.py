@@ -5,6 +5,7 @@ credentials: only `session`, `message` and `part` are read.
 """
 
 import os
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -45,8 +46,11 @@ Load = Callable[[str], Iterator[Record | None]]
 def find(folder: str) -> dict[str, Stamp]:
     path = os.path.join(folder, "opencode.db")
     if stamp := records.stamp(path):
+        log = records.stamp(path + "-wal") or stamp
+        # A commit shows only some time after the write that stamps the file, so a fresh stamp proves nothing.
+        settled = time.time_ns() - max(stamp.modified_ns, log.modified_ns) > records.SETTLED_NS
         try:
-            return _sessions(path, stamp, records.stamp(path + "-wal"))
+            return (_sessions if settled else _sessions.__wrapped__)(path, stamp, log)
         except OSError:
             # The database stands in for its sessions, and `read` reports why it cannot be used.
             return {f"{path}#": stamp}
@@ -192,7 +196,7 @@ def _connect(path: str) -> Iterator[apsw.Connection]:
 
 
 @lru_cache(maxsize=4)
-def _sessions(path: str, stamp: Stamp, log: Stamp | None) -> dict[str, Stamp]:
+def _sessions(path: str, stamp: Stamp, log: Stamp) -> dict[str, Stamp]:
     with _connect(path) as database:
         return {
             f"{path}#{name}": Stamp(number(updated) * 10**6, count * 2000, f"{zlib.crc32(str(title).encode())} {parts}")
