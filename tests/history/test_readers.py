@@ -105,6 +105,17 @@ def test_claude_drops_what_a_rewind_replaced(shelf):
     assert shelf.texts("two") == []
 
 
+def test_claude_rewound_to_its_start_and_then_woken(shelf):
+    start = {"parentUuid": None, "turnPosition": {"promptIndex": 1}}
+    append(claude_path(shelf.home), [claude_record("user", text, **start) for text in ("first", WAKE)])
+    assert shelf.turns(SESSION) == [("peer", WAKE)]
+
+
+def test_claudes_saved_tool_results_are_no_transcripts(shelf):
+    append(formats.claude(shelf.home, TALK).with_suffix("") / "tool-results/rows.jsonl", [{"row": 1}])
+    assert (shelf.health().transcripts, shelf.health().not_understood) == (1, 0)
+
+
 def test_a_fork_gives_one_hit_and_outlives_its_original(shelf):
     original = formats.claude(shelf.home, TALK)
     append(claude_path(shelf.home, OTHER), original.read_bytes())

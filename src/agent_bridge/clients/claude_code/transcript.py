@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from agent_bridge.clients import records
@@ -34,7 +36,15 @@ Said = tuple[Role, Kind, str]
 
 
 def find(folder: str) -> dict[str, Stamp]:
-    return records.stamps(os.path.join(folder, "projects"), (".jsonl",), depth=5)
+    found = records.stamps(os.path.join(folder, "projects"), (".jsonl",), depth=5)
+    return {path: stamp for path, stamp in found.items() if _is_transcript(folder, path)}
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_transcript(folder: str, path: str) -> bool:
+    """Tools' results and memories lie in the same tree, and may be JSON lines too."""
+    parts = Path(path).relative_to(folder).parts
+    return len(parts) <= 3 or parts[-1].startswith("agent-")
 
 
 def resume(session: str) -> list[str]:
@@ -77,7 +87,8 @@ def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
             case _ if kind in TITLES:
                 _retitle(mark, kind, string(record.get(TITLES[kind])))
         position = offset * SLOTS
-        changes: list[Change] = _rewind(mark, record, position) if said and said[0][0] == "user" else []
+        begins_turn = kind == "user" and not aside and said and said[0][1] == "text"
+        changes = _rewind(mark, record, position, said[0][0] == "user") if begins_turn else []
         for slot, (role, form, text) in enumerate(said[:SLOTS]):
             if text and (detail or form == "text"):
                 at, origin = records.seconds(record.get("timestamp")), string(record.get("uuid"))
@@ -128,14 +139,14 @@ def _prompt(record: Record, content: Any, delegated: bool) -> list[Said]:
     return [("peer" if delegated else "user", "text", typed)]
 
 
-def _rewind(mark: Bookmark, record: Record, position: int) -> list[Change]:
-    """A rewind leaves no record of its own: the next prompt has the same parent as the prompt that it replaces."""
-    parent = string(record.get("parentUuid"))
-    if not parent or record["type"] != "user":
-        return []
+def _rewind(mark: Bookmark, record: Record, position: int, is_prompt: bool) -> list[Change]:
+    """A rewind leaves no record of its own: the next turn has the same parent as the prompt that it replaces."""
+    # A missing parent means the very start only in releases that also number their turns.
+    parent = string(record.get("parentUuid")) or "start" * ("turnPosition" in record)
     prompts = mark.memo.setdefault("prompts", {})
     replaced = prompts.get(parent)
-    prompts[parent] = position
+    if parent and (is_prompt or replaced is not None):
+        prompts[parent] = position
     return [] if replaced is None else [Cut(replaced)]
 
 
