@@ -30,6 +30,7 @@ def examine(machine, *names):
 @pytest.mark.parametrize("name", parts("install"))
 def test_the_client_lists_our_server_from_its_usual_and_from_a_moved_folder(machine, client, name):
     client(name)
+    machine.env["npm_config_offline"] = "true"  # or opencode fetches a package into each new folder
     variable, folder, file = LAYOUT[name]
     path = machine.home / file
     original = path.read_bytes() if path.exists() else b""

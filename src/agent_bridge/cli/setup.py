@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import click
 
+from agent_bridge import dialects
 from agent_bridge.cli import service
 from agent_bridge.clients import others
 from agent_bridge.clients.target import Target
@@ -19,7 +20,6 @@ from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.text import printable
 
 COLOURS = {"+": "green", "~": "yellow", "-": "red"}
-DIALECTS = ("board", "claude-bridge", "opencode-agent-bridge", "agent-comm-hub")
 
 Planner = Callable[[str, Target], Plan]
 
@@ -56,7 +56,7 @@ def up(yes: bool, idle_wake: bool | None, no_browser: bool) -> None:
 @idle_wake_option
 @click.option(
     "--dialect",
-    type=click.Choice([*DIALECTS, "none"]),
+    type=click.Choice([*dialects.NAMES, "none"]),
     help="Offer the tools of another bridge. It is kept until you choose another, or none.",
 )
 def install(clients: Sequence[str], yes: bool, dry_run: bool, idle_wake: bool | None, dialect: str | None) -> None:

@@ -1,6 +1,7 @@
 """What opencode needs installed: one plugin, which adds the server itself, so no file of the user's is edited."""
 
 import json
+import subprocess
 from pathlib import Path
 
 from agent_bridge.clients.probe import ask, listing
@@ -8,6 +9,7 @@ from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import SERVER, File, Finding, OwnFile, Setup, Target, folder_from
 
 PLUGIN = Path(__file__).with_name("plugin.js")
+OFFLINE = "With any plugin, opencode waits at its start for a download from npm. Offline, set npm_config_offline=true."
 
 
 def target() -> Target:
@@ -19,11 +21,16 @@ def target() -> Target:
         purpose = "the plugin, which adds our server and wakes sessions"
         return [OwnFile(folder / "plugins" / "agent-bridge.js", plugin, purpose, shown=False), *skill_in(folder, setup)]
 
-    return Target("opencode", folder, files, program="opencode", probe=_probe)
+    return Target(
+        "opencode", folder, files, program="opencode", probe=_probe, next_step=f"{Target.next_step} {OFFLINE}"
+    )
 
 
 def _probe(program: str) -> list[Finding]:
-    servers = ask(program, "mcp", "list")
+    try:
+        servers = ask(program, "mcp", "list")
+    except subprocess.TimeoutExpired:
+        return [Finding("server", "`opencode mcp list` did not finish.", OFFLINE)]
     return [
         listing(servers, "opencode mcp list", rf"^\S+ +\S (agent_)?{SERVER} ", rf"^\S+ +\S (agent_)?{SERVER} connected")
     ]
