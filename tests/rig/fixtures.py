@@ -3,6 +3,7 @@
 import pytest
 
 from tests.rig.clients import ClaudeCode, Codex, Gemini, Opencode
+from tests.rig.desk import Desk
 from tests.rig.model import Model
 
 
@@ -30,3 +31,16 @@ def opencode(sandbox, model):
 @pytest.fixture
 def gemini(sandbox, model):
     return Gemini(sandbox, model)
+
+
+@pytest.fixture(scope="module")
+def shared_desk():
+    with Desk() as made:
+        yield made
+
+
+@pytest.fixture
+def desk(shared_desk):
+    """The tests of a file share one sandbox and its daemons, and each opens windows of its own."""
+    yield shared_desk
+    shared_desk.close_windows()

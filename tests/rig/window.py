@@ -1,5 +1,6 @@
 """An interactive client in a terminal, on a tmux server that belongs to one sandbox."""
 
+import contextlib
 import re
 import time
 
@@ -27,8 +28,11 @@ class Window:
     def screen(self):
         return self.tmux("capture-pane", "-p", "-J", "-t", self.pane)
 
+    def _filled_lines(self):
+        return "\n".join(line.rstrip() for line in self.screen().splitlines() if re.search(r"[A-Za-z0-9]", line))
+
     def until(self, check, what, timeout=60):
-        return until(check, lambda: f"{what}. The screen:\n{self.screen().rstrip()}", timeout)
+        return until(check, lambda: f"{what}. The screen:\n{self._filled_lines()}", timeout)
 
     def wait_for(self, text, timeout=60):
         """Wait until the screen shows a string, or matches a compiled expression."""
@@ -95,7 +99,6 @@ class Window:
 
     def kill(self):
         """End the client with no chance to clean up. What it started is left to notice by itself."""
-        launcher_children = [child for child in self.process.children() if self.client.is_relaunch(child)]
-        for process in (*launcher_children, self.process):
-            kill(process)
-        self.tmux("kill-pane", "-t", self.pane)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in (*filter(self.client.is_relaunch, self.process.children()), self.process):
+                kill(process)

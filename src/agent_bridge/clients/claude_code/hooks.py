@@ -1,6 +1,6 @@
 """Claude Code's hooks."""
 
-from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Setup, group, tool_hook
+from agent_bridge.clients.target import HOOK_SECONDS, SERVER, HookTable, Setup, group, tool_hook
 
 EDITING_TOOLS = "Edit|MultiEdit|Write|NotebookEdit"
 # A field that the payload lacks becomes an empty string, so this is whichever of the two the tool has.
@@ -21,8 +21,10 @@ def table(setup: Setup) -> HookTable:
         "UserPromptSubmit": [
             group(tool_hook("UserPromptSubmit", "prompt", "permission_mode", "transcript_path", "cwd"))
         ],
+        # A call does not say that a subagent makes it, and a subagent must not take its parent's mail.
+        "PreToolUse": [group(tool_hook("PreToolUse", "agent_id", "tool_use_id"), f"mcp__{SERVER}__.*")],
         "PostToolBatch": [group(tool_hook("PostToolBatch", "agent_id"))],
         "PostToolUse": [group(tool_hook("PostToolUse", "agent_id", "cwd", file_path=EDITED_PATH), EDITING_TOOLS)],
-        "PermissionRequest": [group(tool_hook("PermissionRequest", "tool_name"))],
-        "Stop": [group(tool_hook("Stop", "last_assistant_message"))],
+        "PermissionRequest": [group(tool_hook("PermissionRequest", "agent_id", "tool_name"))],
+        "Stop": [group(tool_hook("Stop", "last_assistant_message", "background_tasks"))],
     }

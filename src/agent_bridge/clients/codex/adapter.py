@@ -7,16 +7,20 @@ A thread in Codex's daemon gets mail as tool output, and its rollout is the rece
 import asyncio
 import re
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
+from weakref import WeakSet
 
+import msgspec
 import psutil
 
 from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, text
 from agent_bridge.clients.codex import FOLDER_VARIABLE
 from agent_bridge.clients.codex.control import Control
+from agent_bridge.clients.codex.threads import Threads
 from agent_bridge.model.events import Event, EventKind
-from agent_bridge.model.sessions import Claim, Session
+from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
 KINDS: dict[str, EventKind] = {
@@ -28,9 +32,13 @@ KINDS: dict[str, EventKind] = {
     "Interrupt": "interrupt",
     "SessionEnd": "end",
 }
-STATES: dict[str, EventKind] = {"idle": "idle", "active": "busy", "systemError": "fail", "notLoaded": "end"}
-ROLLOUT_TAIL = 2 << 20
+ROLLOUT_TAIL, LAST_RECORD = 2 << 20, 16 << 10
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
+
+
+class Record(msgspec.Struct):
+    timestamp: datetime
+    payload: Json
 
 
 class Codex(Adapter):
@@ -42,13 +50,16 @@ class Codex(Adapter):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._controls: dict[Path, Control] = {}
+        self._daemons: dict[Path, Threads] = {}
+        self._of_subagents: WeakSet[Link] = WeakSet()
         self._looking = asyncio.Lock()
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
         if not (thread := text(meta, "threadId")):
             return None
-        root = text(meta, "sessionId") or thread
+        root = text(meta, "sessionId") or text(arguments, "session_id") or thread  # a hook says it in its payload
+        if root != thread:
+            self._of_subagents.add(link)
         return self.claim_of(link.client_process, link.folder, root, subagent=root != thread)
 
     def event(self, payload: Json, name: str) -> Event | None:
@@ -57,6 +68,9 @@ class Codex(Adapter):
             return None
         patch = payload.get("tool_input") if get("tool_name") == "apply_patch" else None
         prompt = get("prompt")
+        human = bool(prompt) and not prompt.startswith(MARK)
+        for threads in self._daemons.values() if human else ():
+            threads.prompted(get("session_id"))
         return Event(
             KINDS[name],
             get("session_id"),
@@ -65,7 +79,7 @@ class Codex(Adapter):
             transcript=get("transcript_path"),
             source=get("source"),
             text=prompt or get("last_assistant_message"),
-            human=bool(prompt) and not prompt.startswith(MARK),
+            human=human,
             edited=_PATCHED.findall(text(patch, "command") if isinstance(patch, dict) else str(patch)),
             subagent=bool(get("agent_id")),
             carries="notice" if KINDS[name] in ("start", "prompt", "tool", "stop") else "nothing",
@@ -73,65 +87,49 @@ class Codex(Adapter):
 
     async def look(self) -> None:
         async with self._looking:
+            in_use = {link.client_process for link in self.host.links_of(None, "mcp")}
             for folder in self.host.folders(self.name):
-                if folder not in self._controls and (control := await Control.open(folder)):
-                    self._controls[folder] = control
-                    self.host.spawn(self._follow(folder, control))
-                    for thread in (await control.call("thread/loaded/list"))["data"]:
-                        with suppress(WakeFailed):  # it has been unloaded meanwhile
-                            await self._loaded(control, (await control.call("thread/read", threadId=thread))["thread"])
+                if folder not in self._daemons and (control := await Control.open(folder, in_use)):
+                    self._daemons[folder] = Threads(control, partial(self.host.report, self))
+                    self.host.spawn(self._follow(folder, listed := asyncio.Event()))
+                    await listed.wait()
 
-    async def _follow(self, folder: Path, control: Control) -> None:
+    async def _follow(self, folder: Path, listed: asyncio.Event) -> None:
         try:
-            await control.listen(partial(self._hear, control))
+            await self._daemons[folder].follow(listed)
         finally:
-            del self._controls[folder]
+            listed.set()
+            del self._daemons[folder]
 
-    async def _loaded(self, control: Control, thread: Json) -> None:
-        if thread.get("threadSource") == "user":
-            control.threads.add(thread["id"])
-            details = {"folder": text(thread, "cwd"), "transcript": text(thread, "path"), "title": text(thread, "name")}
-            await self._report(control, thread["id"], _kind(thread.get("status") or {}), **details)
-
-    async def _hear(self, control: Control, method: str, params: Json) -> None:
-        thread = text(params, "threadId")
-        if method == "thread/started":
-            await self._loaded(control, params["thread"])
-        elif method == "thread/status/changed" and thread not in control.threads:
-            if _kind(params["status"]) != "end":  # a resumed thread is not announced
-                with suppress(WakeFailed):
-                    await self._loaded(control, (await control.call("thread/read", threadId=thread))["thread"])
-        elif method == "thread/status/changed":
-            await self._report(control, thread, _kind(params["status"]))
-        elif method == "thread/closed" and thread in control.threads:
-            await self._report(control, thread, "end")
-        elif method == "thread/name/updated" and thread in control.threads:
-            await self._report(control, thread, "info", title=text(params, "threadName"))
-
-    async def _report(
-        self, control: Control, thread: str, kind: EventKind, folder: str = "", transcript: str = "", title: str = ""
-    ) -> None:
-        if kind == "end":
-            control.threads.discard(thread)
-        await self.host.report(self, Event(kind, thread, "", folder, transcript, title), control.process)
-
-    def _control_of(self, session: Session) -> Control | None:
-        return next((each for each in self._controls.values() if session.native_id in each.threads), None)
+    def _daemon_of(self, session: Session) -> Threads | None:
+        return next((each for each in self._daemons.values() if session.native_id in each.loaded), None)
 
     def closed(self, link: Link, sessions: list[Session]) -> None:
-        """A thread's server ends when the thread is unloaded."""
-        for session in sessions:
-            if not self._control_of(session):
+        """A thread's server ends when the thread is unloaded. A subagent's speaks for its root, which goes on."""
+        for session in [] if link in self._of_subagents else sessions:
+            if not self._daemon_of(session):
                 self.host.spawn(self.host.report(self, Event("end", session.native_id), session.process))
 
     def route(self, session: Session) -> Route | None:
-        if control := self._control_of(session):
-            return Route(partial(self._start_turn, control, session.native_id), carries_mail=True)
+        if threads := self._daemon_of(session):
+            send = partial(self._start_turn, threads.control, session.native_id)
+            return Route(send, carries_mail=True) if threads.loaded[session.native_id].online else None
         # A busy thread is reached by its hooks. What is queued for `codex exec` is dropped.
         with suppress(psutil.Error):
             process = psutil.Process(session.pid)
-            if session.state == "idle" and not {"exec", "e", "app-server"} & set(process.cmdline()[1:]):
+            idle = session.state == "idle" or self.peek(session)
+            if idle and not {"exec", "e", "app-server"} & set(process.cmdline()[1:]):
                 return Route(partial(self._queue, process.exe(), session))
+        return None
+
+    def peek(self, session: Session) -> tuple[State, float] | None:
+        """Outside the daemon, only the rollout tells of a turn that has failed."""
+        if session.state == "idle" or self._daemon_of(session):
+            return None
+        with suppress(OSError, IndexError, msgspec.MsgspecError):
+            last = msgspec.json.decode(_tail(session, LAST_RECORD).splitlines()[-1], type=Record)
+            if last.payload.get("type") == "task_complete" and last.timestamp.timestamp() > session.since:
+                return "idle", last.timestamp.timestamp()
         return None
 
     async def _start_turn(self, control: Control, thread: str, mail: str) -> None:
@@ -150,14 +148,15 @@ class Codex(Adapter):
             raise WakeFailed("`codex queue` failed")
 
     def has_seen(self, session: Session, token: str) -> bool:
-        with suppress(OSError), open(session.transcript, "rb") as rollout:
-            rollout.seek(max(0, rollout.seek(0, 2) - ROLLOUT_TAIL))
-            return f"({token})".encode() in rollout.read()
+        with suppress(OSError):
+            return f"({token})".encode() in _tail(session, ROLLOUT_TAIL)
         return False
 
 
-def _kind(status: Json) -> EventKind:
-    return "permission" if status.get("activeFlags") else STATES.get(text(status, "type"), "info")
+def _tail(session: Session, size: int) -> bytes:
+    with open(session.transcript, "rb") as rollout:
+        rollout.seek(max(0, rollout.seek(0, 2) - size))
+        return rollout.read()
 
 
 ADAPTER = Codex

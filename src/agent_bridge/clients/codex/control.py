@@ -3,17 +3,18 @@
 import asyncio
 import itertools
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import msgspec
 import psutil
 
 from agent_bridge import processes
 from agent_bridge.clients.adapter import Json, WakeFailed
-from agent_bridge.model.sessions import Process
+from agent_bridge.model.sessions import NO_PROCESS, Process
 from agent_bridge.version import VERSION
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ TIMEOUT = 10
 class Control:
     def __init__(self, connection: "ClientConnection", process: Process) -> None:
         self.process = process
-        self.threads: set[str] = set()  # that a window has loaded
         self._connection = connection
         self._numbers = itertools.count(1)
         self._replies: dict[int, asyncio.Future[Json]] = {}
@@ -33,8 +33,11 @@ class Control:
         self._reader = asyncio.create_task(self._read())
 
     @classmethod
-    async def open(cls, folder: Path) -> "Control | None":
-        """None unless a window has loaded a thread there: the first to connect gives its name to every thread."""
+    async def open(cls, folder: Path, in_use: Collection[Process]) -> "Control | None":
+        """None until a window uses the daemon there, since the first to connect gives its name to every thread.
+
+        `in_use` are the processes that have started our server for a thread. Most threads start it only at need.
+        """
         path = (folder / "app-server-control" / "app-server-control.sock").resolve()
         if not path.exists():
             return None
@@ -45,10 +48,10 @@ class Control:
         with suppress(OSError, psutil.Error, WebSocketException, WakeFailed):
             sock.setblocking(False)
             sock.connect(str(path))
-            pid = processes.peer_pid(sock)
-            if any(Path(file.path).parent.name == "thread-writer-locks" for file in psutil.Process(pid).open_files()):
+            process = processes.identity(processes.peer_pid(sock))
+            if process in in_use or _has_thread(process[0]):
                 connection = await unix_connect(sock=sock, compression=None, ping_interval=None, max_size=None)
-                control = cls(connection, processes.identity(pid))
+                control = cls(connection, process)
                 await control.call("initialize", clientInfo={"name": "agent-bridge", "version": VERSION})
                 await connection.send('{"method":"initialized"}')
                 return control
@@ -73,6 +76,26 @@ class Control:
             raise WakeFailed(str(reply["error"].get("message")))
         return dict(reply["result"])
 
+    async def window_of(self, thread: str) -> Process | None:
+        """The window that loaded a thread, known by the port on which it serves that thread its own tools.
+
+        NO_PROCESS if it has closed, and None if there is no telling, as with a thread of the desktop app.
+        """
+        with suppress(WakeFailed, TimeoutError):
+            found = await self.call(
+                "mcpServerStatus/list", threadId=thread, serverName="codex_tui", detail="toolsAndAuthOnly"
+            )
+            for server in found["data"]:
+                if server["name"] == "codex_tui" and (port := urlsplit(server.get("httpOrigin") or "").port):
+                    return await asyncio.to_thread(_listener_on, port)
+        return None
+
+    async def error_of(self, thread: str) -> str:
+        """Why the thread's last turn failed."""
+        with suppress(WakeFailed, TimeoutError, LookupError, TypeError):
+            return str((await self.call("thread/turns/list", threadId=thread, limit=1))["data"][0]["error"]["message"])
+        return ""
+
     async def _read(self) -> None:
         from websockets.exceptions import ConnectionClosed
 
@@ -85,6 +108,10 @@ class Control:
                     reply.set_result(message)
         self._news.put_nowait(None)
 
+    def announce(self, method: str, **params: object) -> None:
+        """Put news of our own in line with the daemon's."""
+        self._news.put_nowait({"method": method, "params": params})
+
     async def listen(self, hear: Callable[[str, Json], Awaitable[None]]) -> None:
         """Pass on each notification, in order, until the connection ends."""
         try:
@@ -92,3 +119,18 @@ class Control:
                 await hear(message["method"], message.get("params") or {})
         finally:
             await self._connection.close()
+
+
+def _has_thread(pid: int) -> bool:
+    return any(Path(file.path).parent.name == "thread-writer-locks" for file in psutil.Process(pid).open_files())
+
+
+def _listener_on(port: int) -> Process | None:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            sockets = process.net_connections("tcp") if processes.program(process) == "codex" else []
+            if any(each.status == psutil.CONN_LISTEN and each.laddr[1:] == (port,) for each in sockets):
+                return processes.identity(process.pid)
+    with socket.socket() as probe:  # a window that we cannot see, or know by name, still holds its port
+        probe.settimeout(1)
+        return NO_PROCESS if probe.connect_ex(("127.0.0.1", port)) else None
