@@ -9,7 +9,7 @@ import msgspec
 
 from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
 from agent_bridge.model.mail import Mail
-from agent_bridge.ops import brief, documents, history, mail, needs, read, surveys, tasks, team, upkeep
+from agent_bridge.ops import brief, documents, history, machines, mail, needs, read, surveys, tasks, team, upkeep
 from agent_bridge.ops.declare import Op, P, R
 from agent_bridge.wire import dial
 from agent_bridge.wire.channel import Channel
@@ -110,6 +110,8 @@ class Bridge:
     index = _method(surveys.index)
     brief = _method(brief.brief)
     needs = _method(needs.needs)
+    link = _method(machines.link)
+    unlink = _method(machines.unlink)
     status = _method(upkeep.status)
     archive = _method(upkeep.archive)
     export = _method(upkeep.export)

@@ -20,6 +20,7 @@ from agent_bridge.wire.home import home
 MODULES = {
     "setup": ("up", "install", "uninstall"),
     "doctor": ("doctor",),
+    "nats": ("nats-config",),
     "service": ("board", "mcp", "stop", "token", "completion"),
 }
 LOCAL = {name: module for module, names in MODULES.items() for name in names}
@@ -42,7 +43,7 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if module := LOCAL.get(cmd_name):
-            command: click.Command = getattr(import_module(f"agent_bridge.cli.{module}"), cmd_name)
+            command: click.Command = getattr(import_module(f"agent_bridge.cli.{module}"), cmd_name.replace("-", "_"))
             return command
         if not (op := operations().get(cmd_name)):
             return None

@@ -21,6 +21,7 @@ from agent_bridge.model.text import MARK, one_line, quote
 from agent_bridge.ops import presence
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Op, R
+from agent_bridge.ops.machines import Machines
 from agent_bridge.ops.post import collect, present
 from agent_bridge.store import deliveries, records, sessions
 
@@ -75,6 +76,10 @@ def refusal(error: BridgeError) -> Reply[Any]:
 async def call(hub: "Hub", op: Op[..., R], given: dict[str, Any], request: Request) -> Reply[R]:
     """Run an operation. A refusal comes back in the reply, since mail may come with it."""
     arguments: dict[str, Any] = {}
+    if (machines := hub.service(Machines)).name:
+        machines.localize(given)
+        if ask := machines.elsewhere(op, given, request.key if request.number else ""):
+            return await Call(hub, request, op.result_type).run(ask, is_async=True)
 
     def work(ctx: Context) -> Any:
         if op.human and ctx.caller.id != HUMAN:
@@ -132,7 +137,7 @@ class Call(Generic[T]):
         return None
 
     def _enter(self) -> Context:
-        request, ctx = self.request, self.hub.context(self.request.peer, HUMAN)
+        request, ctx = self.request, self.hub.context(self.request.peer, self.request.session)
         if claim := request.claim:
             ctx.subagent = claim.subagent
             ctx.caller = self._existing() if request.passive else presence.identify(ctx, claim)
@@ -185,7 +190,7 @@ class Call(Generic[T]):
         """Add the caller's mail, mark what is shown as handed over, and record the reply with its effects."""
         request, tx, me = self.request, self.tx, ctx.caller.id
         reply.session = me
-        if not reply.wait and not ctx.subagent and deliveries.any_unread(tx, me):
+        if not reply.wait and not ctx.subagent and ctx.caller.kind != "remote" and deliveries.any_unread(tx, me):
             self._hand(ctx, ctx.carried, wait)
             # Urgent mail waits for `inbox`, and nothing overtakes a push.
             if request.ride and not (wait and wait.doubtful) and not deliveries.tickets(tx, me, deliveries.PUSH):

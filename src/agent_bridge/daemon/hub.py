@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from agent_bridge import clients, processes
 from agent_bridge.clients.adapter import Adapter, Link
 from agent_bridge.config import Config
-from agent_bridge.daemon import hooks
+from agent_bridge.daemon import dispatch, hooks
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.delivery import Courier
-from agent_bridge.daemon.peers import Peer, Wait
+from agent_bridge.daemon.peers import Peer, Request, Wait
 from agent_bridge.daemon.timers import Timers
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
@@ -104,6 +104,15 @@ class Hub:
         await self.finish(ctx)
         return result
 
+    async def call_as(self, session: int, op: str, arguments: dict[str, Any], key: str) -> dict[str, Any]:
+        peer = Peer(str(Path.home()))
+        peer.id = key
+        request = Request(peer, None, number=1, replay=True, session=session)
+        return (await dispatch.call(self, self.operations[op], arguments, request)).json_form()
+
+    def now(self) -> float:
+        return self.clock.now()
+
     def later(self, work: Callable[[Context], object]) -> None:
         """`run`, in the background."""
         self.spawn(self.run(work))
@@ -168,7 +177,12 @@ class Hub:
 
     def can_wake(self, session: Session) -> bool:
         waits = session.id in self._waits or self.courier.has_waiter(session)
-        return waits or bool(session.job) or self.courier.route(session) is not None
+        return (
+            waits
+            or bool(session.job)
+            or (session.kind == "remote" and session.live)
+            or self.courier.route(session) is not None
+        )
 
     def can_push(self, session: Session) -> bool:
         return bool((route := self.courier.route(session)) and route.carries_mail)

@@ -28,7 +28,7 @@ from agent_bridge.wire import dial, frames
 log = logging.getLogger(__name__)
 
 # Modules that define a `Service` and that no operation imports.
-SERVICES = ("web.service", "link.service", "daemon.runners")
+SERVICES = ("web.service", "daemon.runners")
 DRAIN = 5.0
 
 

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.model.sessions import Claim
+from agent_bridge.model.sessions import HUMAN, Claim
 from agent_bridge.wire import dial
 
 
@@ -32,7 +32,7 @@ class Peer:
 @dataclass(slots=True)
 class Request:
     peer: Peer
-    claim: Claim | None  # None is the human
+    claim: Claim | None  # without one, the caller is `session`
     number: int = 0  # with the peer's id and the step, names the request for good; 0 if it is never replayed
     replay: bool = False
     step: int = 0  # a dialect's tool may run several operations
@@ -40,6 +40,7 @@ class Request:
     ride: bool = False
     max_wait: float = float("inf")
     passive: bool = False  # it cannot register or revive a session
+    session: int = HUMAN
 
     @property
     def key(self) -> str:

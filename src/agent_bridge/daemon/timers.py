@@ -52,7 +52,9 @@ class Timers:
         self._save(ctx)
         presence.name_human(ctx, human)
         for session in sessions.live(ctx.tx):
-            if processes.alive(session.process):
+            if session.kind == "remote":  # until its machine is heard from; its work goes on there
+                presence.set_state(ctx, session, "offline")
+            elif processes.alive(session.process):
                 self.hub.watch(session.process)
                 self.hub.nudge(session.id)
                 self.hub.courier.recheck(session.id, RECONNECT_GRACE)

@@ -43,6 +43,8 @@ class Runtime(Protocol):
     config: Config
     store: Store
 
+    def now(self) -> float: ...
+
     def service(self, kind: type[S]) -> S: ...
 
     def status(self) -> dict[str, Any]: ...
@@ -80,6 +82,9 @@ class Runtime(Protocol):
 
     def spawn(self, work: Coroutine[Any, Any, None], holds: Collection[int] = ()) -> None:
         """Run in the background. Calls of the sessions that it `holds` wait a moment for it."""
+
+    async def call_as(self, session: int, op: str, arguments: dict[str, Any], key: str) -> dict[str, Any]:
+        """Run an operation for a session that is not connected, once for each key. Returns its JSON form."""
 
     async def run(self, work: Callable[["Context"], T]) -> T:
         """Do `work` in a transaction, as the bridge itself, and return once it is on disk."""

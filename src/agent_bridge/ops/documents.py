@@ -70,7 +70,8 @@ def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
 
 def acknowledge_document(ctx: Context, ref: str, note: str) -> Document:
     document, _ = find_document(ctx, ref)
-    store.acknowledge(ctx.tx, document, ctx.caller.id, ctx.now, one_line(note, 2000))
+    store.acknowledge(ctx.tx, document, ctx.caller.id, ctx.now, note := one_line(note, 2000))
+    signals.acknowledged(ctx, document.id, note)
     return document
 
 

@@ -184,7 +184,7 @@ def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
     assignee = sessions.get(ctx.tx, part.session)
     if reached and assignee.kind != "remote":
         post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, wake=not assignee.job)
-    return reached
+    return reached or (assignee.kind == "remote" and bool(part.offer))  # its own daemon tells it
 
 
 def _follow_parts(ctx: Context, task: Task) -> None:
@@ -271,7 +271,9 @@ def sweep(ctx: Context) -> float | None:
         call_off(ctx, find_task(ctx, f"t{task.id}"), "timeout", "")
     for part in tasks.quiet_parts(ctx.tx, ctx.awake - limit):
         assignee = sessions.get(ctx.tx, part.session)
-        if assignee.active_awake > ctx.awake - limit:
+        if assignee.kind == "remote" and assignee.live:  # its own daemon watches it
+            tasks.update_part(ctx.tx, part, heard=ctx.awake)
+        elif assignee.active_awake > ctx.awake - limit:
             tasks.update_part(ctx.tx, part, heard=assignee.active_awake)
         else:
             flag(ctx, part, f"{assignee.name} has been silent for {duration(limit)}")

@@ -14,7 +14,7 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import MOST_AT_ONCE, collect, draft, find_message, post, present
+from agent_bridge.ops.post import MOST_AT_ONCE, collect, draft, find_message, note_reply, post, present
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -66,9 +66,7 @@ def send(
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
     readers = post(ctx, message, address)
     if parent:
-        deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
-        if parent.ask and parent.sender != ctx.caller.id:
-            deliveries.close_question(ctx.tx, parent.id)
+        note_reply(ctx, parent)
     if ctx.caller.id == HUMAN and not address.broadcast:
         for reader in readers:
             budget.restart_streak(ctx, reader)
@@ -197,7 +195,7 @@ class Cancelled(Result):
         if self.withdrawn:
             lines.append(f"Never read, and now never will be: {', '.join(self.withdrawn)}.")
         if self.told:
-            lines.append(f"Already had it, so {count(len(self.told), 'notice')} went out: {', '.join(self.told)}.")
+            lines.append(f"May have read it, so {count(len(self.told), 'notice')} went out: {', '.join(self.told)}.")
         return " ".join(lines)
 
 
@@ -223,13 +221,13 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     """Returns the names of those who never got it, and of those who were told."""
     everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
     # Another machine's daemon knows better whether its session has read the message, and tells it.
-    reached = set(deliveries.withdraw(ctx.tx, message.id))
+    reached = {*deliveries.withdraw(ctx.tx, message.id), *(each.id for each in everyone if each.kind == "remote")}
     messages.withdraw(ctx.tx, message.id)
     told = [each for each in everyone if each.id in reached and each.kind != "remote"]
     if told:
         notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
         post(ctx, notice, Address(message.address, told), wake=message.priority != "fyi")
-    signals.withdrawn(ctx, message)
+    signals.withdrawn(ctx, message, reason)
     spared = [each.name for each in everyone if each.id not in reached]
     return spared, [each.name for each in everyone if each.id in reached]
 

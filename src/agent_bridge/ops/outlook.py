@@ -23,6 +23,10 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "it is in the human's inbox and on the board"
     if session.kind == "line":
         return "no member of that line is online; it waits for the next"
+    if session.kind == "remote" and not session.live:
+        return "it is offline, or its machine is out of reach; this waits for it"
+    if session.kind == "remote" and session.state == "idle" and wakes:
+        return "it is idle; its own machine wakes it"
     if ctx.hub.blocked_on(session.id) is not None:
         return "it is waiting in a bridge call"
     session = ctx.hub.observe(session)

@@ -59,6 +59,12 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
     return reached
 
 
+def note_reply(ctx: Context, parent: Message) -> None:
+    deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
+    if parent.ask and parent.sender != ctx.caller.id:
+        deliveries.close_question(ctx.tx, parent.id)
+
+
 def line_reader(ctx: Context, line: Session, sender: int) -> Session:
     for member in sessions.on_line(ctx.tx, line.id):
         present = member.live or (member.kind == "script" and ctx.awake - member.active_awake < SCRIPT_PRESENCE)
@@ -90,7 +96,7 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
         text="(withdrawn)" if message.withdrawn else message.text,
         client=sender.client,
         human=sender.id == HUMAN,
-        access=sender.access if sender.job else "",
+        access=sender.access if sender.job or sender.kind == "remote" else "",
         kind=message.kind,
         priority=message.priority,
         ask=bool(message.ask),

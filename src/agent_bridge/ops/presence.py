@@ -91,6 +91,8 @@ def set_state(ctx: Context, session: Session, state: State) -> None:
 
 def touch(ctx: Context, session: Session) -> None:
     """Note a sign of life. On a line the order of them matters; elsewhere most are not worth a sync."""
+    if session.kind == "remote":
+        return
     if session.line or not 0 <= ctx.now - session.active_at < TOUCH_EVERY:
         sessions.update(ctx.tx, session, active_at=ctx.now, active_awake=ctx.awake)
         if session.id != HUMAN:

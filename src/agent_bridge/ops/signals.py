@@ -25,6 +25,8 @@ class Signal(Generic[P]):
 
 
 posted: Signal[[Context, Message, list[Session]]] = Signal()  # with its recipients
-withdrawn: Signal[[Context, Message]] = Signal()
+withdrawn: Signal[[Context, Message, str]] = Signal()  # with the reason
 moved: Signal[[Context, Task, Assignment]] = Signal()  # an assignment has a new status, or a new report
+regrouped: Signal[[Context, str, list[Session]]] = Signal()  # with the members that it had
+acknowledged: Signal[[Context, int, str]] = Signal()  # a document, with the note
 saved: Signal[[Context, int]] = Signal()  # a document has a new version

@@ -8,7 +8,7 @@ from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
 from agent_bridge.model.text import count, duration, one_line
-from agent_bridge.ops import addresses, brief, budget, history, lines, mail
+from agent_bridge.ops import addresses, brief, budget, history, lines, mail, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, arg, op
 from agent_bridge.search.protocol import Listing, Sessions
@@ -224,12 +224,18 @@ def group(
         # The human sees all traffic anyway, and should not be assigned the tasks of every group they make.
         add = [*(add or []), *["me"] * (ctx.caller.id != HUMAN)]
     name = addresses.group(ctx, name)
+    if "@" in name and (add or remove or delete):
+        raise Refused(f"#{name} is another machine's group.", "Change it there.")
+    before = groups.members(ctx.tx, name)
     if delete:
         groups.delete(ctx.tx, name)
+        signals.regrouped(ctx, name, before)
         return Groups([], f"#{name}")
     for members, change in ((add, groups.add), (remove, groups.remove)):
         for member in members or []:
             change(ctx.tx, name, addresses.session(ctx, member).id)
+    if add or remove:
+        signals.regrouped(ctx, name, before)
     return Groups([_group_view(ctx, name)])
 
 

@@ -84,6 +84,7 @@ async def backup(ctx: Context, file: str) -> Done:
     """
     target = _target(ctx, file)
     await asyncio.to_thread(ctx.hub.store.backup, target)
+    records.forget_epoch(target)
     return Done(f"The store is copied to {target}.")
 
 

@@ -1,6 +1,10 @@
 """The daemon's own book-keeping: facts, requests that have acted, client folders and costs."""
 
+from contextlib import closing
+from pathlib import Path
 from typing import Any
+
+import apsw
 
 from agent_bridge.store.database import Tx
 
@@ -44,3 +48,9 @@ def add_cost(tx: Tx, at: float, session: int, wakes: int, size: int) -> None:
     sql = """INSERT INTO costs VALUES (:hour, :session, :wakes, :size)
              ON CONFLICT DO UPDATE SET wakes = wakes + :wakes, bytes = bytes + :size"""
     tx.run(sql, hour=int(at // 3600), session=session, wakes=wakes, size=size)
+
+
+def forget_epoch(copy: Path) -> None:
+    """A restored store numbers its packets again, so other machines must take it for a new one."""
+    with closing(apsw.Connection(str(copy))) as connection:
+        connection.execute("DELETE FROM facts WHERE key = 'epoch'")

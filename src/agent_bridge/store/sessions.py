@@ -40,11 +40,12 @@ def live(tx: Tx) -> list[Session]:
     return tx.all(Session, f"{SELECT} INDEXED BY sessions_live WHERE state != 'offline'")
 
 
-def recent(tx: Tx, since: float, most: int = 1000) -> list[Session]:
+def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[Session]:
     """Those that are live, then those that have been active since then. Neither the human nor lines."""
     sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
-              ORDER BY active_at DESC LIMIT :most"""
-    return sorted(live(tx), key=lambda session: session.id) + tx.all(Session, sql, since=since, most=most)
+              AND (:remote OR kind != 'remote') ORDER BY active_at DESC LIMIT :most"""
+    present = sorted((each for each in live(tx) if remote or each.kind != "remote"), key=lambda each: each.id)
+    return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
 
 def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:

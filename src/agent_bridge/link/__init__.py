@@ -1,0 +1,1 @@
+"""Several machines as one team. Each keeps its own store; NATS JetStream carries what crosses."""

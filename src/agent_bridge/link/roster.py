@@ -1,0 +1,80 @@
+"""Sessions as other machines see them, and theirs as we keep them: a `remote` record called `name@machine`."""
+
+from agent_bridge.link.packets import MOST_SESSIONS, Who
+from agent_bridge.model.sessions import HUMAN, Session, slug
+from agent_bridge.model.text import one_line
+from agent_bridge.ops import presence
+from agent_bridge.ops.addresses import BROADCAST_REACH
+from agent_bridge.ops.context import Context
+from agent_bridge.store import machines, sessions
+
+
+def machine_of(session: Session) -> str:
+    return session.name.partition("@")[2]
+
+
+def bare_name(session: Session) -> str:
+    return session.name.partition("@")[0]
+
+
+def describe(each: Session) -> Who:
+    assert each.kind != "remote"
+    access = each.access if each.job else ""
+    details = (each.folder[:300], each.branch[:100], each.title, each.status, access)
+    return Who(each.id, each.name, each.kind, each.client, each.state, each.since, *details)  # type: ignore[arg-type]
+
+
+def ours(ctx: Context) -> list[Who]:
+    found = sessions.lines(ctx.tx) + sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH, MOST_SESSIONS, remote=False)
+    return [describe(ctx.hub.observe(each)) for each in [sessions.get(ctx.tx, HUMAN), *found[:MOST_SESSIONS]]]
+
+
+def find(ctx: Context, machine: str, name: str) -> Session:
+    """The record for that name, made bare if we have not heard of it. A machine never reuses a name."""
+    full = f"{name}@{machine}"
+    return sessions.named(ctx.tx, full) or sessions.add(ctx.tx, full, "remote")
+
+
+def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
+    """Keep all but its state, which only a fresh heartbeat can tell."""
+    key, name = f"{machine}/{epoch}/{who.id}", f"{who.name}@{machine}"
+    session = sessions.named(ctx.tx, name) or next(iter(sessions.with_native_id(ctx.tx, key)), None)
+    session = session or find(ctx, machine, who.name)
+    if not sessions.named(ctx.tx, name):
+        sessions.rename(ctx.tx, session, name)
+    if who.kind == "human" and not sessions.named(ctx.tx, f"human@{machine}"):
+        sessions.rename(ctx.tx, session, f"human@{machine}")
+        sessions.rename(ctx.tx, session, name)
+    client = slug(who.client, 24) or who.kind
+    sessions.update(
+        ctx.tx,
+        session,
+        native_id=key,
+        client="remote-human" if "human" in client else client,  # never our own human
+        folder=one_line(who.folder, 300),
+        project=f"{one_line(who.folder, 300)}@{machine}",
+        branch=one_line(who.branch),
+        title=one_line(who.title),
+        status=one_line(who.status, 200),
+        access=who.access,
+    )
+    if who.kind in ("agent", "script") and not session.active_at:
+        sessions.update(ctx.tx, session, active_at=ctx.now)
+    return session
+
+
+def update(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: float) -> None:
+    """Take a machine's word for its sessions. With none listed, it is out of reach."""
+    machines.add(ctx.tx, machine)
+    left = {each.id: each for each in machines.sessions_of(ctx.tx, machine)}
+    for who in listed:
+        session = learn(ctx, machine, epoch, who)
+        if who.state != "offline" and who.kind in ("agent", "script"):
+            left.pop(session.id, None)
+            if who.state != session.state:
+                sessions.update(
+                    ctx.tx, session, state=who.state, since=min(ctx.now, who.since + skew), active_at=ctx.now
+                )
+    for session in left.values():
+        presence.set_state(ctx, session, "offline")
+        sessions.update(ctx.tx, session, active_at=ctx.now)

@@ -1,0 +1,117 @@
+"""Our use of a NATS server: the subjects, the stream, and a configuration that holds each machine to its own."""
+
+import secrets
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from agent_bridge.model.errors import Refused, Unavailable
+from agent_bridge.ops.machines import Settings
+
+if TYPE_CHECKING:
+    from nats.aio.client import Client
+
+STREAM = "BRIDGE"
+KEPT_FOR = 7 * 86_400  # the sender's outbox is the record; the stream only spares it from being online
+
+
+def inbox(machine: str) -> str:
+    return f"_INBOX_{machine}"
+
+
+async def connect(settings: Settings, closed: Callable[[], Awaitable[None]]) -> "Client":
+    """Raises `Unavailable`, with no secret in its text."""
+    try:
+        import nats
+    except ModuleNotFoundError:
+        raise Unavailable("Linking needs the extra `nats`.", "In the checkout, run: pip install '.[nats]'") from None
+
+    async def note(error: Exception) -> None:
+        errors.append(error)
+
+    url, errors = urlsplit(settings.url), list[Exception]()
+    user, password = unquote(url.username or ""), unquote(url.password or "") or settings.password
+    try:
+        tls = ssl.create_default_context(cafile=settings.ca or None) if settings.encrypted else None
+        if tls and settings.cert:
+            tls.load_cert_chain(settings.cert, settings.key or None)
+        client = await nats.connect(
+            settings.server,
+            name=f"agent-bridge {settings.machine}",
+            user=user if user and password else None,
+            password=password if user and password else None,
+            token=None if user and password else user or password or None,
+            user_credentials=settings.creds or None,
+            tls=tls,
+            inbox_prefix=inbox(settings.machine),
+            # Each connection starts from what is on disk, so the node reconnects by itself.
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            connect_timeout=4,
+            ping_interval=max(1, int(settings.heartbeat)),
+            error_cb=note,
+            closed_cb=closed,
+        )
+    except (OSError, ValueError, nats.errors.Error) as error:
+        reason = (errors or [error])[-1]
+        raise Unavailable(f"Cannot connect to {settings.server}: {str(reason) or type(reason).__name__}.") from None
+    if not settings.loopback and not settings.cert and not client._server_info.get("auth_required"):
+        await client.close()
+        raise Refused(f"{settings.server} lets anyone in.", "Give it users; `agent-bridge nats-config` writes them.")
+    return client
+
+
+async def open_consumer(client: "Client", machine: str) -> None:
+    """Have all that is stored for this machine sent again to its inbox, from the oldest."""
+    from nats.js import api, errors
+
+    js = client.jetstream(timeout=3)
+    try:
+        await js.stream_info(STREAM)
+    except errors.NotFoundError:
+        try:
+            queue = api.RetentionPolicy.WORK_QUEUE
+            await js.add_stream(name=STREAM, subjects=["bridge.*.mail.*"], retention=queue, max_age=KEPT_FOR)
+        except TimeoutError:
+            raise Unavailable("The server has no stream yet.", "Link the first machine of its configuration.") from None
+    except errors.ServiceUnavailableError:
+        raise Unavailable("The server does not run JetStream.", "Start it with -js.") from None
+    with suppress(errors.NotFoundError):
+        await js.delete_consumer(STREAM, machine)
+    consumer = api.ConsumerConfig(
+        name=machine,
+        durable_name=machine,
+        filter_subject=f"bridge.*.mail.{machine}",
+        deliver_subject=f"{inbox(machine)}.mail",
+        ack_policy=api.AckPolicy.EXPLICIT,
+        max_ack_pending=500,
+    )
+    await js.add_consumer(STREAM, consumer)
+
+
+def configuration(names: list[str], listen: str, folder: str, cert: str, key: str) -> tuple[str, dict[str, str]]:
+    """The text of a server configuration, and the password that it gives each machine."""
+    from json import dumps
+
+    passwords = {name: secrets.token_hex(24) for name in names}
+    lines = [f"listen: {dumps(listen)}", f"jetstream {{ store_dir: {dumps(folder)} }}"]
+    lines += [f"tls {{ cert_file: {dumps(cert)}, key_file: {dumps(key)} }}"] * bool(cert)
+    lines += ["authorization {", "  users: ["]
+    for name in names:
+        publish = [f"bridge.{name}.>", f"$JS.ACK.{STREAM}.{name}.>", f"$JS.API.STREAM.INFO.{STREAM}"]
+        publish += [
+            f"$JS.API.CONSUMER.DELETE.{STREAM}.{name}",
+            f"$JS.API.CONSUMER.CREATE.{STREAM}.{name}.bridge.*.mail.{name}",
+        ]
+        # Whoever defines the stream could have it republish under any name.
+        publish += [f"$JS.API.STREAM.CREATE.{STREAM}"] * (name == names[0])
+        subscribe = ["bridge.*.beat", f"bridge.*.confirm.{name}", f"{inbox(name)}.>"]
+        lines += [
+            f"    {{ user: {dumps(name)}, password: {dumps(passwords[name])}, permissions: {{",
+            f"      publish: {dumps(publish)},",
+            f"      subscribe: {dumps(subscribe)} }} }}",
+        ]
+    return "\n".join([*lines, "  ]", "}", ""]), passwords

@@ -1,0 +1,130 @@
+"""What crosses between machines: the outbox, how far each sender has got, and the shared names of things."""
+
+from msgspec import Struct
+
+from agent_bridge.model.sessions import Session
+from agent_bridge.store import sessions
+from agent_bridge.store.database import Tx
+
+PIECE = 60_000  # bytes; under the smallest payload limit that a server is likely to have
+
+
+class Crossing(Struct):
+    id: int
+    uid: str
+    machine: str
+    assignee: str
+
+
+def names(tx: Tx) -> list[str]:
+    return tx.column("SELECT name FROM machines")
+
+
+def add(tx: Tx, machine: str) -> None:
+    tx.run("INSERT OR IGNORE INTO machines (name) VALUES (:machine)", machine=machine)
+
+
+def sessions_of(tx: Tx, machine: str) -> list[Session]:
+    """The live ones."""
+    sql = f"{sessions.SELECT} INDEXED BY sessions_live WHERE state != 'offline' AND name GLOB '*@' || :machine"
+    return tx.all(Session, sql, machine=machine)
+
+
+def enqueue(tx: Tx, machine: str, packet: bytes) -> None:
+    starts = range(0, len(packet), PIECE)
+    sql = "INSERT INTO machines VALUES (:machine, :more) ON CONFLICT DO UPDATE SET sent = sent + :more RETURNING sent"
+    last = tx.value(sql, machine=machine, more=len(starts))
+    for number, start in enumerate(starts, last - len(starts) + 1):
+        values = {"machine": machine, "number": number, "more": number < last, "piece": packet[start : start + PIECE]}
+        tx.run("INSERT INTO outbox VALUES (:machine, :number, :more, :piece)", **values)
+
+
+def outbox(tx: Tx, machine: str, after: int, most: int) -> list[tuple[int, bool, bytes]]:
+    sql = """SELECT number, more, piece FROM outbox WHERE machine = :machine AND number > :after
+             ORDER BY number LIMIT :most"""
+    return tx.rows(sql, machine=machine, after=after, most=most)
+
+
+def oldest(tx: Tx, machine: str) -> int | None:
+    number: int | None = tx.value("SELECT min(number) FROM outbox WHERE machine = :machine", machine=machine)
+    return number
+
+
+def backlog(tx: Tx) -> dict[str, int]:
+    return dict(tx.rows("SELECT machine, count(*) FROM outbox GROUP BY machine"))
+
+
+def confirm(tx: Tx, machine: str, number: int) -> None:
+    """Forget whole packets only, so that a receiver that has lost its store is never sent half of one."""
+    sql = """DELETE FROM outbox WHERE machine = :machine AND number <= (
+                 SELECT number FROM outbox WHERE machine = :machine AND number <= :number AND NOT more
+                 ORDER BY number DESC LIMIT 1)"""
+    tx.run(sql, machine=machine, number=number)
+
+
+def received(tx: Tx, machine: str, epoch: str) -> int:
+    sql = "SELECT number FROM received WHERE machine = :machine AND epoch = :epoch"
+    return int(tx.value(sql, machine=machine, epoch=epoch) or 0)
+
+
+def set_received(tx: Tx, machine: str, epoch: str, number: int) -> None:
+    tx.run(
+        "INSERT OR REPLACE INTO received VALUES (:machine, :epoch, :number)",
+        machine=machine,
+        epoch=epoch,
+        number=number,
+    )
+
+
+def keep_piece(tx: Tx, machine: str, epoch: str, piece: bytes, most: int) -> None:
+    """Pieces past the limit are dropped, which makes their packet fail its checks."""
+    sql = """INSERT INTO pieces SELECT :machine, :epoch, :piece
+             WHERE (SELECT count(*) FROM pieces WHERE machine = :machine) < :most"""
+    tx.run(sql, machine=machine, epoch=epoch, piece=piece, most=most)
+
+
+def take_pieces(tx: Tx, machine: str, epoch: str) -> bytes:
+    sql = "DELETE FROM pieces WHERE machine = :machine AND epoch = :epoch RETURNING rowid, piece"
+    return b"".join(piece for _, piece in sorted(tx.rows(sql, machine=machine, epoch=epoch)))
+
+
+_CROSSINGS = "SELECT id, uid, machine, assignee FROM crossings"
+
+
+def crossing(tx: Tx, kind: str, id: int) -> Crossing | None:
+    return tx.one(Crossing, f"{_CROSSINGS} WHERE kind = :kind AND id = :id", kind=kind, id=id)
+
+
+def copies(tx: Tx, uid: str) -> list[Crossing]:
+    return tx.all(Crossing, f"{_CROSSINGS} WHERE uid = :uid", uid=uid)
+
+
+def known_as(tx: Tx, ref: str) -> list[Crossing]:
+    """Our copies of what its owner calls `m42@laptop`, the newest first."""
+    return tx.all(Crossing, f"{_CROSSINGS} WHERE uid > :ref || '/' AND uid < :ref || '0' ORDER BY id DESC", ref=ref)
+
+
+def cross(tx: Tx, id: int, uid: str, machine: str = "", assignee: str = "") -> None:
+    sql = "INSERT OR REPLACE INTO crossings VALUES (:kind, :id, :uid, :machine, :assignee)"
+    tx.run(sql, kind=uid[0], id=id, uid=uid, machine=machine, assignee=assignee)
+
+
+def any_receipt_due(tx: Tx) -> bool:
+    return bool(tx.value("SELECT 1 FROM receipts_due LIMIT 1"))
+
+
+def take_receipts(tx: Tx) -> list[tuple[str, str, str, bool]]:
+    """The sender's machine, the message's uid, the name that it was addressed to, and whether it is answered."""
+    sql = """SELECT machine, uid, name, deliveries.state = 'answered' FROM receipts_due
+             CROSS JOIN deliveries USING (message, session)
+             JOIN crossings ON crossings.kind = 'm' AND crossings.id = message
+             JOIN sessions ON sessions.id = coalesce(deliveries.line, session)"""
+    due = tx.rows(sql)
+    tx.run("DELETE FROM receipts_due")
+    return due
+
+
+def set_receipt(tx: Tx, message: int, session: int, answered: bool) -> None:
+    sql = """UPDATE deliveries SET state = iif(:answered, 'answered', 'delivered')
+             WHERE message = :message AND session = :session AND state != 'answered'"""
+    tx.run(sql, message=message, session=session, answered=answered)
