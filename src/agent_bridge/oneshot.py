@@ -7,6 +7,7 @@ from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import getenv
 
 HOOK_TIMEOUT = 10.0
+MOST_INPUT = frames.MAX_LINE // 4
 AGAIN = 255  # in place of an exit status: `watch` goes on
 
 
@@ -38,11 +39,14 @@ def command(home: str, args: list[str]) -> int:
     colour = sys.stdout.isatty() and not getenv("NO_COLOR")
     channel = Channel(home, "cli", colour="1" * colour, progress="1" * sys.stderr.isatty())
     try:
-        return _run(channel, args, sys.stdin.buffer.read(frames.MAX_LINE // 4) if "-" in args else b"")
-    except dial.NoDaemon as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 1
+        if len(stdin := sys.stdin.buffer.read(MOST_INPUT) if "-" in args else b"") == MOST_INPUT:
+            print("Error: The input is larger than 16 MiB. Put it in a file and send the path.", file=sys.stderr)
+            return 2
+        return _run(channel, args, stdin)
     except BrokenPipeError:
+        return 1
+    except (dial.NoDaemon, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

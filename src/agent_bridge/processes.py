@@ -45,6 +45,17 @@ def ancestors(pid: int) -> list[psutil.Process]:
     return chain
 
 
+def parent(pid: int) -> int:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return 0
+
+
+def kill(pid: int) -> None:
+    with suppress(psutil.Error):
+        psutil.Process(pid).kill()
+
+
 def program(process: psutil.Process) -> str:
     with suppress(psutil.Error):
         return Path(process.name()).stem.lower()

@@ -9,10 +9,11 @@ import time
 
 from agent_bridge.wire import dial, frames
 from agent_bridge.wire.channel import Channel
+from agent_bridge.wire.frames import EDGE
 from agent_bridge.wire.home import system
 
-MOST_HELD = 256  # bounds what a client that writes and never reads can make us and the daemon keep
-EDGE = 512
+# These bound what a client that floods, or never reads, can make us and the daemon keep.
+MOST_HELD, MOST_HELD_BYTES = 256, 48 << 20
 
 
 class Signal:
@@ -25,7 +26,8 @@ class Signal:
 
     def set(self) -> None:
         try:
-            self._lock.release()
+            if self._lock.locked():
+                self._lock.release()
         except RuntimeError:
             return
 
@@ -51,15 +53,15 @@ class Shim:
                 channel.submit(head + tail, frames.OVERSIZE)
             if not channel.connected:
                 self.work.set()
-            while len(channel.held) >= MOST_HELD:
+            while channel.holds(MOST_HELD, MOST_HELD_BYTES):
                 self.room.wait()
         self.closing = True
         if channel.held:
             channel.submit(b"", frames.CLOSING)
             time.sleep(10)
         # A reply that the client has just read may still be on its way to being confirmed.
-        with self.writing:
-            system._exit(0)
+        self.writing.acquire(timeout=2)
+        system._exit(0)
 
     def read_daemon(self) -> None:
         channel = self.channel
@@ -78,8 +80,7 @@ class Shim:
                 self.write(payload)
                 if kind == frames.REPLY_WITH_MAIL:
                     channel.submit(b"%d" % number, frames.RECEIVED)
-            if len(channel.held) >= MOST_HELD // 2:
-                self.room.set()
+            self.room.set()
 
     def write(self, line: bytes) -> None:
         if line:
@@ -107,7 +108,7 @@ class Shim:
         for number in list(self.channel.held):
             try:
                 request = json.loads(self.channel.held.pop(number)[1])["id"]
-            except (ValueError, LookupError, TypeError):
+            except (ValueError, LookupError, TypeError, RecursionError):
                 continue
             error = {"code": -32603, "message": reason}
             self.write(json.dumps({"jsonrpc": "2.0", "id": request, "error": error}).encode())

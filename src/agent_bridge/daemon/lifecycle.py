@@ -21,6 +21,7 @@ from agent_bridge.daemon import listener
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.links import Link
 from agent_bridge.daemon.releases import THIS, Release
+from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Process
 from agent_bridge.ops.context import Service
 from agent_bridge.wire import dial, frames
@@ -30,20 +31,25 @@ log = logging.getLogger(__name__)
 # Modules that define a `Service` and that no operation imports.
 SERVICES = ("web.service", "daemon.runners")
 DRAIN = 5.0
+LOAD_TIMEOUT = 15.0  # for a newer release
+EXIT_GRACE = 2.0
 
 
 class Daemon:
-    def __init__(self, home: Path, stay: bool) -> None:
-        self.home, self.stay = home, stay
+    def __init__(self, home: Path, stay: bool, broken: str) -> None:
+        """`broken` is the version of a newer release that has just failed to serve."""
+        self.home, self.stay, self.broken = home, stay, broken
         self.hub = Hub(home, config.load(home))
+        # As after a crash, callers replay to the next daemon. A tidy exit would remove that one's files.
+        self.hub.store.on_removed = lambda: os._exit(1)
         self.farewell: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._idle: asyncio.TimerHandle | None = None
         self._offered: set[Release] = set()
 
     async def serve(self, started: Callable[[], None]) -> None:
         hub, loop = self.hub, asyncio.get_running_loop()
-        if not (self.home / "token").exists():
-            _write(self.home / "token", secrets.token_urlsafe(32).encode())
+        if not (token := self.home / "token").exists() or not token.read_bytes().strip(b"\0 \r\n"):
+            _write(token, secrets.token_urlsafe(32).encode())
         sock, address = listener.bind(self.home, hub.config.transport)
         hub.on_process_end.append(self._client_ended)
         await hub.start(Service.__subclasses__())
@@ -61,14 +67,13 @@ class Daemon:
         started()
         farewell = await self.farewell
         server.close()
-        (self.home / "endpoint").unlink(missing_ok=True)
+        for name in ("endpoint", listener.SOCKET):
+            with suppress(OSError):
+                (self.home / name).unlink()
         if running:
             os.close(running)
-        if not address.isdigit():
-            Path(address).unlink(missing_ok=True)
-            if Path(address).parent != self.home:
-                Path(address).parent.rmdir()
         await self._drain(farewell)
+        listener.unbind(address)
 
     def _announce(self, address: str) -> int | None:
         """Returns the open pipe that resting shims wait on."""
@@ -79,26 +84,36 @@ class Daemon:
             _write(self.home / "release.json", msgspec.json.encode(THIS))
         lines = [address, " ".join(sorted(variables)), " ".join(self.hub.operations)]
         _write(self.home / "endpoint", os.fsencode("\n".join(lines)))
-        if sys.platform == "win32":
-            return None
-        with suppress(FileExistsError):
-            os.mkfifo(self.home / "running")
-        return os.open(self.home / "running", os.O_RDWR)
+        if sys.platform != "win32":
+            with suppress(OSError):  # the file system may have no pipes
+                if not (self.home / "running").is_fifo():
+                    os.mkfifo(self.home / "running")
+                return os.open(self.home / "running", os.O_RDWR)
+        return None
 
-    def _admit(self, facts: dict[str, str]) -> bool:
-        if facts["mode"] == "stop":
-            (self.home / "release.json").unlink(missing_ok=True)
-            self.leave(frames.STOPPED)
-            return False
+    def _admit(self, facts: dict[str, str]) -> bytes | None:
         release = Release(facts["version"], facts["python"], facts["root"])
-        if release.newer_than(THIS) and release not in self._offered:
-            self._offered.add(release)
-            # Blocking, so that nothing of the newer release's is served by this one.
-            if complaint := dial.launch(release.daemon_command("--detach", "--succeed", *["--stay"] * self.stay)):
-                log.error("release %s could not take over: %s", release.version, complaint)
-            else:
-                self.leave(frames.HANDOVER)
-        return not self.farewell.done()
+        if facts["mode"] == "stop":
+            with suppress(OSError):
+                (self.home / "release.json").unlink()
+            self.leave(frames.STOPPED)
+        elif release.newer_than(THIS) and release not in self._offered and release.version != self.broken:
+            self._offer(release)
+        if not self.farewell.done():
+            return None
+        # A caller who comes during a stop is told nothing, and so starts the next daemon when this one has gone.
+        return frames.pack(frames.HANDOVER) if self.farewell.result() == frames.HANDOVER else b""
+
+    def _offer(self, release: Release) -> None:
+        """It blocks, so that nothing of the newer release's is served by this one."""
+        if self.farewell.done():
+            return
+        self._offered.add(release)
+        command = release.daemon_command("--detach", "--succeed", *["--stay"] * self.stay)
+        if complaint := dial.launch(command, timeout=LOAD_TIMEOUT):
+            log.error("release %s could not take over: %s", release.version, complaint.splitlines()[-1])
+        else:
+            self.leave(frames.HANDOVER)
 
     def leave(self, farewell: bytes) -> None:
         if not self.farewell.done():
@@ -138,6 +153,7 @@ class Daemon:
         for peer in self.hub.peers.values():
             if isinstance(peer, Link) and peer.mode in ("mcp", "relay") and peer.client_process == process:
                 peer.send(frames.EXIT)
+                asyncio.get_running_loop().call_later(EXIT_GRACE, peer.end_process)
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -145,7 +161,19 @@ def _write(path: Path, data: bytes) -> None:
     path.with_suffix(".new").replace(path)
 
 
-def run(home: Path, stay: bool, started: Callable[[], None]) -> None:
+def _allow_many_files() -> None:
+    """Each session takes two handles, and macOS starts a process with room for 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(OSError, ValueError):
+            wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def run(home: Path, stay: bool, broken: str, started: Callable[[], None]) -> None:
+    _allow_many_files()
     handler = RotatingFileHandler(home / "daemon.log", maxBytes=2 << 20, backupCount=2, encoding="utf-8")
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("agent_bridge").setLevel(logging.INFO)
@@ -157,9 +185,9 @@ def run(home: Path, stay: bool, started: Callable[[], None]) -> None:
 
     async def serve() -> None:
         try:
-            await Daemon(home, stay).serve(started)
+            await Daemon(home, stay, broken).serve(started)
         except Exception as error:
-            log.error("cannot serve: %s", error, exc_info=True)
+            log.error("cannot serve: %s", error, exc_info=not isinstance(error, BridgeError | OSError))
             raise
 
     if sys.platform == "win32":

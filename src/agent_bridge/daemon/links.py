@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import re
 from collections.abc import Coroutine
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,15 @@ from agent_bridge.wire import frames
 log = logging.getLogger(__name__)
 
 ERRAND_TIMEOUT = 30
+# Decoded, a value can take thirty times its bytes. A string counts as one part, and so does each byte outside one.
+MOST_PARTS = 1_000_000
+_FEW_PARTS = re.compile(rb'(?:"(?:[^"\\]++|\\.)*+"|[^"]){0,%d}+' % MOST_PARTS, re.S)
 Answer = tuple[bytes, bytes]  # the kind of reply, and its payload
+
+
+def too_intricate(json: bytes) -> bool:
+    """Whether it would take too much memory to decode."""
+    return len(json) > MOST_PARTS and not _FEW_PARTS.fullmatch(json)
 
 
 class Link(Peer):
@@ -34,11 +43,15 @@ class Link(Peer):
         self.env = {name[1:]: value for name, value in facts.items() if name.startswith("$")}
         self.requests: dict[int, asyncio.Task[None]] = {}
         self._transport = transport
+        self._vouched_for = bool(pid)  # the system, not the caller, has said which process it is
         self._errands: dict[int, asyncio.Future[str]] = {}
         self._errand_numbers = itertools.count(1)
 
     @cached_property
     def client_process(self) -> Process:
+        # A sandbox may number its processes apart from ours.
+        if self.pid != int(self.facts["pid"]):
+            return processes.client_above(processes.parent(self.pid))
         return processes.client_above(int(self.facts["parent"]))
 
     def opened(self) -> None:
@@ -69,7 +82,14 @@ class Link(Peer):
     def close(self) -> None:
         self._transport.close()
 
+    def end_process(self) -> None:
+        """For a shim that cannot hear EXIT, as it is writing to a pipe that nobody reads."""
+        if self._vouched_for and not self._transport.is_closing():
+            processes.kill(self.pid)
+
     def receive(self, kind: bytes, number: int, payload: bytes) -> None:
+        if self.mode != "cli" and too_intricate(payload):
+            kind, payload = frames.OVERSIZE, payload[: frames.EDGE] + payload[-frames.EDGE :]
         if kind == frames.POSTED:
             if (errand := self._errands.get(number)) and not errand.done():
                 errand.set_result(payload.decode(errors="replace"))

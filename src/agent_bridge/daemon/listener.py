@@ -1,14 +1,15 @@
 """The daemon's socket: an owner-only Unix socket, or loopback TCP on which both ends prove that they hold the token."""
 
 import asyncio
+import errno
 import hmac
 import logging
-import os
 import secrets
 import socket
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -20,7 +21,7 @@ from agent_bridge.wire import dial, frames
 
 log = logging.getLogger(__name__)
 
-LONGEST_PATH = 100  # of a Unix socket, on every system
+SOCKET, ELSEWHERE = "daemon.sock", "agent-bridge-"
 KINDS: dict[str, type[Link]] = {
     "api": callers.ApiLink,
     "cli": callers.CommandLink,
@@ -34,20 +35,32 @@ def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
     if transport == "tcp" or sys.platform == "win32":
         sock = socket.create_server(("127.0.0.1", 0), backlog=1024)
         return sock, str(sock.getsockname()[1])
-    path = home / "daemon.sock"
-    if len(os.fsencode(path)) > LONGEST_PATH or "\n" in str(path):
-        path = Path(tempfile.mkdtemp(prefix="agent-bridge-", dir="/tmp"), path.name)
+    unbind(dial.endpoint(str(home))[0])  # what a crash left behind
+    sock, path = socket.socket(socket.AF_UNIX), home / SOCKET
     path.unlink(missing_ok=True)
-    sock = socket.socket(socket.AF_UNIX)
-    sock.bind(str(path))
+    with suppress(OSError):  # the path may be too long for a socket, or its file system may have none
+        if "\n" not in str(path):
+            sock.bind(str(path))
+    if not sock.getsockname():
+        sock.bind(str(path := Path(tempfile.mkdtemp(prefix=ELSEWHERE, dir="/tmp"), SOCKET)))
     sock.listen(1024)
     return sock, str(path)
 
 
-class Connection(asyncio.Protocol):
-    """`admit` sees each hello first, and says whether to serve it."""
+def unbind(address: str) -> None:
+    """Remove a socket that `bind` had to put outside the home. The address may be another home's, if it was copied."""
+    path = Path(address)
+    if path.match(f"/tmp/{ELSEWHERE}*/{SOCKET}"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(address) == errno.ECONNREFUSED:
+                path.unlink()
+                path.parent.rmdir()
 
-    def __init__(self, hub: Hub, admit: Callable[[dict[str, str]], bool], gone: Callable[[], None]) -> None:
+
+class Connection(asyncio.Protocol):
+    """`admit` sees each hello first. It returns None to serve it, or what to say until the daemon has gone."""
+
+    def __init__(self, hub: Hub, admit: Callable[[dict[str, str]], bytes | None], gone: Callable[[], None]) -> None:
         self.hub, self.admit, self.gone = hub, admit, gone
         self.link: Link | None = None
         self.parser = frames.Parser()
@@ -73,26 +86,26 @@ class Connection(asyncio.Protocol):
 
     def _prove(self, data: bytes) -> bytes:
         """Returns what follows a good proof."""
-        size, home = dial.PROOF_SIZE, str(self.hub.home)
+        size, home, port = dial.PROOF_SIZE, str(self.hub.home), self.sock.getsockname()[1]
         self.greeting += data
         if not self.challenge and len(self.greeting) >= size:
             self.challenge = secrets.token_bytes(size)
-            self.transport.write(dial.proof(home, b"daemon", self.greeting[:size]) + self.challenge)
+            self.transport.write(dial.proof(home, b"daemon", port, self.greeting[:size]) + self.challenge)
         if len(self.greeting) < 2 * size:
             return b""
-        if not hmac.compare_digest(self.greeting[size : 2 * size], dial.proof(home, b"caller", self.challenge)):
+        if not hmac.compare_digest(self.greeting[size : 2 * size], dial.proof(home, b"caller", port, self.challenge)):
             raise ValueError("no proof of the token")
         self.proven = True
         return self.greeting[2 * size :]
 
     def _open(self, facts: dict[str, str]) -> None:
+        if (instead := self.admit(facts)) is not None:
+            self.transport.write(instead)
+            return
         if facts["mode"] == "mcp":  # the SDK takes a third of a second and most of the daemon's memory
             from agent_bridge.daemon.stdio import McpLink
 
             KINDS["mcp"] = McpLink
-        if not self.admit(facts):
-            self.transport.write(frames.pack(frames.HANDOVER))
-            return
         self.link = link = KINDS[facts["mode"]](self.hub, self.transport, facts, processes.peer_pid(self.sock))
         self.hub.peers[link.id] = link
         self.hub.learn_folders(link.env)

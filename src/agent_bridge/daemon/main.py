@@ -9,6 +9,7 @@ from agent_bridge.wire import dial
 from agent_bridge.wire.home import home as find_home
 
 SUCCESSION_TIMEOUT = 30
+BROKEN = "--broken="  # names a newer release that cannot serve
 
 
 def main(args: list[str]) -> None:
@@ -20,9 +21,14 @@ def main(args: list[str]) -> None:
     try:
         _serve(home, args)
     except BridgeError as error:
-        sys.exit(str(error))
+        complaint = str(error)
     except OSError as error:
-        sys.exit(f"agent-bridge cannot use {error.filename or home}: {error.strerror}. Check space and permissions.")
+        complaint = f"agent-bridge cannot use {error.filename or home}: {error.strerror}. Check space and permissions."
+    else:
+        return
+    # At once: a service that did start may have a thread that a normal exit would wait for, with the lock held.
+    print(complaint, file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def _serve(home: Path, args: list[str]) -> None:
@@ -43,14 +49,24 @@ def _serve(home: Path, args: list[str]) -> None:
         lock.acquire(timeout=SUCCESSION_TIMEOUT if succeeding else 0, poll_interval=0.01)
     except Timeout:
         return dial.ready() if detached else print("A daemon is running already.")
-    from agent_bridge.daemon import releases
+    from agent_bridge.daemon.releases import THIS, last_to_serve
 
-    if newer := releases.newer_installed(home):
+    kept, last = {"--stay"} & set(args), last_to_serve(home)
+    broken = next((arg.removeprefix(BROKEN) for arg in args if arg.startswith(BROKEN)), "")
+    if last and last.newer_than(THIS) and last.version != broken:
         lock.release()
-        complaint = dial.launch(newer.daemon_command("--detach", *{"--stay"} & set(args)))
-        return sys.exit(complaint) if complaint else dial.ready()
+        if dial.launch(last.daemon_command("--detach", *kept)):
+            return _serve(home, [*args, BROKEN + last.version])
+        return dial.ready()
     from agent_bridge.daemon.lifecycle import run
 
-    run(home, stay="--stay" in args, started=dial.ready if detached and not succeeding else lambda: None)
+    try:
+        run(home, bool(kept), broken, started=dial.ready if detached and not succeeding else lambda: None)
+    except Exception:
+        if succeeding and last:  # it left for us, so bring it back
+            lock.release()
+            dial.launch(last.daemon_command("--detach", BROKEN + THIS.version, *kept))
+            os._exit(1)
+        raise
     lock.release()
     os._exit(0)  # a thread may be blocked on a client's process

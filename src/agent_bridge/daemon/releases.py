@@ -29,10 +29,11 @@ def _numbers(version: str) -> list[int]:
 THIS = Release(VERSION, launch_command()[0], launch_command()[-1])
 
 
-def newer_installed(home: Path) -> Release | None:
+def last_to_serve(home: Path) -> Release | None:
+    """If it is still installed."""
     try:
         last = msgspec.json.decode((home / "release.json").read_bytes(), type=Release)
         still_there = f'"{last.version}"' in Path(last.root, "agent_bridge", "version.py").read_text("utf-8")
-    except (OSError, msgspec.MsgspecError):
+    except (OSError, ValueError, msgspec.MsgspecError):
         return None
-    return last if still_there and last.newer_than(THIS) and Path(last.python).exists() else None
+    return last if still_there and Path(last.python).exists() else None

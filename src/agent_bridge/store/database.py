@@ -4,6 +4,7 @@ A file that is damaged, newer or another program's is reported and left exactly 
 """
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,7 @@ R = TypeVar("R", bound=Struct)
 NEWEST = 1 << 62  # past every id
 APPLICATION_ID = 0x41474252
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+SMALLEST_PAGE, LONGEST_PATH = 512, 500
 CHECKED_SIZE = 64 << 20  # a larger store would delay every start; damage in one is caught when it is read
 
 # Faults of the disk or the file, as against faults in our SQL.
@@ -31,6 +33,10 @@ _TROUBLE = (
 
 def columns(record: type[Struct], table: str) -> str:
     return ", ".join(f"{table}.{name}" for name in record.__struct_fields__)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
 
 
 class Tx:
@@ -81,8 +87,15 @@ class Store:
         self.path = path
         self.damage = ""
         self.on_commit: list[Callable[[], None]] = []  # called after each commit that changed something
+        self.on_removed: Callable[[], None] = lambda: None
         self._commit: asyncio.Future[None] | None = None
         self._changes = 0
+        if len(os.fsencode(path)) > LONGEST_PATH:
+            raise Unavailable(f"{path} is too long a path for SQLite.", "Set AGENT_BRIDGE_HOME to a shorter one.")
+        # SQLite takes such a stump for a new database, and would write over it and its log.
+        size, logged = _size(path), _size(Path(f"{path}-wal"))
+        if 0 < size < SMALLEST_PAGE or (path.exists() and logged and not size):
+            raise Unavailable(self._damaged("it is cut short"))
         try:
             self._connection = apsw.Connection(str(path), statementcachesize=400)
             self._keep_untouched(True)
@@ -90,6 +103,14 @@ class Store:
         except _TROUBLE as error:
             raise self._explain(error) from error
         self.tx = Tx(self._connection)
+        self._name, self._file = str(path), path.stat().st_ino
+
+    def _in_place(self) -> bool:
+        """False once the file has been removed or replaced, after which no later daemon would see what we write."""
+        try:
+            return os.stat(self._name).st_ino == self._file
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
 
     def _keep_untouched(self, keep: bool) -> None:
         self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep)
@@ -98,7 +119,8 @@ class Store:
         db = self._connection
         db.set_busy_timeout(2000)
         version = db.pragma("user_version")
-        if db.pragma("application_id") != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_schema").fetchall():
+        owner = db.pragma("application_id")
+        if owner != APPLICATION_ID and (owner or version or db.execute("SELECT 1 FROM sqlite_schema").fetchall()):
             raise Unavailable(f"{self.path} is another program's database.", "It is untouched; move it away.")
         if version > len(MIGRATIONS):
             raise Unavailable(f"{self.path} is from a newer agent-bridge.", "It is untouched; upgrade this one.")
@@ -112,19 +134,28 @@ class Store:
             db.pragma(pragma, value)
         db.pragma("journal_size_limit", 16 << 20)
         for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-            with db:
-                db.execute(migration.read_text("utf-8")).fetchall()
-                db.pragma("application_id", APPLICATION_ID)
-                db.pragma("user_version", number)
+            try:
+                with db:
+                    db.execute(migration.read_text("utf-8")).fetchall()
+                    db.pragma("application_id", APPLICATION_ID)
+                    db.pragma("user_version", number)
+            except (apsw.SQLError, apsw.ConstraintError) as error:
+                raise Unavailable(
+                    f"{self.path} cannot be upgraded ({error}).", "Nothing is lost; go back to the release before."
+                ) from error
+
+    def _damaged(self, reason: str) -> str:
+        # A log that stayed behind would be played into the backup.
+        return (
+            f"{self.path} is damaged ({reason}). It is untouched: run `agent-bridge stop` and move all "
+            f"{self.path.name}* files away. Then put a backup in its place, or start afresh."
+        )
 
     def _explain(self, error: Exception) -> Unavailable:
         reason = re.sub(r"^\w+Error: ", "", str(error))
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             self._keep_untouched(True)
-            self.damage = (
-                f"{self.path} is damaged ({reason}). It is untouched: stop the daemon, then put a backup in its "
-                "place, or move it away to start afresh."
-            )
+            self.damage = self._damaged(reason)
             return Unavailable(self.damage)
         return Unavailable(f"{self.path} cannot be written ({reason}).", "Check free space and permissions, and retry.")
 
@@ -138,6 +169,8 @@ class Store:
         run = self.tx.run
         try:
             if not self._commit:
+                if not self._in_place():
+                    self.on_removed()
                 run("BEGIN")
                 loop = asyncio.get_running_loop()
                 self._commit = loop.create_future()

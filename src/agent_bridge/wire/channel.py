@@ -6,13 +6,16 @@ again; the daemon has stored the number with the effect, so each acts once.
 
 import _socket
 import _thread
+import time
 
 from agent_bridge.version import VERSION
 from agent_bridge.wire import dial, frames
 from agent_bridge.wire.home import getenv, launch_command, system
 
 HANDOVER_PATIENCE = 10.0
-MOST_SILENT_DAEMONS = 40
+# A request can end the daemon before the daemon has counted the try. So many brief lives in a row stop the replays.
+# A dying daemon may still accept a connection, so one life can count twice.
+MOST_BRIEF_LIVES, BRIEF_LIFE = 32, 10.0
 
 
 class Channel:
@@ -37,7 +40,7 @@ class Channel:
         self._lock = _thread.allocate_lock()
         self._number = 0
         self._pinned = b""
-        self._patience = 0.0
+        self._patience = self._connected_at = 0.0
         self._parser = frames.Parser()
         self._arrived: list[frames.Frame] = []
 
@@ -45,12 +48,18 @@ class Channel:
     def connected(self) -> bool:
         return self._sock is not None
 
+    def holds(self, most: int, most_bytes: int) -> bool:
+        """Whether so many requests, or so many bytes of them, are unanswered."""
+        held = list(self.held.values())
+        return len(held) >= most or sum([len(payload) for _, payload in held]) >= most_bytes
+
     def connect(self, start: bool = True) -> bool:
         found = dial.dial(self.home, self._patience) if start else dial.connect(self.home)
         if not found:
             return False
         sock, variables = found
         sock.settimeout(self._timeout)
+        self._connected_at = time.monotonic()
         facts = self._facts | {f"${name}": value for name in variables if (value := getenv(name))}
         hello = frames.join(*(f"{key}={value}" for key, value in facts.items()))
         with self._lock:
@@ -98,7 +107,7 @@ class Channel:
 
     def receive(self) -> frames.Frame:
         """The next reply, NOTE or EXIT; or STOPPED, once a daemon that was told to stop has gone."""
-        silent = 0
+        brief_lives = 0
         while True:
             while self._arrived:
                 if self._take(*(frame := self._arrived.pop(0))):
@@ -112,12 +121,12 @@ class Channel:
                 data = b""
             if data:
                 self._arrived = self._parser.feed(data)
-                silent = 0
                 continue
             self.close()
             if self.stopped:
                 return frames.STOPPED, 0, b""
-            if (silent := silent + 1) > MOST_SILENT_DAEMONS:
+            brief_lives = brief_lives + 1 if time.monotonic() - self._connected_at < BRIEF_LIFE else 0
+            if brief_lives >= MOST_BRIEF_LIVES:
                 raise dial.NoDaemon(f"The daemon keeps ending. See {self.home}/daemon.log.")
 
     def _take(self, kind: bytes, number: int, payload: bytes) -> bool:

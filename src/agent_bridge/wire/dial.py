@@ -11,6 +11,7 @@ from agent_bridge.wire.home import HOME_VARIABLE, getenv, launch_command, system
 
 START_TIMEOUT = 30.0
 PROOF_SIZE = 32
+NO_WORD = "A part of agent-bridge ended, or hung, before it had started."
 
 # All that the daemon keeps of its starter's environment: nothing of a client's, and no secret.
 KEPT = (
@@ -27,17 +28,21 @@ class NoDaemon(Exception):
 def endpoint(home: str) -> list[str]:
     try:
         with open(home + "/endpoint", "rb") as file:
-            return file.read().decode(errors="surrogateescape").split("\n")
+            lines = file.read().decode(errors="surrogateescape").split("\n")
     except OSError:
-        return ["", "", ""]
+        lines = []
+    return lines if len(lines) == 3 else ["", "", ""]  # a power cut can leave anything in it
 
 
-def proof(home: str, side: bytes, challenge: bytes) -> bytes:
-    """Anyone can reach or take a loopback port, so over TCP each end shows that it can read the token."""
+def proof(home: str, side: bytes, port: int, challenge: bytes) -> bytes:
+    """Anyone can reach or take a loopback port, so over TCP each end shows that it can read the token.
+
+    The port is part of it, so that a program on an earlier daemon's port cannot pass on the running one's proof.
+    """
     import hmac
 
     with open(home + "/token", "rb") as file:
-        return hmac.digest(file.read().strip(), side + challenge, "sha256")
+        return hmac.digest(file.read().strip(), b"%b %d %b" % (side, port, challenge), "sha256")
 
 
 def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
@@ -56,7 +61,7 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     except PermissionError as error:
         sock.close()
         raise NoDaemon(f"The daemon's socket cannot be reached ({error}). In a sandbox, use the MCP tools.") from None
-    except OSError:
+    except (OSError, ValueError, OverflowError):
         sock.close()
         return None
     return sock, variables.split()
@@ -72,9 +77,9 @@ def _connect_tcp(sock: _socket.socket, home: str, port: int) -> None:
     answer = b""
     while len(answer) < 2 * PROOF_SIZE and (more := sock.recv(2 * PROOF_SIZE - len(answer))):
         answer += more
-    if not hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", challenge)):
+    if not hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", port, challenge)):
         raise ConnectionError("another program has the port")
-    sock.sendall(proof(home, b"caller", answer[PROOF_SIZE:]))
+    sock.sendall(proof(home, b"caller", port, answer[PROOF_SIZE:]))
     sock.settimeout(None)
 
 
@@ -89,7 +94,8 @@ def dial(home: str, patience: float = 0) -> tuple[_socket.socket, list[str]]:
         if now < next_start:
             time.sleep(0.01)
             continue
-        if complaint := launch(launch_command("daemon", "--detach", bare=False), daemon_environment(home)):
+        complaint = launch(launch_command("daemon", "--detach", bare=False), daemon_environment(home))
+        if complaint and complaint != NO_WORD:  # one that was killed is worth another try
             raise NoDaemon(complaint)
         next_start = time.monotonic() + 1
     return found
@@ -99,9 +105,10 @@ def daemon_environment(home: str) -> dict[str, str]:
     return {name: value for name in KEPT if (value := getenv(name))} | {HOME_VARIABLE: home}
 
 
-def launch(command: list[str], env: dict[str, str] | None = None) -> str:
+def launch(command: list[str], env: dict[str, str] | None = None, timeout: float | None = None) -> str:
     """Start a process that calls `detach` and then `ready`. Returns its complaint, if it has one."""
     import subprocess
+    import threading
 
     try:
         child = subprocess.Popen(
@@ -117,13 +124,19 @@ def launch(command: list[str], env: dict[str, str] | None = None) -> str:
     except OSError as error:
         return f"agent-bridge could not start {command[0]}: {error}."
     assert child.stdout
+    watchdog = threading.Timer(
+        timeout or 0, child.kill if sys.platform == "win32" else lambda: system.killpg(child.pid, 9)
+    )
+    if timeout:
+        watchdog.start()
     with child.stdout:
         lines = []
         while (line := child.stdout.readline()) not in (b"", b"\0\n"):
             lines.append(line)
+    watchdog.cancel()
     if sys.platform != "win32":
         child.wait()
-    return "" if line else b"".join(lines[-5:]).decode(errors="replace").strip()
+    return "" if line else b"".join(lines[-5:]).decode(errors="replace").strip() or NO_WORD
 
 
 def detach() -> None:
@@ -134,7 +147,10 @@ def detach() -> None:
 
 def ready() -> None:
     """Let `launch` return."""
-    system.write(1, b"\0\n")
+    try:  # noqa: SIM105 (contextlib is not built in)
+        system.write(1, b"\0\n")
+    except OSError:  # the starter has gone, and others may still be waiting for us
+        pass
     null = system.open("nul" if sys.platform == "win32" else "/dev/null", system.O_WRONLY)
     system.dup2(null, 1)
     system.dup2(null, 2)

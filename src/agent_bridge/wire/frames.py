@@ -2,6 +2,7 @@
 
 MAX_LINE = 100 * 1024 * 1024  # 16 MiB of text, were every character escaped
 MAX_FRAME = MAX_LINE + 1024
+EDGE = 512  # what is kept of each end of a longer line, to find its id in
 
 # To the daemon. All but HELLO and POSTED are held by the sender until a reply retires their number.
 HELLO = b"H"  # also the answer to PINNED
@@ -51,11 +52,13 @@ class Parser:
         frames: list[Frame] = []
         while (end := buffer.find(b"\n", 0, 48)) >= 0:
             kind, number, length = bytes(buffer[:end]).split(b" ")
-            if not 0 <= (size := int(length)) <= MAX_FRAME:
+            if len(kind) != 1 or not (number.isdigit() and length.isdigit()) or len(number) > 18:
+                raise ValueError("no frame header")
+            if (size := int(length)) > MAX_FRAME:
                 raise ValueError("frame too large")
             if len(buffer) < (stop := end + 1 + size):
                 return frames
-            frames.append((kind, int(number), bytes(buffer[end + 1 : stop])))
+            frames.append((kind, int(number), bytes(memoryview(buffer)[end + 1 : stop])))
             del buffer[:stop]
         if len(buffer) >= 48:
             raise ValueError("no frame header")
