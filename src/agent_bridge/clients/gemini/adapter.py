@@ -33,7 +33,6 @@ KINDS: dict[str, EventKind] = {
     "SessionEnd": "end",
 }
 EDITING_TOOLS = ("write_file", "replace")
-NO_ANSWER = "[no response text]"
 LOOK_EVERY = 1.0  # and only while a turn is running
 BUSY_EXPIRES = 660.0  # with no sign of life: longer than the client gives any tool
 _NOT_TYPED = ("User steering update:", "System: ", MARK)
@@ -69,7 +68,7 @@ class Gemini(Adapter):
             return None
         if name == "Notification" and get("notification_type") != "ToolPermission":
             return None
-        kind, prompt, answer = KINDS[name], get("prompt"), get("prompt_response")
+        kind, prompt = KINDS[name], get("prompt")
         if kind in ("prompt", "stop", "end"):
             del self._subagents[session]
         elif tool == SUBAGENT_TOOL:
@@ -78,13 +77,14 @@ class Gemini(Adapter):
         event.subagent = self._subagents[session] > 0
         signs = self._signs.setdefault(session, Signs())
         signs.read(event.transcript)
+        # This hook also ends a turn that failed, and gives all the turn's text as its answer.
+        if kind == "stop":
+            event.kind, event.text = signs.ending(0) or ("stop", signs.answer())
         signs.heard = time.time()
         if kind in ("prompt", "tool") and not event.subagent and signs.take_compaction():
             event.source = "compact"
         if kind == "prompt":
             event.text, event.human = prompt, not prompt.startswith(_NOT_TYPED)
-        elif kind == "stop":
-            event.text = "" if answer == NO_ANSWER else answer
         elif kind == "tool" and tool in EDITING_TOOLS and not _field(payload, "tool_response").get("error"):
             event.edited = [text(_field(payload, "tool_input"), "file_path")]
         elif kind == "end":

@@ -8,7 +8,7 @@ import msgspec
 from agent_bridge.model.events import EventKind
 
 TAIL = 1 << 20
-CANCELLED = ("Request cancelled.", "User cancelled the request.")
+ENDINGS = {"info": ("Request cancelled.", "User cancelled the request."), "error": ("[API Error",)}
 SUMMARY_REPLY = b'"Got it. Thanks for the additional context!"'
 
 
@@ -34,19 +34,28 @@ class Signs:
             new = new[: new.rfind(b"\n") + 1]
             self._compacted |= bool(self.position) and SUMMARY_REPLY in new
             self.position = start + len(new)
-            for line in reversed(new.splitlines()):
-                with suppress(msgspec.MsgspecError, UnicodeError):
-                    self._last = msgspec.json.decode(line, type=Record)
-                    break
+            self._last = next(filter(None, map(_turn_record, reversed(new.splitlines()))), self._last)
 
     def take_compaction(self) -> bool:
         compacted, self._compacted = self._compacted, False
         return compacted
 
+    def answer(self) -> str:
+        last = self._last
+        return last.content if last and last.type == "gemini" and isinstance(last.content, str) else ""
+
     def ending(self, since: float) -> tuple[EventKind, str] | None:
         """How the turn that was running at that time has ended, and why."""
         if not (last := self._last) or last.timestamp.timestamp() < max(since, self.heard):
             return None
-        if last.type == "error":
-            return "fail", str(last.content)
-        return ("interrupt", "") if last.type == "info" and last.content in CANCELLED else None
+        endings: dict[str, EventKind] = {"error": "fail", "info": "interrupt"}
+        return (endings[last.type], str(last.content)) if last.type in endings else None
+
+
+def _turn_record(line: bytes) -> Record | None:
+    """The record on this line, if it is a step of a turn or the end of one. Others are notes on the screen."""
+    with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+        record = msgspec.json.decode(line, type=Record)
+        if record.type in ("user", "gemini") or str(record.content).startswith(ENDINGS.get(record.type, ())):
+            return record
+    return None
