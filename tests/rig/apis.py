@@ -77,6 +77,8 @@ class Responses:
             kind = item.get("type", "message")
             if kind == "message":
                 pieces.append(Piece(item["role"], flat(item["content"])))
+            elif kind == "agent_message":
+                pieces.append(Piece("user", json.dumps(item["content"])))
             elif kind.endswith("_output"):
                 pieces.append(Piece("tool", flat(item.get("output"))))
             elif kind.endswith("_call"):
@@ -112,6 +114,7 @@ class Responses:
         else:
             arguments = json.dumps(step.arguments)
             item = {"type": "function_call", "call_id": fresh("c"), "name": step.name, "arguments": arguments}
+            item["namespace"] = step.namespace
         response = {"id": fresh("resp_"), "usage": {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}}
         return [
             {"type": "response.created", "response": response},
@@ -190,7 +193,8 @@ class Gemini:
         else:
             part = {"functionCall": {"name": step.name, "args": step.arguments}}
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-        usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
+        # With a small count it refuses to compress.
+        usage = {"promptTokenCount": 50_000, "candidatesTokenCount": 5, "totalTokenCount": 50_005}
         return [{"candidates": [candidate], "usageMetadata": usage}]
 
     def limit(self):

@@ -166,7 +166,7 @@ class Opencode(Client):
 class Gemini(Client):
     name = program = "gemini"
     ready, busy, input_line = "Type your message", "esc to cancel", r"^ [>*] (.*)\n(?:.*\n){1,2} workspace"
-    compact_command, compacted = "/compress", "(?i)compress(ed|ion)"
+    compact_command, compacted = "/compress", "compressed from"
 
     def configure(self):
         env = {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.model.url, "GEMINI_CLI_TRUST_WORKSPACE": "true"}

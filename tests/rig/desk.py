@@ -21,13 +21,13 @@ def word(stem):
 class Desk(ExitStack):
     """`peer` is a script's session, for mail that is not the human's. A window has the `name` of its session."""
 
-    def __init__(self):
+    def __init__(self, kinds=(ClaudeCode, Codex), *options):
         super().__init__()
         self.windows = []
         with ExitStack() as stack:
             self.model, self.sandbox = stack.enter_context(Model()), stack.enter_context(Sandbox())
-            self.clients = {kind.name: kind(self.sandbox, self.model) for kind in (ClaudeCode, Codex)}
-            self.sandbox.bridge("install", *self.clients, "--yes")
+            self.clients = {kind.name: kind(self.sandbox, self.model) for kind in kinds}
+            self.sandbox.bridge("install", *self.clients, "--yes", *options)
             # This process may be the one that starts the daemon.
             stack.enter_context(mock.patch.dict(os.environ, HOME=str(self.sandbox.home)))
             stack.enter_context(chdir(self.sandbox.project))

@@ -85,6 +85,7 @@ class Native:
 
     name: str
     arguments: dict
+    namespace: str | None = None  # Codex only
 
 
 class UsageLimit:

@@ -5,6 +5,7 @@ It never trusts `busy` to hold a wake back, and looks again whenever mail arrive
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agent_bridge.clients.adapter import Route, WakeFailed
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 PROOF_WITHIN = 15.0  # of a wake to an idle session
 AFTER_TURN = 2.0
-RETRY_DELAYS = (0.1, 1, 5, 30)
+RETRY_DELAYS = (1, 2, 5, 30)
 
 
 class Courier:
@@ -31,7 +32,7 @@ class Courier:
         self.routes: dict[int, Route] = {}  # of sessions that the bridge runs itself
         self._waiters: dict[Process, asyncio.Future[str]] = {}
         self._to_consider: set[int] = set()
-        self._waking: dict[int, bool] = {}  # and whether there has been news meanwhile
+        self._waking: dict[int, asyncio.Event] = {}  # set when there has been news meanwhile
         self._rechecks: dict[int, asyncio.TimerHandle] = {}
 
     def route(self, session: Session) -> Route | None:
@@ -67,19 +68,21 @@ class Courier:
         tx, ids, self._to_consider = self.hub.store.tx, self._to_consider, set()
         for id in () if self.hub.closing else ids:
             if id in self._waking:
-                self._waking[id] = True
+                self._waking[id].set()
             elif sessions.wakeable(tx, id) and deliveries.has_wake(tx, id, DUE):
-                self._waking[id] = True
+                self._waking[id] = asyncio.Event()
                 self.hub.spawn(self._keep_waking(id))
 
     async def _keep_waking(self, id: int) -> None:
-        delays = iter(RETRY_DELAYS)
+        delays, news = iter(RETRY_DELAYS), self._waking[id]
         try:
-            while self._waking[id]:
-                self._waking[id] = False
+            while True:
+                news.clear()
                 if not await self._wake(id) and (delay := next(delays, None)):
-                    await asyncio.sleep(delay)
-                    self._waking[id] = True
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(news.wait(), delay)
+                elif not news.is_set():
+                    return
         finally:
             del self._waking[id]
 
@@ -89,9 +92,12 @@ class Courier:
         if not (route := self.route(session := sessions.get(hub.store.tx, id))):
             return True
         if route.asks_first:
-            if await hub.run(lambda ctx: budget.allows(ctx, session)):
-                await route.send("")
-            return True
+            if not deliveries.has_wake(hub.store.tx, id, DUE) or not await hub.run(
+                lambda ctx: budget.allows(ctx, session)
+            ):
+                return True
+            await route.send("")
+            return route.carries_mail  # a client that is still starting misses a bell, so ring until the mail is taken
         if not (wake := await hub.run(lambda ctx: wakes.prepare(ctx, id, route.carries_mail))):
             return True
         self.expect_proof(id)

@@ -141,6 +141,8 @@ class Call(Generic[T]):
         if claim := request.claim:
             ctx.subagent = claim.subagent
             ctx.caller = self._existing() if request.passive else presence.identify(ctx, claim)
+            if claim.access and not (ctx.caller.job or claim.subagent):
+                sessions.update(self.tx, ctx.caller, access=claim.access)
         if not request.passive:
             presence.touch(ctx, ctx.caller)
         self.hub.bind(request.peer, ctx.caller.id)

@@ -60,7 +60,7 @@ class StdioCall(ToolCall):
         return self.link.claim(meta, arguments) or self.link.own_claim()
 
     async def hook(self, meta: Json, payload: Json) -> str:
-        link, claim = self.link, self.adapter.claim(self.link, meta, {})
+        link, claim = self.link, self.adapter.claim(self.link, meta, dict(payload))
         if claim and claim.subagent:
             payload.setdefault("agent_id", "subagent")
         output, self.confirm = await hooks.answer(

@@ -72,6 +72,7 @@ class Claim(Struct, frozen=True):
     name: str = ""  # given with --name or --as
     prefix: str = ""  # of a made-up name
     subagent: bool = False
+    access: str = ""  # where the client states it with each call
 
 
 def reserved(name: str) -> bool:

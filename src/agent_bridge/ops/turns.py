@@ -102,6 +102,8 @@ def _news(ctx: Context, me: Session, event: Event) -> str:
         ids, mail = collect(ctx, me.id, HOOK_ROOM)
         ctx.carried += ids
         return render_mail(mail)
+    if event.kind == "start":  # a notice here starts no turn, and would use up the wake that does
+        return ""
     told = deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG) if not ctx.hub.can_push(me) else 0
     typed = event.human and not (ctx.hub.can_push(me) and deliveries.has_wake(ctx.tx, me.id, DUE))
     return unread_notice(deliveries.count_queued(ctx.tx, me.id)) if told or typed else ""
@@ -136,6 +138,17 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     presence.set_state(ctx, me, "idle")
     ctx.hub.nudge(me.id)
     return ""
+
+
+def catch_up(ctx: Context, me: Session) -> Session:
+    """The session as its client sees it. A turn that ended with no hook must not lend its tasks to the next one."""
+    seen = ctx.hub.observe(me)
+    if seen.state == "idle" != me.state:
+        for part in _in_hand(ctx, me):
+            tasks.update_part(ctx.tx, part, inferable=False)
+            ledger.flag(ctx, part, f"{me.name}'s turn was cut short")
+        presence.set_state(ctx, me, "idle")
+    return seen
 
 
 def _in_hand(ctx: Context, me: Session) -> list[Assignment]:

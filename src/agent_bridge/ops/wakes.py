@@ -24,7 +24,7 @@ def prepare(ctx: Context, id: int, with_mail: bool) -> Wake | None:
     session = sessions.get(ctx.tx, id)
     if not session.live or not deliveries.has_wake(ctx.tx, id, DUE):
         return None
-    idle = ctx.hub.observe(session).state == "idle"
+    idle = turns.catch_up(ctx, session).state == "idle"
     if not with_mail:
         ringing = deliveries.has_wake(ctx.tx, id, RUNG)
         return Wake(notice) if not ringing and (notice := turns.ring(ctx, session)) else None

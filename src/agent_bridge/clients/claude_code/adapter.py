@@ -15,7 +15,7 @@ import msgspec
 
 from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, specific_output, text
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
-from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.sessions import Claim, Process, Session, State
 from agent_bridge.model.text import MARK
 
 SESSION, SOCKET, TOKEN = "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"
@@ -36,6 +36,7 @@ ACCESS = {"default": "ask", "dontAsk": "read", "plan": "read", "acceptEdits": "e
 ACCESS["bypassPermissions"] = "edit"
 # The client drops, without a word, what comes faster than this after a burst.
 BURST, SECONDS_EACH = 25, 2.1
+SOCKET_RESTS = 60  # after it has refused a post; meanwhile the bell rings
 _NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1])
 _FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
 
@@ -62,7 +63,7 @@ class ClaudeCode(Adapter):
         super().__init__(host)
         self._subagent_calls: deque[str] = deque(maxlen=200)
         self._paid_until: dict[int, float] = {}
-        self._broken: set[tuple[int, float]] = set()
+        self._broken_until: dict[Process, float] = {}
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
         if SESSION not in link.env:
@@ -124,7 +125,7 @@ class ClaudeCode(Adapter):
 
     def _link_with_socket(self, session: Session) -> Link | None:
         link = next((link for link in self.host.links_of(session.process, "mcp") if SOCKET in link.env), None)
-        if not link or session.process in self._broken:
+        if not link or time.monotonic() < self._broken_until.get(session.process, 0):
             return None
         # A program started inside a session inherits its socket, which belongs to the older of the two.
         sharers = [each for each in self.host.links_of(None, "mcp") if each.env.get(SOCKET) == link.env[SOCKET]]
@@ -140,7 +141,7 @@ class ClaudeCode(Adapter):
         try:
             await link.post(SOCKET, TOKEN, '{"type":"auth","token":"', f'"}}\n{message}\n')
         except WakeFailed:
-            self._broken.add(link.client_process)
+            self._broken_until[link.client_process] = time.monotonic() + SOCKET_RESTS
             raise
 
     async def _ring(self, bell: Path, _: str) -> None:

@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 import msgspec
 import psutil
+from msgspec.structs import replace
 
 from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, text
 from agent_bridge.clients.codex import FOLDER_VARIABLE
@@ -32,6 +33,7 @@ KINDS: dict[str, EventKind] = {
     "Interrupt": "interrupt",
     "SessionEnd": "end",
 }
+ACCESS = {"read-only": "read", "workspace-write": "edit", "danger-full-access": "edit"}
 ROLLOUT_TAIL, LAST_RECORD = 2 << 20, 16 << 10
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 
@@ -60,7 +62,9 @@ class Codex(Adapter):
         root = text(meta, "sessionId") or text(arguments, "session_id") or thread  # a hook says it in its payload
         if root != thread:
             self._of_subagents.add(link)
-        return self.claim_of(link.client_process, link.folder, root, subagent=root != thread)
+        turn = meta.get("x-codex-turn-metadata")
+        access = ACCESS.get(text(turn, "sandbox_mode"), "") if isinstance(turn, dict) else ""
+        return replace(self.claim_of(link.client_process, link.folder, root, subagent=root != thread), access=access)
 
     def event(self, payload: Json, name: str) -> Event | None:
         get = partial(text, payload)

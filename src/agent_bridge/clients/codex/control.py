@@ -91,9 +91,13 @@ class Control:
         return None
 
     async def error_of(self, thread: str) -> str:
-        """Why the thread's last turn failed."""
-        with suppress(WakeFailed, TimeoutError, LookupError, TypeError):
-            return str((await self.call("thread/turns/list", threadId=thread, limit=1))["data"][0]["error"]["message"])
+        """Why the thread's last turn failed. The status changes a moment before the turn is recorded."""
+        with suppress(WakeFailed, TimeoutError, LookupError):
+            for pause in (0, 0.02, 0.1, 0.4, 1.5):
+                await asyncio.sleep(pause)
+                turns = (await self.call("thread/turns/list", threadId=thread, limit=1))["data"]
+                if turns and turns[0].get("error"):
+                    return str(turns[0]["error"]["message"])
         return ""
 
     async def _read(self) -> None:
