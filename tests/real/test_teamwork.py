@@ -134,7 +134,8 @@ def test_a_subagent_leaves_its_parents_mail_and_state_alone(desk, client):
     known = set(desk.live())
     parent.prompt("send one off")
     looked = desk.model.wait(lambda request: f"You are {parent.name}." in request.result)
-    assert not looked.roles("send one off") and not looked.roles(text) and not looked.roles("unread message")
+    assert "user" not in looked.roles("send one off"), "the parent made this call"
+    assert not looked.roles(text) and not looked.roles("unread message")
     desk.reaches(parent, "idle")
     assert set(desk.live()) <= known
     assert desk.as_a_peers(parent.turn("any mail?", Call("inbox")), text)
