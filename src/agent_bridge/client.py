@@ -9,7 +9,22 @@ import msgspec
 
 from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
 from agent_bridge.model.mail import Mail
-from agent_bridge.ops import brief, documents, history, machines, mail, needs, read, surveys, tasks, team, upkeep
+from agent_bridge.ops import (
+    aliases,
+    brief,
+    documents,
+    history,
+    lookup,
+    machines,
+    mail,
+    needs,
+    overview,
+    read,
+    surveys,
+    tasks,
+    team,
+    upkeep,
+)
 from agent_bridge.ops.declare import Op, P, R
 from agent_bridge.wire import dial
 from agent_bridge.wire.channel import Channel
@@ -100,6 +115,13 @@ class Bridge:
     reassign = _method(tasks.reassign)
     tasks = _method(tasks.tasks)
     save = _method(documents.save)
+    show = _method(lookup.show)
+    log = _method(lookup.log)
+    snapshot = _method(lookup.snapshot)
+    overview = _method(overview.overview)
+    alias = _method(aliases.alias)
+    line = _method(aliases.line)
+    human = _method(aliases.human)
     docs = _method(documents.docs)
     ack = _method(documents.ack)
     read = _method(read.read)

@@ -35,6 +35,7 @@ class Link(Protocol):
     mode: str
     folder: str
     env: dict[str, str]  # the adapters' `variables`
+    facts: dict[str, str]  # how it was started
     sessions: set[int]  # that have called through it
 
     @property

@@ -102,7 +102,7 @@ class Courier:
             return True
         self.expect_proof(id)
         try:
-            await route.send(printable(wake.text))
+            await route.send(printable(hub.reword(session.process, wake.text)))
         except WakeFailed as error:
             reason = str(error)
             log.warning("could not wake %s: %s", session.name, reason)

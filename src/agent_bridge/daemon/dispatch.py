@@ -221,6 +221,7 @@ class Call(Generic[T]):
     async def _wait(self, ctx: Context, so_far: Reply[T], poll: Callable[[Context, T], T | None]) -> Reply[T]:
         assert so_far.wait
         seconds, on = so_far.wait
+        self.request.waited = True
         wait = Wait(ctx.caller.id, on, self.request.by_model)
 
         def look() -> Reply[T] | None:

@@ -56,7 +56,7 @@ async def answer(
         if event.kind == "bell" and said.wake:
             hub.courier.expect_proof(reply.session)
         if said.context or said.wake:
-            said.context = printable(said.context)
+            said.context, said.wake = printable(hub.reword(process, said.context)), hub.reword(process, said.wake)
             hub.timers.count(reply.session, len((said.context + said.wake).encode()))
         return adapter.output(event, said), reply.confirm
     except Exception:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from agent_bridge import clients, processes
+from agent_bridge import clients, dialects, processes
 from agent_bridge.clients.adapter import Adapter, Link
 from agent_bridge.config import Config
 from agent_bridge.daemon import dispatch, hooks
@@ -164,6 +164,12 @@ class Hub:
     def links_of(self, process: Process | None, mode: str) -> list[Link]:
         links = [cast(Link, peer) for peer in self.peers.values() if peer.mode == mode]
         return [link for link in links if process in (None, link.client_process)]
+
+    def reword(self, process: Process, text: str) -> str:
+        """A wake or a hook's output, naming the tools that this client has been given."""
+        links = self.links_of(process, "mcp") if text else []
+        dialect = next((link.facts.get("dialect", "") for link in links), "")
+        return dialects.toolset(dialect).reword(text) if dialects.known(dialect) else text
 
     async def report(self, adapter: Adapter, event: Event, process: Process) -> None:
         await hooks.handle(self, adapter, event, self._nobody, process)

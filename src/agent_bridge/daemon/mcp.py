@@ -69,19 +69,21 @@ class ToolCall:
         self._rode = ride
         self.replies.append(reply := await run(request))
         self.confirm |= reply.confirm
+        self._waited |= request.waited
         return reply.unwrap()
 
     async def run(self, toolset: Toolset, name: str, meta: Json, arguments: Json) -> Json:
         if name == HOOK_TOOL:
             return {"content": [{"type": "text", "text": await self.hook(meta, arguments)}]}
-        self._rode = failed = False
+        self._rode = self._waited = failed = False
         try:
             self._claim = self.claim(meta, arguments)
             said = await toolset.call(name, arguments, self.invoke)
         except BridgeError as error:
             said, failed = toolset.refusal(error), True
         if not self._rode and self._claim:
-            await asyncio.gather(self._step(self._nothing, ride=True), return_exceptions=True)
+            ride = toolset.rides and not self._waited  # it would count as delivered, though a wait's end is no proof
+            await asyncio.gather(self._step(self._nothing, ride), return_exceptions=True)
         last = self.replies[-1] if self.replies else Reply()
         blocks = [printable(block) for block in toolset.blocks(last.banner(), said, last.riders())]
         self.hub.timers.count(last.session, sum(map(len, blocks)))

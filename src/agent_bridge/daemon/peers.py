@@ -41,6 +41,7 @@ class Request:
     max_wait: float = float("inf")
     passive: bool = False  # it cannot register or revive a session
     session: int = HUMAN
+    waited: bool = False  # so its client may have stopped listening
 
     @property
     def key(self) -> str:

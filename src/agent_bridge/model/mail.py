@@ -69,6 +69,7 @@ class Mail(Struct):
             self.task and f"{_ABOUT_TASK.get(self.kind, 'about')} {self.task}",
             self.reply_to and f"reply to {self.reply_to}",
             self.topic and f"topic {self.topic!r}",
+            *(f"{key} {self.data[key]!r}" for key in ("status", "progress") if self.data.get(key) is not None),
             self.age >= 60 and f"sent {duration(self.age)} ago",
             self.repeat and "repeat: you may have seen it",
         ]

@@ -5,7 +5,7 @@ import difflib
 from msgspec import Struct
 
 from agent_bridge.model.errors import AmbiguousSession, NotFound, SelfSend, UnknownSession
-from agent_bridge.model.sessions import Session
+from agent_bridge.model.sessions import Session, slug
 from agent_bridge.ops.context import Context
 from agent_bridge.store import groups, sessions
 
@@ -19,13 +19,16 @@ class Address(Struct):
 
 
 def find_session(ctx: Context, name: str) -> Session | None:
-    """By any name that it has had, or by its client's id for it."""
+    """By any name that it has had, by its client's id for it or, failing those, by its branch or title."""
     name = name.strip().removeprefix("@")
     if session := sessions.named(ctx.tx, name):
         return session
     found = sessions.with_native_id(ctx.tx, name) or sessions.with_native_id(ctx.tx, name.lower())
+    if not found and (wanted := slug(name, 200)):
+        others = (each for each in sessions.live(ctx.tx) if each.id != ctx.caller.id and each.kind != "remote")
+        found = [each for each in others if wanted in (slug(each.branch, 200), slug(each.title, 200))]
     if len(live := [session.name for session in found if session.live]) > 1:
-        raise AmbiguousSession(f"{name!r} is open in several windows.", f"Use one of: {', '.join(live)}.")
+        raise AmbiguousSession(f"{name!r} fits several open windows.", f"Use one of: {', '.join(live)}.")
     return found[0] if found else None
 
 
@@ -64,16 +67,24 @@ def resolve(ctx: Context, to: str) -> Address:
     elif found.kind == "bridge":
         raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
     else:
-        return Address(found.name, [found])
+        return direct(ctx, found)
     address.recipients = [each for each in address.recipients if each.id != ctx.caller.id]
     return address
+
+
+def direct(ctx: Context, to: Session) -> Address:
+    """What is sent to a line's member whose window has closed goes to the line."""
+    if to.line and to.kind == "agent" and not (to.live or to.job):
+        to = sessions.get(ctx.tx, to.line)
+    return Address(to.name, [to])
 
 
 def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:
     everyone = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH)
     if project_only:
         return [each for each in everyone if each.project == ctx.caller.project]
-    chosen = [each for each in everyone if each.client.lower().startswith(client)]
+    members = {each.id for each in groups.members(ctx.tx, client)}  # `all:NAME` also reaches #NAME, with no wake
+    chosen = [each for each in everyone if each.client.lower().startswith(client) or each.id in members]
     if client and not chosen:
         clients = ", ".join(sorted({f"all:{each.client}" for each in everyone})) or "none"
         raise UnknownSession(f"No session of the client {client[:80]!r} is known.", f"Known: {clients}.")

@@ -94,7 +94,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
                 return parent, None, addresses.resolve(ctx, parent.address)
     recipient = sessions.get(ctx.tx, other)
     unreachable = recipient.kind == "bridge" or other == ctx.caller.id
-    return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])
+    return parent, task.id if task else None, None if unreachable else addresses.direct(ctx, recipient)
 
 
 @send.waits

@@ -213,13 +213,14 @@ def group(
     add: list[str] | None = None,
     remove: list[str] | None = None,
     delete: bool = False,
+    create: Annotated[bool, arg("Make the group if it is new", hidden=True)] = True,
 ) -> Groups:
     """Make or change a group of sessions, addressed as #name. With no name, list them."""
     if not name:
         if add or remove or delete:
             raise BadInput("No group is named.", "Give `name`.")
         return Groups([_group_view(ctx, each) for each in groups.names(ctx.tx)[:MOST_LISTED]])
-    if not (groups.find(ctx.tx, name.removeprefix("#")) or remove or delete):
+    if create and not (groups.find(ctx.tx, name.removeprefix("#")) or remove or delete):
         groups.create(ctx.tx, check_name(name.removeprefix("#"), address=False), ctx.caller.id)
         # The human sees all traffic anyway, and should not be assigned the tasks of every group they make.
         add = [*(add or []), *["me"] * (ctx.caller.id != HUMAN)]

@@ -25,6 +25,7 @@ class Toolset:
     """Our own tools. A dialect is another set over the same operations."""
 
     instructions = INSTRUCTIONS
+    rides = True  # new mail is added to every result
 
     def tools(self) -> list[dict[str, Any]]:
         return [
@@ -43,6 +44,10 @@ class Toolset:
 
     def refusal(self, error: BridgeError) -> str:
         return str(error)
+
+    def reword(self, text: str) -> str:
+        """A notice of the bridge's, naming this set's tools."""
+        return text
 
     def blocks(self, urgent: str, result: str, mail: str) -> list[str]:
         """The text blocks of a tool's result."""

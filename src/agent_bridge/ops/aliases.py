@@ -1,0 +1,144 @@
+"""Names that people choose freely, for a session, a line or the human. Any text can be an alias.
+
+A name never has two holders. It passes on only from an agent's session that has ended, to one of the same client in the
+same project: so a label in standing instructions works in tomorrow's window, and signs for nobody who is still there.
+"""
+
+import os
+from typing import Annotated
+
+from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.sessions import HUMAN, Session, check_name, reserved, slug
+from agent_bridge.model.text import one_line
+from agent_bridge.ops import addresses, lines, presence
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Result, arg, op
+from agent_bridge.store import aliases, groups, sessions
+
+Alias = Annotated[str, arg(max_length=200)]
+
+
+def as_name(text: str) -> str:
+    """The nearest thing to that text that can be shown as a name, if there is one."""
+    try:
+        return check_name(text)
+    except BadInput:
+        return "" if reserved(name := slug(text)) else name
+
+
+def _claim(ctx: Context, name: str, claimant: Session) -> bool:
+    """Make the name lead to the claimant, if it may."""
+    if reserved(name) or name.startswith(("#", "@")):
+        return False
+    if owners := sessions.with_native_id(ctx.tx, name) or sessions.with_native_id(ctx.tx, name.lower()):
+        return any(each.id == claimant.id for each in owners)
+    holder = sessions.named(ctx.tx, name)
+    if holder and holder.id == claimant.id:
+        return True
+    if holder and not _succeeds(claimant, holder):
+        return False
+    aliases.add(ctx.tx, name, claimant.id)
+    if holder:
+        if holder.name.lower() == name.lower():
+            sessions.rename(ctx.tx, holder, sessions.free_name(ctx.tx, f"{holder.name[:30]}-ended"))
+        aliases.bequeath(ctx.tx, name, holder.id, claimant.id)
+        if holder.line and not claimant.line:
+            lines.join(ctx, claimant, sessions.name_of(ctx.tx, holder.line))
+        ctx.hub.nudge(claimant.id)
+    return True
+
+
+def _succeeds(heir: Session, former: Session) -> bool:
+    alike = (heir.kind, heir.client, heir.project) == (former.kind, former.client, former.project)
+    return alike and former.kind == "agent" and not (former.live or former.job or heir.job)
+
+
+def _label(ctx: Context, session: Session, text: str, shown: bool) -> bool:
+    if not _claim(ctx, text, session):
+        return False
+    if shown and (name := as_name(text)) and _claim(ctx, name, session):
+        sessions.rename(ctx.tx, session, name)
+    return True
+
+
+class Aliased(Result):
+    name: str
+    taken: list[str]  # asked for, but another's
+
+    def render(self) -> str:
+        return " ".join([*(f"{each!r} is taken." for each in self.taken), f"You are {self.name}."])
+
+
+@op()
+def alias(
+    ctx: Context,
+    name: Alias = "",
+    *,
+    rename: Annotated[bool, arg("Show this name, even in place of one that was chosen")] = False,
+    window: Annotated[Alias, arg("An id of the window, which is never shown as its name")] = "",
+    role: Annotated[str, arg("What kind of agent I am, so that all:ROLE reaches me")] = "",
+    title: Annotated[str, arg("The window's title")] = "",
+    folder: Annotated[str, arg("The working folder, if the client does not tell")] = "",
+) -> Aliased:
+    """Answer to one more name. An agent's new alias also becomes the name that is shown."""
+    me, name, window = ctx.caller, name.strip(), window.strip()
+    own = me.kind == "agent" and not (me.job or ctx.subagent)
+    if own and os.path.isabs(folder) and folder.isprintable() and not me.native_id and folder != me.folder:
+        presence.place(ctx, me, folder)
+    if title and not ctx.subagent:
+        sessions.update(ctx.tx, me, title=one_line(title))
+    new = not ((holder := sessions.named(ctx.tx, name)) and holder.id == me.id)
+    wanted = ((name, (rename and not ctx.subagent) or (own and new)), (window, False))
+    taken = [text for text, shown in wanted if text and not _label(ctx, me, text, shown)]
+    role = as_name(role)
+    if role and not (me.client.lower().startswith(role.lower()) or sessions.named(ctx.tx, role)):
+        groups.create(ctx.tx, role, me.id)
+        groups.add(ctx.tx, role, me.id)
+    return Aliased(me.name, taken)
+
+
+class Line(Result):
+    name: str
+    members: list[str]  # the most recently active first
+
+    def render(self) -> str:
+        return f"Line {self.name}: {', '.join(self.members) or 'no members'}."
+
+
+def line_view(ctx: Context, line: Session) -> Line:
+    return Line(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)])
+
+
+@op()
+def line(ctx: Context, name: Alias, members: list[str] | None = None) -> Line:
+    """Put sessions on a line, which is made if it is new."""
+    name = name.strip()
+    if not (found := sessions.named(ctx.tx, name)):
+        found = sessions.add(ctx.tx, sessions.free_name(ctx.tx, as_name(name) or "line"), "line")
+        if not (name and _claim(ctx, name, found)):
+            raise BadInput(f"{name!r} cannot name a line.", "Choose another name.")
+    if found.kind != "line":
+        raise Refused(f"{name!r} is a session's name.", "Give the line another.")
+    for member in [addresses.session(ctx, each) for each in members or []]:
+        if member.kind not in ("agent", "script"):
+            raise Refused(f"{member.name} cannot be on a line.", "Name agents' sessions.")
+        lines.join(ctx, member, found.name)
+    return line_view(ctx, found)
+
+
+class Human(Result):
+    name: str
+
+    def render(self) -> str:
+        return f"The human is {self.name}."
+
+
+@op()
+def human(ctx: Context, name: Alias) -> Human:
+    """Say what the human is called. `human` and their earlier names still reach them."""
+    if ctx.caller.job:
+        raise Forbidden("A job cannot name the human.", "Leave it to a session that they talk to.")
+    person, name = sessions.get(ctx.tx, HUMAN), name.strip()
+    if not (name and (name.lower() == "human" or _label(ctx, person, name, shown=True))):
+        raise Refused(f"{name!r} cannot be the human's name: it is empty, reserved or taken.", "Ask them for another.")
+    return Human(person.name)

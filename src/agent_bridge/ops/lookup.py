@@ -1,0 +1,125 @@
+"""Stored words for programs: one text in one piece, the mail as a filtered list, and the latest snapshot."""
+
+import re
+from typing import Annotated
+
+from agent_bridge.model.errors import NotFound
+from agent_bridge.model.mail import Mail, Message, split_ref
+from agent_bridge.model.text import PAGE, quote
+from agent_bridge.ops import addresses, documents, history, ledger
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Result, arg, op
+from agent_bridge.ops.post import find_message, present
+from agent_bridge.store import aliases, messages, records, sessions, tasks
+from agent_bridge.store import documents as shelf
+from agent_bridge.store.database import NEWEST
+
+STORED = re.compile(r"[mt]\d+|d\d+(\.\d+)?", re.I | re.A)
+MOST_SCANNED = 1000
+
+
+class Shown(Result):
+    id: str
+    heading: str
+    text: str
+    message: Mail | None = None
+
+    def render(self) -> str:
+        return f"{self.heading}\n{quote(self.text)}"
+
+
+@op(reads=True)
+def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's title")]) -> Shown:
+    """Give the whole of a message, a task's result or a document, however long. Mail stays unread."""
+    match split_ref(ref):
+        case ("m", _):
+            message = find_message(ctx, ref)
+            mail = present(ctx, message)
+            return Shown(
+                mail.id, mail.heading(), messages.whole_text(ctx.tx, message) if mail.more else mail.text, mail
+            )
+        case ("t", _):
+            task = ledger.find_task(ctx, ref)
+            results = "\n\n".join(part.result for part in tasks.parts(ctx.tx, task.id) if part.result)
+            return Shown(f"t{task.id}", f"t{task.id} for {task.address} is {task.status}:", results)
+    if STORED.fullmatch(ref):
+        return _document(ctx, ref)
+    if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
+        raise NotFound(f"No document is called {ref[:80]!r}.", 'read(ref="docs") lists them.')
+    return _document(ctx, f"d{min(titled, key=lambda each: each.project != ctx.caller.project).id}")
+
+
+def _document(ctx: Context, ref: str) -> Shown:
+    found, version = documents.find_document(ctx, ref)
+    heading = f"{documents.view(ctx, found).render()}\nContext:\n{quote(version.context)}\nVersion {version.number}:"
+    return Shown(f"d{found.id}", heading, version.body)
+
+
+@op(reads=True)
+def snapshot(ctx: Context, of: Annotated[str, arg("A session or line; default me")] = "me") -> Shown:
+    """Give the latest snapshot of a line, or of a session: from it or an earlier holder of its name, else its line."""
+    subject = addresses.session(ctx, of)
+    team = [each.id for each in sessions.on_line(ctx.tx, subject.line or subject.id)]
+    found = shelf.latest_snapshot(ctx.tx, aliases.lineage(ctx.tx, subject.id)) or shelf.latest_snapshot(ctx.tx, team)
+    if not found:
+        raise NotFound(f"{subject.name} has no snapshot.", "`brief` has its open work.")
+    return _document(ctx, f"d{found.id}")
+
+
+class Log(Result):
+    messages: list[Mail]  # oldest first
+    before: str | None = None  # for the page of older ones
+
+    def render(self) -> str:
+        rows = [f'Older ones: before="{self.before}"'] * bool(self.before)
+        return "\n\n".join(rows + [mail.render() for mail in self.messages]) or "No messages."
+
+
+@op(reads=True)
+def log(
+    ctx: Context,
+    *,
+    of: Annotated[str, arg("A session or #group")] = "",
+    received: Annotated[bool, arg("Leave out what that session sent")] = False,
+    thread: Annotated[str, arg("A message of it")] = "",
+    topic: str = "",
+    since: Annotated[str, arg("After this message, date or age, such as m42 or 7d")] = "",
+    before: Annotated[str, arg("A message")] = "",
+    limit: Annotated[int, arg("At most this many", ge=1, le=1000)] = 20,
+    peek: Annotated[bool, arg("Leave my mail unread")] = False,
+) -> Log:
+    """List the latest mail that passes every filter. It stops at the archive, unless a thread or a bound is given."""
+    keys: dict[str, int | str] = {}
+    if of.startswith("#"):
+        keys["group"] = of if messages.page(ctx.tx, "group", of, 1) else f"#{addresses.group(ctx, of)}"
+    elif of:
+        keys["session"] = addresses.session(ctx, of).id
+    if thread:
+        keys["thread"] = (first := find_message(ctx, thread)).thread or first.id
+    if topic:
+        keys["topic"] = topic
+    after = split_ref(since)
+    moment = 0 if after else history.moment(since, ctx.now)
+    floor = after[1] if after else 0 if since or before or thread else records.fact(ctx.tx, "archived", 0)
+    end = find_message(ctx, before).id if before else NEWEST
+    by, key = next(iter(keys.items()), ("all", 0))
+    most = MOST_SCANNED if len(keys) > 1 or received else limit
+
+    def wanted(each: Message) -> bool:
+        chain = each.thread or each.id
+        mine = received and each.sender == keys.get("session")
+        return not mine and keys.get("thread", chain) == chain and topic.lower() in ("", each.topic.lower())
+
+    found, room = Log([]), PAGE
+    for seen, each in enumerate(reversed(messages.page(ctx.tx, by, key, most + 1, end, floor))):
+        if each.at < moment:
+            break
+        if seen == most or len(found.messages) == limit or room < 0:
+            found.before = f"m{end}"
+            break
+        end = each.id
+        if wanted(each):
+            room -= len(each.text) + 150
+            found.messages.insert(0, present(ctx, each))
+            ctx.carried += [] if peek else [each.id]
+    return found
