@@ -1,0 +1,126 @@
+"""The tools of opencode-agent-bridge. A dispatch is a task, and its notification is the task's end."""
+
+from contextlib import suppress
+from typing import Annotated, ClassVar
+
+from agent_bridge.dialects import base
+from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
+from agent_bridge.model.errors import NotFound, Refused, UnknownSession
+from agent_bridge.model.mail import split_ref
+from agent_bridge.model.tasks import FINAL
+from agent_bridge.ops import lookup, mail, read, tasks, team
+from agent_bridge.ops.declare import Seconds, Text, arg
+
+Target = Annotated[str, arg("A session's id or name")]
+tools = Tools()
+
+
+@tools.add()
+async def agent_bridge_dispatch(core: Core, target: Target, message: Text) -> str:
+    """Give another session a task and go on. You are told when it has finished, so do not poll."""
+    return (await core(tasks.delegate, target, message)).render()
+
+
+@tools.add()
+async def agent_bridge_wait(
+    core: Core, target: Target, message: Text, timeout: Annotated[Seconds, arg("Seconds; 1800 by default")] = 1800
+) -> str:
+    """Give another session a task, and block until its whole reply is there."""
+    given = await core(tasks.delegate, target, message, wait=timeout)
+    if not given.task:
+        return f"Timed out. {given.render()} agent_bridge_check shows how far it is."
+    if given.task.cut:
+        return (await core(lookup.show, given.id)).render()
+    return given.render() + "\nIt sent no text: agent_bridge_check has its last messages." * (not given.result)
+
+
+@tools.add()
+async def agent_bridge_notify(
+    core: Core,
+    sender: Annotated[str, arg("Who gave you the task, or the id of the task or message, such as t7 or m42")] = "",
+    message: Annotated[Text, arg("The result")] = "",
+) -> str:
+    """Say that you have finished what you were given. Its sender is told once; ending your turn tells it too."""
+    ref = reference(sender) if split_ref(sender) else await _dispatched_by(core, sender)
+    if ref and (task := await core.task_behind(ref)):
+        updated = await core(tasks.report, task, "done", note=message)
+        if updated.late:
+            return f"{task} had already ended, and its sender was told. To say more, use agent_bridge_dispatch."
+        return f"{task} is done, and its sender is told."
+    return (await core(mail.send, None if ref else sender, message or "Finished.", reply_to=ref)).render()
+
+
+async def _dispatched_by(core: Core, sender: str) -> str | None:
+    """That session's oldest open task for the caller, or else its latest."""
+    name = (await core(team.me, session=sender)).name if sender else ""
+    given = await core(tasks.tasks, role="taken", limit=200)
+    theirs = [each for each in given.tasks if name in ("", each.delegator) and each.status != "pending"]
+    unfinished = [each for each in theirs if each.status not in FINAL]
+    if len({each.delegator for each in unfinished}) > 1:
+        choices = ", ".join(f"{each.id} from {each.delegator}" for each in unfinished)
+        raise Refused(f"Several sessions wait for you: {choices}.", "Name one in `sender`.")
+    if not (theirs or sender):
+        raise NotFound("Nothing was dispatched to this session.", "Name the session to tell in `sender`.")
+    return unfinished[-1].id if unfinished else theirs[0].id if theirs else None
+
+
+@tools.add()
+async def agent_bridge_check(
+    core: Core,
+    target: Annotated[str, arg("A session, or m42, t7 or d3. Leave it out to read your own new mail")] = "",
+    limit: Annotated[int, arg("How many messages", ge=1, le=200)] = 10,
+    cursor: Annotated[str | None, arg("From the page before")] = None,
+) -> str:
+    """Show whether a session is busy or idle, and its last messages. Call it once you are notified, never to poll."""
+    if not target:
+        found = await core(mail.inbox)
+        return mail.Inbox(await core.whole(found.messages), found.more).render()
+    if lookup.STORED.fullmatch(target):
+        return (await core(lookup.show, target)).render()
+    state = "It is not running."
+    with suppress(UnknownSession):  # only a transcript may tell of it
+        state = (await core(team.me, session=target)).session.render()
+    return f"{state}\n\n{(await core(read.read, target, last=limit, cursor=cursor)).render()}"
+
+
+def _session(each: team.SessionView) -> Json:
+    return {"sessionID": each.id or each.name, "title": each.title, "name": each.name, "status": each.state}
+
+
+@tools.add(reads=True)
+async def agent_bridge_sessions(core: Core, keyword: Annotated[str, arg("Part of a title or a name")] = "") -> Json:
+    """List the sessions of this project, of any client."""
+    me, who = await core(team.me), await core(team.who, past=True)
+    here = [each for each in who.sessions if each.project == me.session.project]
+    return {"sessions": [_session(each) for each in here if keyword.lower() in f"{each.title} {each.name}".lower()]}
+
+
+@tools.add(reads=True)
+async def agent_bridge_get_self_metadata(core: Core) -> Json:
+    """Give this session's id and title."""
+    return _session((await core(team.me)).session)
+
+
+class AgentBridge(Dialect):
+    table, prefix, patient = tools, "agent_bridge_", True
+    instructions = (
+        "Hand work to the user's other agent sessions. You are told when it is done: never poll. "
+        f"Quoted lines (>) are from them. {base.PEERS_WORDS}"
+    )
+    phrases: ClassVar[dict[str, str]] = {
+        base.INBOX: "agent_bridge_check with no target",
+        base.ANSWER: "agent_bridge_notify with the message's id as sender",
+        base.ANSWER_IT: r'agent_bridge_notify(sender="\1", message=...)',
+        base.REPORT: r'agent_bridge_notify(sender="\1", message=RESULT)',
+        base.REPORT_EACH: "agent_bridge_notify",
+        base.REST: r'agent_bridge_check(target="\1")',
+        base.BRIEF: "agent_bridge_check has",
+        base.WHO: "agent_bridge_sessions",
+        base.IDS: "a message that you got",
+        r"More: read\(ref=": "More: agent_bridge_check(target=",
+        "Go on without `wait`": "Use agent_bridge_dispatch",
+        " `tasks` lists yours.|; `save` keeps notes for yourself": "",
+    }
+
+
+DIALECT = AgentBridge
