@@ -20,6 +20,11 @@ AT_MOST = 2
 prose, numbers = Prose(seed=2), itertools.count()
 
 
+def _drained(bridge):
+    pages = iter(lambda: bridge.inbox(limit=200).messages, [])
+    return [mail for page in pages for mail in page]
+
+
 class Caller:
     """`peer` prepares what a call needs, outside the timing."""
 
@@ -44,11 +49,11 @@ class Caller:
 
     def given(self):
         self.call("delegate", to=self.peer.name, prompt=prose(400))
-        return self.peer.inbox(limit=200).messages[-1].task
+        return _drained(self.peer)[-1].task
 
     def sent(self):
         self.call("send", to=self.peer.name, text=prose())
-        return self.peer.inbox(limit=200).messages[-1].id
+        return _drained(self.peer)[-1].id
 
     def document(self):
         return self.peer.save(f"Plan {next(numbers)}", prose(2000), context=prose()).id
@@ -78,11 +83,13 @@ CASES = {
     "resume": lambda me: {"ref": me.colleague},
     "tasks": lambda me: {"limit": 10},
     "tasks that are open": lambda me: {"status": "open", "limit": 10},
+    "tasks with a rare status": lambda me: {"status": "timeout"},
     "tasks by id": lambda me: {"ids": [me.task()]},
     "read a thread": lambda me: {"ref": me.read_mail()},
     "read a topic": lambda me: {"ref": me.topic(), "last": 1},
     "read a group": lambda me: {"ref": "#api", "last": 10},
     "read a session's mail": lambda me: {"ref": f"mail:{me.name}", "last": 10},
+    "read with a query": lambda me: {"ref": f"mail:{me.name}", "query": "fix", "last": 5},
     "read a document": lambda me: {"ref": me.document()},
     "docs": lambda me: {"limit": 10},
     "search": lambda me: {"query": "rollback latency", "scope": "all"},
@@ -100,14 +107,13 @@ def _team(messages, tasks, live):
     people = []
     with stage(lambda here: people.extend(seed(here, messages, tasks, 2 * live, tasks // 500))) as here:
         claudes = [each for each in people if each.client == "claude-code"][:live]
-        windows = [here.window(each.native_id) for each in claudes]
+        windows = [here.window(each.native_id, pushed=at > 1) for at, each in enumerate(claudes)]
         others = here.join("peer"), claudes[1].name
         over_http = callers.Http(here).greet("visitor").tool
         over_http("me", name="visitor")
         while "No new mail" not in windows[0].call("inbox"):
             pass
-        while here.human.inbox(limit=200).messages:
-            pass
+        _drained(here.human)
         here.human.search("first")  # which builds the index
         here.settle()
         yield [

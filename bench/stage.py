@@ -39,10 +39,14 @@ class Stage(Team):
         """A session with that name, through the real shim."""
         return Driver(launch_command("mcp", "--name", name, *arguments), self.sandbox.env, self.sandbox.project)
 
-    def window(self, native_id, folder=None):
-        """A session as Claude Code connects one. `timeout` stands in for its process, so that each has its own."""
+    def window(self, native_id, folder=None, pushed=False):
+        """A session as Claude Code connects one. `timeout` stands in for its process, so that each has its own.
+
+        With `pushed` it names an inbox socket, as real windows do, though nothing listens there.
+        """
         command = [need("timeout"), "--foreground", "1d", *launch_command("mcp")]
         env = self.sandbox.env | {"CLAUDE_CODE_SESSION_ID": native_id}
+        env |= {"CLAUDE_CODE_MESSAGING_SOCKET": str(self.sandbox.tmp / native_id)} if pushed else {}
         return Driver(command, env, folder or self.sandbox.project, client="claude-code")
 
     def spawn(self, *command, input=b"", env=None):
