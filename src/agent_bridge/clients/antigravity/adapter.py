@@ -4,11 +4,12 @@ A session is a conversation, whose id comes with each MCP call, hook and shell. 
 they carry notices only. The exit of a background `watch --once`, which the model has to start, wakes an idle one.
 """
 
+from collections import Counter
 from functools import partial
 
 import msgspec
 
-from agent_bridge.clients.adapter import Adapter, Json, Link, request_to_arm, text
+from agent_bridge.clients.adapter import Adapter, Host, Json, Link, request_to_arm, text
 from agent_bridge.clients.shell import shell_line
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.sessions import Claim
@@ -16,6 +17,7 @@ from agent_bridge.wire.home import launch_command
 
 CONVERSATION = "antigravity.google/conversation_id"
 FINISHED = ("", "NO_TOOL_CALL")
+MOST_REQUESTS = 3  # in a row for a watcher that never comes, since one that fails starts a turn too
 
 
 class Antigravity(Adapter):
@@ -23,6 +25,10 @@ class Antigravity(Adapter):
     mcp_names = ("antigravity-client",)
     programs = ("agy", "antigravity")
     shell_variable = "ANTIGRAVITY_CONVERSATION_ID"
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._requests: Counter[int] = Counter()
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
         conversation = text(meta, CONVERSATION)
@@ -43,7 +49,10 @@ class Antigravity(Adapter):
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
         notes = [answer.context] if answer.context else []
-        if event.kind == "prompt" and not self.host.can_wake(self.host.session(answer.session)):
+        if self.host.can_wake(self.host.session(answer.session)):
+            del self._requests[answer.session]
+        elif event.kind == "prompt" and self._requests[answer.session] < MOST_REQUESTS:
+            self._requests[answer.session] += 1
             command = shell_line(launch_command("watch", "--once", bare=False))
             notes.append(request_to_arm("in the background", command))
         said: Json = {"injectSteps": [{"ephemeralMessage": note} for note in notes]} if notes else {}

@@ -8,7 +8,7 @@ so those are read from the transcript.
 import asyncio
 import time
 import tomllib
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -48,14 +48,13 @@ class Gemini(Adapter):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._signs: dict[str, Signs] = {}
-        self._subagents: Counter[str] = Counter()  # running now; their hooks and calls look like the parent's
+        self._signs: defaultdict[str, Signs] = defaultdict(Signs)
         self._followed: set[int] = set()
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
         arguments.pop("wait_for_previous", None)  # the client adds it to every tool
         running = map(self.host.session, self._followed)
-        subagent = any(self._subagents[each.native_id] for each in running if each.process == link.client_process)
+        subagent = any(self._signs[each.native_id].subagents for each in running if each.process == link.client_process)
         return self.claim_of(link.client_process, link.folder, "", subagent=subagent)
 
     def event(self, payload: Json, name: str) -> Event | None:
@@ -68,28 +67,30 @@ class Gemini(Adapter):
             return None
         if name == "Notification" and get("notification_type") != "ToolPermission":
             return None
-        kind, prompt = KINDS[name], get("prompt")
-        if kind in ("prompt", "stop", "end"):
-            del self._subagents[session]
+        event = Event(KINDS[name], session, name, get("cwd"), get("transcript_path"), source=get("source"))
+        signs = self._signs[session]
+        if event.kind in ("prompt", "stop"):
+            signs.subagents = 0
         elif tool == SUBAGENT_TOOL:
-            self._subagents[session] = max(0, self._subagents[session] + (1 if name == "BeforeTool" else -1))
-        event = Event(kind, session, name, get("cwd"), get("transcript_path"), source=get("source"))
-        event.subagent = self._subagents[session] > 0
-        signs = self._signs.setdefault(session, Signs())
+            signs.subagents = max(0, signs.subagents + (1 if name == "BeforeTool" else -1))
+        event.subagent = signs.subagents > 0
+        event.carries = "notice" if event.kind in ("start", "prompt", "stop") else "nothing"
         signs.read(event.transcript)
-        # This hook also ends a turn that failed, and gives all the turn's text as its answer.
-        if kind == "stop":
-            event.kind, event.text = signs.ending(0) or ("stop", signs.answer())
-        signs.heard = time.time()
-        if kind in ("prompt", "tool") and not event.subagent and signs.take_compaction():
-            event.source = "compact"
-        if kind == "prompt":
-            event.text, event.human = prompt, not prompt.startswith(_NOT_TYPED)
-        elif kind == "tool" and tool in EDITING_TOOLS and not _field(payload, "tool_response").get("error"):
-            event.edited = [text(_field(payload, "tool_input"), "file_path")]
-        elif kind == "end":
-            del self._signs[session]
-        event.carries = "mail" if kind == "tool" else "notice" if kind in ("start", "prompt", "stop") else "nothing"
+        match event.kind:
+            case "prompt":
+                event.text, event.human = get("prompt"), not get("prompt").startswith(_NOT_TYPED)
+            case "tool" if signs.resting:  # run by a slash command, for the screen alone
+                return None
+            case "tool" if not _field(payload, "tool_response").get("error"):  # or only the error reaches the model
+                event.carries = "mail"
+                event.edited = [text(_field(payload, "tool_input"), "file_path")] * (tool in EDITING_TOOLS)
+            case "stop":  # it also fires after a failure, and gives all the turn's text as the answer
+                event.kind, event.text = signs.ending(0) or ("stop", signs.answer())
+            case "end":
+                del self._signs[session]
+        if event.kind in ("prompt", "tool") and event.carries != "nothing" and not event.subagent:
+            event.source = "compact" if signs.take_compaction() else ""
+        signs.heard, signs.resting = time.time(), name in ("SessionStart", "AfterAgent")
         return event
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
@@ -97,7 +98,9 @@ class Gemini(Adapter):
             return HookOutput(answer.wake + "\n")
         session = self.host.session(answer.session)
         self._follow(session)
-        if event.kind == "prompt" and not self.host.can_wake(session) and (command := self._waiter(session)):
+        # A waiter that fails starts a turn too, and asking again then would never end.
+        asks = event.kind == "prompt" and (event.human or MARK in event.text)
+        if asks and not self.host.can_wake(session) and (command := self._waiter(session)):
             arm = request_to_arm("exactly as it stands, with run_shell_command and is_background=true", command)
             answer.context = "\n\n".join(filter(None, [answer.context, arm]))
         return super().output(event, answer)
@@ -125,12 +128,12 @@ class Gemini(Adapter):
         quiet, last = 0.0, (0.0, 0)
         try:
             while _in_turn(session := self.host.session(id)):
-                signs = self._signs.setdefault(session.native_id, Signs())
+                signs = self._signs[session.native_id]
                 signs.read(session.transcript)
                 now = signs.heard, signs.position
                 quiet, last = quiet + LOOK_EVERY if now == last and session.state == "busy" else 0, now
                 if ending := signs.ending(session.since) or (quiet > BUSY_EXPIRES and ("idle", "")):
-                    del self._subagents[session.native_id]
+                    signs.subagents = 0
                     await self.host.report(self, Event(ending[0], session.native_id, text=ending[1]), session.process)
                 await asyncio.sleep(LOOK_EVERY)
         finally:

@@ -1,4 +1,4 @@
-"""What the end of a live transcript shows, and no hook reports."""
+"""What is known of a live session beyond its latest hook, mostly from the end of its transcript."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -22,6 +22,8 @@ class Signs:
     def __init__(self) -> None:
         self.position = 0
         self.heard = 0.0  # the time of its last hook
+        self.resting = False  # that hook left no turn running
+        self.subagents = 0  # running now; their hooks and calls look like the parent's
         self._last: Record | None = None
         self._compacted = False
 

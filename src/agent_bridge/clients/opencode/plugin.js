@@ -4,7 +4,6 @@
 // decides; this only translates. No hook here may throw or hang, whatever happens to the bridge.
 
 import { spawn } from "node:child_process"
-import { randomBytes } from "node:crypto"
 import { createInterface } from "node:readline"
 import { parseArgs } from "node:util"
 
@@ -19,6 +18,8 @@ const LATE_NOTICE = "[agent-bridge] There is mail for this session. Call any too
 const IN_TERMINAL = /tui[\\/]worker\.[jt]s$/.test(process.argv[1] ?? "")
 // `run` ends with its turn, and under `acp` an editor owns the turns.
 const WAKES = !process.env.AGENT_BRIDGE_JOB && !["run", "acp"].includes(process.argv[2])
+// There an MCP result goes to the model's script, which may drop it.
+const CODE_MODE = process.env.OPENCODE_EXPERIMENTAL_CODE_MODE || process.env.OPENCODE_EXPERIMENTAL
 
 const CALL_TIMEOUT = 25 * 3600_000 // the daemon ends every wait within a day
 const PATIENCE = 10_000
@@ -96,6 +97,8 @@ export const AgentBridge = async ({ client, directory }) => {
   let shown = ""
   let agents
 
+  const infoOf = async (id) => (await client.session.get({ path: { id } })).data
+
   function blank(id, fresh = false) {
     const state = { id, fresh, busy: false, waking: false, dialogs: new Set(), answer: new Map(), mail: [] }
     return Object.assign(state, { root: state })
@@ -105,7 +108,7 @@ export const AgentBridge = async ({ client, directory }) => {
   function find(id, info) {
     const load = async () => {
       const fresh = Boolean(info)
-      info ??= (await client.session.get({ path: { id } })).data
+      info ??= await infoOf(id)
       if (!info) throw new Error(`no session ${id}`)
       const session = blank(id, fresh)
       return info.parentID ? Object.assign(session, { root: (await find(info.parentID)).root }) : session
@@ -122,22 +125,25 @@ export const AgentBridge = async ({ client, directory }) => {
   /** No event says which session a window opens with, and only the daemon can see the command line. */
   async function launched(argv) {
     const word = (short) => ({ type: "string", short })
-    const options = { session: word("s"), model: word("m"), agent: word("a"), continue: { type: "boolean", short: "c" } }
+    const flag = (short) => ({ type: "boolean", short })
+    const options = { session: word("s"), model: word("m"), agent: { type: "string" }, continue: flag("c") }
     launch = parseArgs({ args: argv, options, strict: false }).values
     let info
-    if (!launch.fork && launch.session) info = (await client.session.get({ path: { id: launch.session } })).data
+    if (!launch.fork && launch.session) info = await infoOf(launch.session)
     else if (!launch.fork && launch.continue) {
       const roots = (await client.session.list()).data.filter((each) => !each.parentID)
       info = roots.sort((a, b) => b.time.updated - a.time.updated)[0]
     }
     shown ||= info?.id ?? ""
-    await tell(info ? await find(info.id) : home, "start", { title: titleOf(info) })
+    const session = info ? await find(info.id) : home
+    tell(session, "start", { title: titleOf(info) })
+    dialog(session, "undo", Boolean(info?.revert))
   }
 
   /** A busy session gets its mail with a tool's result, or is rung again when its turn ends. */
   async function rung(id) {
-    const session = id ? await find(id) : home
-    if (session.busy || session.waking || session.dialogs.size) return
+    const session = await (id ? find(id) : home)
+    if ((session === home && shown) || session.busy || session.waking || session.dialogs.size) return
     const go = quietly(({ wake }) => (wake ? start(session, wake) : (session.waking = false)))
     session.waking = true
     const answer = await tell(session, "bell", {}, go)
@@ -146,8 +152,7 @@ export const AgentBridge = async ({ client, directory }) => {
 
   async function start(session, notice) {
     expectTurn(session)
-    const found = session === home ? client.session.create({ body: {} }) : client.session.get({ path: { id: session.id } })
-    const info = (await found).data
+    const info = session === home ? (await client.session.create({ body: {} })).data : await infoOf(session.id)
     // Without these the turn would run as the default agent, and a Plan session could edit.
     let body = { agent: info.agent, model: info.model && { providerID: info.model.providerID, modelID: info.model.id } }
     if (session === home) {
@@ -224,10 +229,12 @@ export const AgentBridge = async ({ client, directory }) => {
     if (type === "session.created") find(id, about.info)
     else if (!sessions.has(id) && type !== "session.status") return
     const session = await find(id)
-    if (/^(permission|question)\./.test(type)) return dialog(session, about.id ?? about.requestID, type.endsWith("asked"))
+    const [, step] = /^(?:permission|question)\.(asked|replied|rejected)$/.exec(type) ?? []
+    if (step) return dialog(session, about.id ?? about.requestID, step === "asked")
     if (session.root !== session) return
     switch (type) {
       case "session.created":
+        shown ||= id
         return tell(session, "start", { title: titleOf(about.info) })
       case "session.updated":
         if (about.info.time.archived) return tell(session, "end")
@@ -253,7 +260,8 @@ export const AgentBridge = async ({ client, directory }) => {
     dispose: () => relay.close(),
 
     config(config) {
-      config.mcp = { ...config.mcp, [SERVER]: { timeout: CALL_TIMEOUT, ...config.mcp?.[SERVER], type: "local", command: MCP } }
+      config.mcp ??= {}
+      config.mcp[SERVER] = { timeout: CALL_TIMEOUT, ...config.mcp[SERVER], type: "local", command: MCP }
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
@@ -268,7 +276,7 @@ export const AgentBridge = async ({ client, directory }) => {
       const fields = { text, human: typed.length > 0, source, access: await accessOf(message.agent), carries: "notice" }
       const { context } = await tell(session, "prompt", fields)
       // Parts are ordered by id, and this one belongs last.
-      const id = `${parts.at(-1)?.id ?? "prt_"}${randomBytes(4).toString("hex")}`
+      const id = `${parts.at(-1)?.id ?? `prt_${message.id}`}z`
       if (context) parts.push({ id, sessionID, messageID: message.id, type: "text", text: context, synthetic: true })
     },
 
@@ -288,8 +296,9 @@ export const AgentBridge = async ({ client, directory }) => {
       const edited = files.flatMap((file) => [file.filePath, file.movePath]).filter(Boolean)
       // The relay has vouched for this mail, so it is kept until a result can carry it.
       const keep = ({ context }) => context && session.mail.push(context)
-      keep(await tell(session, "tool", { edited, carries: "mail" }, keep))
-      const text = session.mail.splice(0).join("\n\n")
+      const unseen = result.content && CODE_MODE
+      keep(await tell(session, "tool", { edited, carries: unseen ? "nothing" : "mail" }, keep))
+      const text = unseen ? "" : session.mail.splice(0).join("\n\n")
       // opencode cuts the end off a long MCP result after this hook.
       if (text && result.content) result.content.unshift({ type: "text", text })
       else if (text) result.output += `\n\n${text}`
