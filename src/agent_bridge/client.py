@@ -1,8 +1,7 @@
 """The Python API. Each method is an operation, with that operation's own arguments, result type and errors."""
 
+import os
 from collections.abc import Callable, Iterator
-from os import PathLike, fspath
-from os.path import abspath
 from typing import Any, Concatenate, Generic, Self, cast
 
 import msgspec
@@ -57,11 +56,12 @@ class Bridge:
     program, or else the human.
     """
 
-    def __init__(self, name: str | None = None, *, home: str | PathLike[str] | None = None) -> None:
+    def __init__(self, name: str | None = None, *, home: str | os.PathLike[str] | None = None) -> None:
         self.name = name
-        self.home = abspath(fspath(home)) if home else default_home()
+        self.home = os.path.abspath(home) if home else default_home()
         self.urgent: list[Mail] = []  # unread, as of the last call
         self._spare: list[Channel] = []
+        self._pid = os.getpid()
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +79,8 @@ class Bridge:
             request = msgspec.json.encode((op.name, arguments))
         except UnicodeError as error:
             raise BadInput(f"An argument of {op.name} is not valid Unicode: {error}.") from None
+        if self._pid != os.getpid():  # a forked child must not share its parent's connections
+            self._pid, self._spare = os.getpid(), []
         try:
             channel = self._spare.pop()
         except IndexError:

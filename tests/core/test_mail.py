@@ -208,3 +208,12 @@ def test_groups_carry_mail_to_members_and_keep_their_history(world, trio):
     ana.group("api", delete=True)
     assert ana.group().groups == []
     assert [entry.text for entry in world.human.read("#api").entries] == ["schema changed"]
+
+
+def test_reading_a_thread_delivers_its_mail_unless_it_is_only_skimmed(trio):
+    ana, bo, _ = trio
+    sent = ana.send("bo", "long " * 100)
+    bo.read(sent.id, format="compact")
+    assert receipts(ana, sent.id) == {"bo": "queued"}
+    bo.read(sent.id)
+    assert receipts(ana, sent.id) == {"bo": "delivered"} and bo.texts() == []

@@ -1,6 +1,7 @@
 import pytest
 
 from agent_bridge.model import errors
+from agent_bridge.model.text import PAGE
 
 
 @pytest.fixture
@@ -283,3 +284,15 @@ def test_listing_filters_and_pages(world, lead):
     for member in (lead, worker, world.human):
         assert [task.id for task in member.tasks(status="done").tasks] == [given[1]]
         assert len(member.tasks().tasks) == 8
+
+
+def test_a_wait_on_very_many_tasks_is_capped_and_loses_no_result(world):
+    lead, worker = world.script("lead"), world.script("worker")
+    given = [lead.delegate("worker", "x" * 200).id for _ in range(100)]
+    for task in given:
+        worker.report(task, "done", note=f"result of {task}. " + "y" * 3000)
+    shown = [lead.tasks(given, wait=5).render()]
+    while (page := lead.inbox()).messages:
+        shown.append(page.render())
+    assert max(map(len, shown)) <= PAGE
+    assert all("".join(shown).count(f"result of {task}.") == 1 for task in given)

@@ -204,6 +204,7 @@ class Call(Generic[T]):
             reply.confirm = bool(ctx.carried) and request.peer.confirms and not (wait and wait.by_model)
         if request.number and (tx.changes != before or request.replay):
             records.remember(tx, request.key, msgspec.json.encode(reply), ctx.awake)
+            self.hub.timers.tidy_soon()
         return reply
 
     def _hand(self, ctx: Context, ids: list[int], wait: Wait | None) -> None:

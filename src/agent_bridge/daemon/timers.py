@@ -42,7 +42,7 @@ class Timers:
             await hub.run(lambda ctx: self._recover(ctx, human))
         asyncio.get_running_loop().call_later(RECONNECT_GRACE, hub.later, self._release_orphans)
         self.due(0)
-        self.count(0, 0)
+        self.tidy_soon()
 
     async def close(self) -> None:
         with suppress(Unavailable):
@@ -88,6 +88,9 @@ class Timers:
     def count(self, session: int, size: int) -> None:
         """Note what went into a session's context. It is written a little later, so that a read needs no sync."""
         self.bytes_sent[session] += size
+        self.tidy_soon()
+
+    def tidy_soon(self) -> None:
         if not self._tidy:
             self._tidy = asyncio.get_running_loop().call_later(TIDY_AFTER, self.hub.later, self.tidy)
 

@@ -37,6 +37,8 @@ async def read(
         session = addresses.session(ctx, ref)
         found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)
     found.format = format
+    if format == "compact":  # a line of each message is not its delivery
+        ctx.carried.clear()
     return found
 
 

@@ -62,7 +62,8 @@ class TaskView(Struct):
     assignees: list[Assignee]
     timeline: list[Step]
 
-    def render(self) -> str:
+    def render(self, room: int = PREVIEW) -> str:
+        """`room` is for the evidence."""
         facts = [
             self.progress is not None and self.status not in FINAL and f"{self.progress}%",
             self.inferred and "inferred from its final answer",
@@ -74,7 +75,7 @@ class TaskView(Struct):
         lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title}"]
         for each in self.assignees:
             lines += [f"{each.name}: {each.status}"] * (len(self.assignees) > 1)
-            lines += [each.evidence.render()] if each.evidence else []
+            lines += [one_line(each.evidence.render(), max(80, room // len(self.assignees)))] if each.evidence else []
             lines += [quote(each.result)] if each.result else []
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
@@ -215,12 +216,13 @@ def _settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
     ]
     if any(task.notice is None for task in found) and all(task.ended_at for task, _ in news):
         return None
-    ctx.carried += [message.id for _, message in news]
+    # The others' results do not fit, and stay in the inbox.
+    ctx.carried += [message.id for task, message in news if task in found[:MOST_LISTED]]
     return _in_full(ctx, found)
 
 
 def _in_full(ctx: Context, found: list[Task]) -> list[TaskView]:
-    return [view(ctx, task, min(PREVIEW, PAGE // 2 // len(found))) for task in found]
+    return [view(ctx, task, min(PREVIEW, PAGE // 2 // min(len(found), MOST_LISTED))) for task in found]
 
 
 def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated | None:
@@ -281,7 +283,10 @@ class Tasks(Result):
     timed_out: bool = False
 
     def render(self) -> str:
-        lines = [task.render() for task in self.tasks] or ["No tasks."]
+        shown = self.tasks[:MOST_LISTED]
+        lines = [task.render(PAGE // 4 // len(shown)) for task in shown] or ["No tasks."]
+        if rest := self.tasks[MOST_LISTED:]:
+            lines.append(f"Ask for these by id: {', '.join(f'{task.id} ({task.status})' for task in rest)}.")
         lines += [f'Older ones: tasks(cursor="{self.cursor}")'] if self.cursor else []
         lines += ["Not all have ended. Their results will come as mail, with one wake."] * self.timed_out
         return "\n".join(lines)
