@@ -14,13 +14,13 @@ import psutil
 from agent_bridge.wire.home import launch_command
 from bench.hcom import Hcom
 from bench.stage import hook_payload, stage
-from bench.table import faster, figure, within
+from bench.table import amount, faster, figure, within
 from bench.timing import Took, medians
 from tests.rig.sandbox import BRIDGE
 
 TEXT = "Please rebase on main, and run the tests again. " * 4 + "Thanks!"
 SENDERS = 16
-BLOCKED_WITHIN = 0.05  # both receivers get this long to begin their wait
+QUIET = 0.05  # long enough for the processor's caches to go cold
 WINDOW = "11111111-1111-4111-8111-111111111111"
 MIB = 1 << 20
 
@@ -31,7 +31,8 @@ def rows(quick):
         hcom = Hcom(here)
         hcom.join("alfa", "beta", "sink")
         yield _send(here, hcom, rounds)
-        yield _wake(here, hcom, rounds)
+        yield _wake(here, hcom, rounds, "Send until a blocked receiver has it", 0)
+        yield _wake(here, hcom, rounds, f"The same after {amount(QUIET)} of quiet", QUIET)
         yield _hook(here, hcom, rounds)
         yield _throughput(here, hcom, rounds)
         yield from _starts(here, rounds)
@@ -44,10 +45,18 @@ def _send(here, hcom, rounds):
         return faster("Send", *medians(*steps, rounds=rounds, each=100), "hcom", 8, 10)
 
 
-def _wake(here, hcom, rounds):
+def _until_blocked(*processes):
+    asleep = 0
+    while asleep < 3:
+        time.sleep(0.0002)
+        asleep = asleep + 1 if all(each.status() == psutil.STATUS_SLEEPING for each in processes) else 0
+
+
+def _wake(here, hcom, rounds, measure, quiet):
     def ours():
         receiver.start("inbox", wait=20)
-        time.sleep(BLOCKED_WITHIN)
+        _until_blocked(shim, daemon)
+        time.sleep(quiet)
         began = time.perf_counter()
         sender.start("send", to="receiver", text=TEXT)
         assert TEXT in receiver.finish()
@@ -57,7 +66,8 @@ def _wake(here, hcom, rounds):
 
     def theirs():
         with hcom.listen("beta") as listener:
-            time.sleep(BLOCKED_WITHIN)
+            _until_blocked(psutil.Process(listener.pid))
+            time.sleep(quiet)
             began = time.perf_counter()
             with hcom.start("send", "@beta", "--name", "alfa", "--", TEXT) as sending:
                 assert TEXT.encode() in listener.stdout.readline()
@@ -66,8 +76,9 @@ def _wake(here, hcom, rounds):
         return took
 
     with here.driver("caller") as sender, here.driver("receiver") as receiver:
-        times = medians(ours, theirs, rounds=rounds, each=12)
-    return faster("Send until a blocked receiver has it", *times, "hcom", 5, 8)
+        shim, daemon = psutil.Process(receiver.process.pid), here.daemon()
+        times = medians(ours, theirs, rounds=rounds, each=10 if quiet else 40)
+    return faster(measure, *times, "hcom", 5, 8)
 
 
 def _hook(here, hcom, rounds):
