@@ -5,7 +5,6 @@ It never trusts `busy` to hold a wake back, and looks again whenever mail arrive
 
 import asyncio
 import logging
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agent_bridge.clients.adapter import Route, WakeFailed
@@ -74,13 +73,15 @@ class Courier:
                 self.hub.spawn(self._keep_waking(id))
 
     async def _keep_waking(self, id: int) -> None:
-        delays, news = iter(RETRY_DELAYS), self._waking[id]
+        delays, news = list(RETRY_DELAYS), self._waking[id]
         try:
             while True:
                 news.clear()
-                if not await self._wake(id) and (delay := next(delays, None)):
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(news.wait(), delay)
+                if not await self._wake(id) and delays:
+                    try:
+                        await asyncio.wait_for(news.wait(), delays[0])
+                    except TimeoutError:
+                        del delays[0]
                 elif not news.is_set():
                     return
         finally:

@@ -8,10 +8,12 @@ import asyncio
 import re
 import time
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, specific_output, text
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
@@ -36,6 +38,7 @@ ACCESS = {"default": "ask", "dontAsk": "read", "plan": "read", "acceptEdits": "e
 ACCESS["bypassPermissions"] = "edit"
 # The client drops, without a word, what comes faster than this after a burst.
 BURST, SECONDS_EACH = 25, 2.1
+SERVER_STARTS_WITHIN = 7
 SOCKET_RESTS = 60  # after it has refused a post; meanwhile the bell rings
 _NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1])
 _FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
@@ -120,7 +123,7 @@ class ClaudeCode(Adapter):
         if link := self._link_with_socket(session):
             return Route(partial(self._post, link), carries_mail=True)
         if (bell := self._bell(session.native_id)).exists():
-            return Route(partial(self._ring, bell), asks_first=True)
+            return Route(partial(self._ring, session, bell), asks_first=True)
         return None
 
     def _link_with_socket(self, session: Session) -> Link | None:
@@ -144,7 +147,11 @@ class ClaudeCode(Adapter):
             self._broken_until[link.client_process] = time.monotonic() + SOCKET_RESTS
             raise
 
-    async def _ring(self, bell: Path, _: str) -> None:
+    async def _ring(self, session: Session, bell: Path, _: str) -> None:
+        with suppress(psutil.Error):
+            starting = time.time() - psutil.Process(session.pid).create_time() < SERVER_STARTS_WITHIN
+            if starting and not self.host.links_of(session.process, "mcp"):
+                return  # its server is on the way, with the better route; if not, we are asked to ring again
         bell.write_text(str(time.time()))
 
     def peek(self, session: Session) -> tuple[State, float] | None:
