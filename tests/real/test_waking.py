@@ -27,6 +27,7 @@ def test_claude_code_asks_an_idle_codex_and_is_woken_by_the_answer(desk):
     answering.release()
 
     claude.wait_for("Codex has answered.")
+    codex.wait_for(f"from {claude.name}")  # the human can see what woke it
     woken = desk.model.wait(answer, client="claude-code")
     assert desk.as_a_peers(woken, answer) and f"from {codex.name}" in woken.text
     assert desk.team.receipt(re.search(r"m\d+", asked.result)[0]) == "answered"

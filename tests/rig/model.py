@@ -123,7 +123,7 @@ class Handler(BaseHTTPRequestHandler):
         if api is None or "count" in self.path.lower():
             return self.reply(404, "application/json", "{}")
         request = api.read(self.headers, json.loads(raw))
-        request.at = arrived
+        request.at, request.headers = arrived, self.headers
         step = self.server.model.answer(request)
         if isinstance(step, UsageLimit):
             return self.reply(429, "application/json", json.dumps(api.limit()))

@@ -21,6 +21,7 @@ class Request:
     body: dict = field(repr=False)
     side: str = ""  # "title" or "summary" for a request that is no step of a turn
     at: float = 0  # time.monotonic() on arrival
+    headers: object = field(default=None, repr=False)
 
     @property
     def new(self):

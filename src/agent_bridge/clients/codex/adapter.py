@@ -20,7 +20,7 @@ from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeF
 from agent_bridge.clients.codex import FOLDER_VARIABLE
 from agent_bridge.clients.codex.control import Control
 from agent_bridge.clients.codex.threads import Threads
-from agent_bridge.model.events import Event, EventKind
+from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
@@ -35,6 +35,7 @@ KINDS: dict[str, EventKind] = {
 }
 ACCESS = {"read-only": "read", "workspace-write": "edit", "danger-full-access": "edit"}
 ROLLOUT_TAIL, LAST_RECORD = 2 << 20, 16 << 10
+_HEADING = re.compile(r"^m\d+ from [\w.:@-]+", re.M)
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 
 
@@ -54,6 +55,7 @@ class Codex(Adapter):
         super().__init__(host)
         self._daemons: dict[Path, Threads] = {}
         self._of_subagents: WeakSet[Link] = WeakSet()
+        self._unshown: dict[str, list[str]] = {}  # by thread: the mail of its present turn
         self._looking = asyncio.Lock()
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
@@ -88,6 +90,12 @@ class Codex(Adapter):
             subagent=bool(get("agent_id")),
             carries="notice" if KINDS[name] in ("start", "prompt", "tool", "stop") else "nothing",
         )
+
+    def output(self, event: Event, answer: Answer) -> HookOutput:
+        """The window shows nothing of a push, so say what the model has been answering."""
+        if event.kind == "stop" and not answer.wake and (mail := self._unshown.pop(event.native_id, None)):
+            return HookOutput(msgspec.json.encode({"systemMessage": f"{MARK} {', '.join(mail)}"}).decode())
+        return super().output(event, answer)
 
     async def look(self) -> None:
         async with self._looking:
@@ -139,6 +147,7 @@ class Codex(Adapter):
     async def _start_turn(self, control: Control, thread: str, mail: str) -> None:
         # Nothing else may be passed: a folder, model or policy given here would stay on the user's thread.
         output = {"namespace": "agent_bridge", "name": "inbox", "output": mail}
+        self._unshown[thread] = list(dict.fromkeys([*self._unshown.get(thread, []), *_HEADING.findall(mail)]))[-5:]
         await control.call("turn/start", threadId=thread, input=[], turnTrigger="agent-bridge", toolOutput=output)
 
     async def _queue(self, program: str, session: Session, notice: str) -> None:
