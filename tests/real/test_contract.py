@@ -1,0 +1,166 @@
+"""What holds for every real client alike. One window of each is opened, with idle wake on, and all cases share them."""
+
+import pytest
+
+from tests.real.notices import obey
+from tests.rig.clients import CLIENTS
+from tests.rig.desk import Desk, word
+from tests.rig.sandbox import until
+from tests.rig.script import Call, Hold, Say, Shell, Write
+
+# Enough that no case stops at a dialog. Gemini's waiter has to get by on the installer's policy.
+ALLOWED = {"claude-code": ["--allowedTools", "Bash,Write"], "gemini": ["--approval-mode", "auto_edit"]}
+POLICY = """[[rule]]
+toolName = "run_shell_command"
+commandPrefix = ["agent-bridge", "echo"]
+decision = "allow"
+priority = 200
+"""
+
+
+@pytest.fixture(scope="module")
+def desk():
+    with Desk(CLIENTS.values(), "--idle-wake") as made:
+        config = made.sandbox.home / ".codex/config.toml"
+        config.write_text(f'sandbox_mode = "danger-full-access"\n{config.read_text()}')
+        (made.sandbox.home / ".gemini/policies/tests.toml").write_text(POLICY)
+        yield made
+
+
+@pytest.fixture(scope="module")
+def windows(desk):
+    obey(desk.model)
+    opened = {name: desk.launch(name, *ALLOWED.get(name, ()), wait=False) for name in CLIENTS}
+    for name, window in opened.items():
+        window.client.wait_ready(window)
+        window.prompt("hello")
+        window.session = desk.model.wait("hello", client=name).session
+    until(lambda: {each.client for each in desk.live().values()} >= set(CLIENTS), "all four to be listed")
+    for session in desk.live().values():
+        if session.client in opened:
+            opened[session.client].name = session.name
+    return opened
+
+
+@pytest.fixture(autouse=True)
+def at_rest(desk, windows):
+    for window in windows.values():
+        settle(desk, window)
+    desk.model.reset()
+    obey(desk.model)
+
+
+@pytest.fixture(params=CLIENTS)
+def window(request, windows):
+    return windows[request.param]
+
+
+def settle(desk, window):
+    def rests():
+        session = desk.live()[window.name]
+        return session.state == "idle" and session.wakeable and not session.unread
+
+    window.until(rests, f"{window.name} to be idle, with a way to wake it")
+    window.wait_idle()
+
+
+def tell(desk, window, *steps):
+    """Mail the session, which takes `steps` on reading it. Returns the mail's text."""
+    desk.model.on(text := word("mail"), *steps)
+    window.sent = desk.peer.send(window.name, text)
+    return text
+
+
+def test_mail_wakes_it_once_as_a_peers_words_and_keeps_the_draft(desk, window):
+    window.type("half a thought")
+    text = tell(desk, window, Say(end := word("end")))
+    request = desk.model.wait(text)
+    window.wait_for(end)
+    desk.delivered(window.sent)
+    assert request.session == window.session
+    assert desk.as_a_peers(request, text)
+    settle(desk, window)
+    window.until(lambda: window.draft() == "half a thought", "the draft")
+    window.keys("C-u")
+
+
+def test_its_calls_and_its_shell_are_one_session_whose_history_can_be_read(desk, window):
+    by_call, by_shell = word("call"), word("shell")
+    tell(
+        desk,
+        window,
+        Call("send", to="peer", text=by_call),
+        Shell(f"agent-bridge send peer {by_shell}"),
+        Say(end := word("end")),
+    )
+    got = []
+    window.until(lambda: got.extend(desk.peer.inbox().messages) or len(got) == 2, "both messages")
+    assert [(mail.sender, mail.text) for mail in got] == [(window.name, by_call), (window.name, by_shell)]
+    until(lambda: end in [entry.text for entry in desk.peer.read(window.name).entries], "the answer in its history")
+    assert [entry.text for entry in desk.peer.read(window.name, last=100).entries if entry.role == "user"] == ["hello"]
+
+
+def test_mail_reaches_it_within_a_running_turn(desk, window):
+    first = tell(desk, window, hold := Hold(), Shell("echo working"), second := Hold())
+    hold.reached()
+    assert desk.state(window.name) == "busy"
+    text = tell(desk, window, Say(end := word("end")))
+    assert "busy" in window.sent.render()
+    hold.release()
+    request = desk.model.wait(text)
+    assert (len(request.roles(first)), len(request.roles(text))) == (1, 1)
+    assert not second.arrived.is_set()
+    window.wait_for(end)
+    desk.delivered(window.sent)
+
+
+def test_its_final_answer_ends_a_task_that_it_forgot_to_report(desk, window):
+    desk.model.on(job := word("job"), Say(answer := word("answer")))
+    (task,) = desk.peer.tasks([desk.peer.delegate(window.name, job).id], wait=60).tasks
+    assert (task.status, task.result, task.inferred) == ("done", answer, True)
+
+
+def test_a_message_goes_round_the_ring_with_no_keystroke(desk, windows):
+    ring, baton = [*windows.values(), windows["claude-code"]], word("baton")
+    for leg, following in enumerate(ring[1:]):
+        desk.model.on(f"{baton} {leg}", Call("send", to=following.name, text=f"{baton} {leg + 1}"))
+    desk.peer.send(ring[0].name, f"{baton} 0")
+    arrivals = [desk.model.wait(f"{baton} {leg}") for leg in range(len(ring))]
+    assert [each.client for each in arrivals] == ["claude-code", "codex", "opencode", "gemini", "claude-code"]
+    for sender, request in zip(ring, arrivals[1:], strict=False):
+        assert f"from {sender.name}" in request.text
+
+
+def test_each_is_told_who_else_has_edited_a_file(desk, windows):
+    file = desk.sandbox.project / "shared.txt"
+    for number, window in enumerate(windows.values()):
+        file.unlink(missing_ok=True)
+        tell(desk, window, Write(file, f"{number}\n"), Say(end := word("end")))
+        window.wait_for(end)
+    for window in windows.values():
+        text = tell(desk, window)
+        request = desk.model.wait(text)
+        assert len(request.roles("has also edited shared.txt")) == 3
+
+
+def test_all_are_woken_after_the_daemon_is_killed(desk, windows):
+    desk.team.kill_daemon()
+    texts = {name: tell(desk, window) for name, window in windows.items()}
+    for name, text in texts.items():
+        request = desk.model.wait(text)
+        assert (request.session, len(request.roles(text))) == (windows[name].session, 1)
+
+
+def test_geminis_waiter_outlives_escape_and_a_cleared_window(desk, windows):
+    window = windows["gemini"]
+    tell(desk, window, Shell("echo begun"), hold := Hold())
+    hold.reached()
+    text = tell(desk, window, Say(end := word("Finished")))
+    window.keys("Escape")
+    assert desk.as_a_peers(desk.model.wait(text), text)
+    window.wait_for(end)
+    settle(desk, window)
+    known = set(desk.live())
+    window.clear()
+    text = tell(desk, desk.newcomer(window, known))
+    assert desk.as_a_peers(desk.model.wait(text), text)
