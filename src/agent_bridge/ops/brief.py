@@ -24,7 +24,7 @@ class Brief(Result):
 
 @op(tool=True, reads=True)
 def brief(ctx: Context, of: Annotated[str | None, arg("A session or line; default me")] = None) -> Brief:
-    """Catch up on open work: tasks, results, questions, the human's last instruction, the latest snapshot."""
+    """Catch up on open work: tasks, results, questions, last instruction, snapshot."""
     subject = addresses.session(ctx, of or "me")
     return Brief(subject.name, _build(ctx, subject, f"Open work of {subject.name}.", quotes=True))
 

@@ -33,9 +33,9 @@ def save(
     title: Annotated[str, arg("The same title makes a new version")],
     body: Text,
     *,
-    context: Annotated[Text, arg("For a reader who knows nothing: project, paths, decisions")],
+    context: Annotated[Text, arg("For a newcomer: project, paths, decisions")],
     kind: Annotated[DocumentKind, arg("A snapshot is my state of work, for a successor")] = "doc",
-    to: Annotated[str | None, arg("Whom to notify")] = None,
+    to: str | None = None,
     topic: Annotated[str, arg("A label", hidden=True, max_length=100)] = "",
 ) -> Saved:
     """Keep a Markdown document that any session can read."""

@@ -45,7 +45,7 @@ def send(
     topic: Topic = "",
     priority: Annotated[Priority, arg("fyi wakes nobody; urgent means drop everything")] = "normal",
     ask: Annotated[bool, arg("Keep it open until answered")] = False,
-    wait: Annotated[Seconds, arg("Seconds to wait for the answer")] = 0,
+    wait: Annotated[Seconds, arg("Seconds, for the answer")] = 0,
     data: Annotated[dict[str, str | int | None] | None, arg("Labels for programs", hidden=True)] = None,
     max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
 ) -> Sent:
@@ -121,14 +121,14 @@ class Inbox(Result):
 def inbox(
     ctx: Context,
     *,
-    wait: Annotated[Seconds, arg("Seconds to wait for mail")] = 0,
+    wait: Annotated[Seconds, arg("Seconds")] = 0,
     sender: str | None = None,
     topic: str | None = None,
     thread: Annotated[str | None, arg("Only this message's thread, or this task's mail", hidden=True)] = None,
     limit: Annotated[int, arg("At most this many", hidden=True, ge=1, le=200)] = MOST_AT_ONCE,
     peek: Annotated[bool, arg("Leave the mail unread", hidden=True)] = False,
 ) -> Inbox:
-    """Read my new mail. It also arrives by itself, so do not poll."""
+    """Read my new mail. Do not poll."""
     if ctx.subagent:
         raise Refused("This session's mail is for its main agent.", "Leave the inbox to it.")
     only: dict[str, Any] = {"sender": sender and addresses.session(ctx, sender).id, "topic": topic}

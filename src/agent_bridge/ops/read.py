@@ -16,19 +16,19 @@ _STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
 @op(tool=True, reads=True)
 async def read(
     ctx: Context,
-    ref: Annotated[str, arg("A session (its transcript), m42 (its thread), t7, d3, docs, #group or topic:NAME")],
+    ref: Annotated[str, arg("A session, m42, t7, d3, docs, #group or topic:NAME")],
     *,
     last: Annotated[int, arg(ge=1, le=1000)] = 20,
     since_prompt: Annotated[bool, arg("Only the latest exchange")] = False,
     query: str = "",
     format: Format = "markdown",
     cursor: str | None = None,
-    around: Annotated[int, arg(ge=0, le=10)] = 0,
+    around: Annotated[int, arg("Neighbours of each match", hidden=True, ge=0, le=10)] = 0,
     tools: bool = False,
-    thinking: bool = False,
+    thinking: Annotated[bool, arg("Include thinking", hidden=True)] = False,
     regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
 ) -> Reading:
-    """Read a transcript, thread, task or document. It disturbs nobody."""
+    """Read a transcript, thread, task or document."""
     found = _stored(ctx, ref.strip(), last, query, cursor)
     if not found:
         asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")

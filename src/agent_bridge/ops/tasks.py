@@ -20,7 +20,7 @@ from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
 
 MOST_LISTED = 30
-Wait = Annotated[Seconds, arg("Seconds to wait for the result")]
+Wait = Annotated[Seconds, arg("Seconds")]
 
 
 class Assignee(Struct):
@@ -140,13 +140,13 @@ def delegate(
     to: Annotated[str, arg("Session, line or #group")],
     prompt: Text,
     *,
-    deliverable: Annotated[str, arg("What to hand back")] = "",
-    after: Annotated[list[str] | None, arg("Tasks that must be done first; it gets their results")] = None,
+    deliverable: str = "",
+    after: Annotated[list[str] | None, arg("Tasks to finish first; it gets their results")] = None,
     deadline: Annotated[Seconds | None, arg("Seconds")] = None,
     wait: Wait = 0,
     topic: Annotated[str, arg("A label for its mail", hidden=True, max_length=100)] = "",
 ) -> Delegated:
-    """Give a session a task. Tasks given in one turn wake me once, with all results: end the turn, do not poll."""
+    """Give a session a task. Tasks of one turn wake me once, with all results: end the turn."""
     return give(ctx, addresses.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic)
 
 
@@ -298,7 +298,7 @@ def tasks(
     ids: list[str] | None = None,
     *,
     status: Annotated[str | None, arg("open, or a status")] = None,
-    wait: Annotated[Seconds, arg("Seconds to wait until all have ended")] = 0,
+    wait: Annotated[Seconds, arg("Seconds, until all end")] = 0,
     cursor: str | None = None,
     role: Annotated[
         Literal["given", "taken", "all"] | None, arg("Whose tasks; the human sees all", hidden=True)

@@ -106,7 +106,7 @@ class Who(Result):
 
 
 @op(tool=True, reads=True)
-async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Include ended sessions")] = False) -> Who:
+async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended ones too")] = False) -> Who:
     """List sessions and what each is doing, and who I am."""
     wanted = query.lower()
     found = sessions.recent(ctx.tx, 0 if past or query else ctx.now - LATELY, 5000)
@@ -161,12 +161,15 @@ def me(
     ctx: Context,
     *,
     name: str | None = None,
-    status: Annotated[str | None, arg("What I am working on")] = None,
-    line: Annotated[str | None, arg("A job that several sessions carry in turn")] = None,
-    take_over: Annotated[bool, arg("Take the line's open tasks")] = False,
+    status: str | None = None,
+    line: Annotated[str | None, arg("A role that sessions hold in turn")] = None,
+    take_over: Annotated[bool, arg("Take the line's tasks")] = False,
     session: Annotated[str | None, arg("Change this session instead", hidden=True)] = None,
 ) -> Me:
-    """Name myself, say what I am on, or join a line. An empty status or line clears it."""
+    """Name myself, say what I am on, or join a line.
+
+    An empty status or line clears it.
+    """
     subject = addresses.session(ctx, session) if session else ctx.caller
     subject = ctx.caller if subject.id == ctx.caller.id else subject
     if subject is not ctx.caller and ctx.caller.id != HUMAN and (name or status is not None or take_over):
@@ -215,7 +218,10 @@ def group(
     delete: bool = False,
     create: Annotated[bool, arg("Make the group if it is new", hidden=True)] = True,
 ) -> Groups:
-    """Make or change a group of sessions, addressed as #name. With no name, list them."""
+    """Make or change a group of sessions, addressed as #name.
+
+    With no name, it lists them.
+    """
     if not name:
         if add or remove or delete:
             raise BadInput("No group is named.", "Give `name`.")
