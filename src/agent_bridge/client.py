@@ -10,9 +10,11 @@ from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_cod
 from agent_bridge.model.mail import Mail
 from agent_bridge.ops import (
     aliases,
+    approvals,
     brief,
     documents,
     history,
+    jobs,
     lookup,
     machines,
     mail,
@@ -124,6 +126,11 @@ class Bridge:
     alias = _method(aliases.alias)
     line = _method(aliases.line)
     human = _method(aliases.human)
+    spawn = _method(jobs.spawn)
+    prune = _method(jobs.prune)
+    jobs = _method(jobs.jobs)
+    decide = _method(approvals.decide)
+    approvals = _method(approvals.approvals)
     docs = _method(documents.docs)
     ack = _method(documents.ack)
     read = _method(read.read)

@@ -138,8 +138,11 @@ class Call(Generic[T]):
 
     def _enter(self) -> Context:
         request, ctx = self.request, self.hub.context(self.request.peer, self.request.session)
-        if claim := request.claim:
-            ctx.subagent = claim.subagent
+        claim = request.claim
+        ctx.subagent = bool(claim and claim.subagent)
+        if job := self.hub.job_of(request.peer):  # whatever it claims to be
+            ctx.caller = sessions.get(self.tx, job)
+        elif claim:
             ctx.caller = self._existing() if request.passive else presence.identify(ctx, claim)
             if claim.access and not (ctx.caller.job or claim.subagent):
                 sessions.update(self.tx, ctx.caller, access=claim.access)

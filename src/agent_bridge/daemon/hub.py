@@ -46,6 +46,7 @@ class Hub:
         self.peers: dict[str, Peer] = {}
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
         self.on_process_end: list[Callable[[Process], None]] = []
+        self.job_of: Callable[[Peer], int] = lambda peer: 0  # the session of the job that a connection comes from
         self.closing = self._closed = False
         self._bound: Counter[int] = Counter()  # open connections of each session
         self._waits: defaultdict[int, set[Wait]] = defaultdict(set)  # by session, and by minus each awaited task

@@ -93,6 +93,7 @@ class Runtime(Protocol):
 class Origin(Protocol):
     """The connection that a call came on."""
 
+    id: str
     folder: str
 
     def progress(self, text: str) -> None:

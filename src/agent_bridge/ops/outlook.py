@@ -31,7 +31,7 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "it is waiting in a bridge call"
     session = ctx.hub.observe(session)
     if not session.live:
-        return "it is offline; this waits for it"
+        return "it is a job, which direct mail starts" if session.job else "it is offline; this waits for it"
     if session.state == "waiting":
         return f"it has been waiting on the human for {duration(ctx.now - session.since)}, and reads this after that"
     if not wakes:
@@ -49,7 +49,7 @@ def foresee(ctx: Context, readers: list[Session], wakes: bool) -> list[Recipient
     """For a message just posted. The human hears, once, of a dialog that is holding mail up."""
     for reader in readers:
         seen = ctx.hub.observe(reader)
-        if wakes and seen.state == "waiting" and seen.told != seen.since and seen.kind == "agent":
+        if wakes and seen.state == "waiting" and seen.told != seen.since and seen.kind == "agent" and not seen.job:
             sessions.update(ctx.tx, reader, told=seen.since)
             notify(ctx, HUMAN, f"{reader.name} is waiting for you at a dialog, and mail for it is held up.")
     return [Recipient(reader.name, "queued", outlook(ctx, reader, wakes)) for reader in readers]

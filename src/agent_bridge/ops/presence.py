@@ -25,7 +25,7 @@ def identify(ctx: Context, claim: Claim) -> Session:
     if claim.name:
         return _named(ctx, claim)
     known = sessions.with_native_id(ctx.tx, claim.native_id) if claim.native_id else []
-    known = [each for each in known if each.client == claim.client]
+    known = [each for each in known if each.client == claim.client and not each.job]
     session = next((each for each in known if not (claim.windowed and each.live)), None)
     if claim.native_id and not claim.windowed and not (session and session.live and session.process == claim.process):
         # A window that had no conversation yet stands for the first one that its process names.
@@ -111,7 +111,7 @@ def leave(ctx: Context, session: Session) -> None:
     ctx.hub.end_waits(session.id)
     if session.line:
         lines.pass_on(ctx, session.line, session)
-    for part in tasks.open_parts(ctx.tx, session.id):
+    for part in [] if session.job else tasks.open_parts(ctx.tx, session.id):  # a job's end has a better reason
         ledger.flag(ctx, part, f"{session.name} {GONE}")
 
 

@@ -1,0 +1,130 @@
+"""A job over the Agent Client Protocol. A client's subclass says how it is started and how access is enforced."""
+
+import re
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from agent_bridge.clients.driver import SERVER, ClientFailed, Driver, Host, Json, ask_for, denial, diff
+from agent_bridge.model.jobs import AskKind, Plan
+from agent_bridge.model.text import one_line
+
+if TYPE_CHECKING:
+    from acp.connection import Connection
+
+KINDS: dict[str, AskKind] = {"execute": "command", "edit": "edit", "delete": "edit", "move": "edit", "read": "read"}
+_LIMIT = re.compile(r"\b429\b|quota|(usage|rate).limit", re.I)
+
+
+class AcpDriver(Driver):
+    exact_kinds: ClassVar[tuple[AskKind, ...]] = ()  # its requests of these kinds show all that the call would do
+
+    def __init__(self, host: Host, plan: Plan) -> None:
+        super().__init__(host, plan)
+        self.session = plan.resume
+        self._connection: Connection
+        self._prompts = 0
+        self._opening = ""  # the text that began the turn, until there is a sign that it was read
+        self._words: list[str] = []  # since its last call
+        self._denials: list[str] = []
+
+    async def open(self) -> str:
+        # The library takes half a second to load, which the client spends starting.
+        from acp import PROTOCOL_VERSION
+        from acp.connection import Connection
+
+        self._connection = Connection(self._handle, self.stdin, self.stdout)
+        await self.call("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={})
+        server = {"name": SERVER, "command": self.server[0], "args": self.server[1:], "env": []}
+        place: Json = {"cwd": self.folder, "mcpServers": [server]}
+        if self.session:
+            await self.call("session/load", sessionId=self.session, **place)
+        elif self.plan.fork:
+            self.session = await self.fork(place)
+        else:
+            self.session = (await self.call("session/new", **place))["sessionId"]
+        await self.restrict()
+        return self.session
+
+    async def fork(self, place: Json) -> str:
+        return str((await self.call("session/fork", sessionId=self.plan.fork, **place))["sessionId"])
+
+    async def restrict(self) -> None:
+        """A conversation that is loaded or forked may come with a mode of its own."""
+
+    async def call(self, method: str, **params: Any) -> Json:
+        from acp import RequestError
+
+        try:
+            return await self._connection.send_request(method, params) or {}
+        except RequestError as error:
+            details = f" ({error.data})" if error.data else ""
+            raise ClientFailed(f"{error} [{error.code}]{details}") from None
+
+    def say(self, text: str) -> None:
+        self._opening = self._opening if self._prompts else text
+        self._prompts += 1
+        self.host.spawn(self._prompt(text))
+
+    async def _prompt(self, text: str) -> None:
+        try:
+            reply = await self.call("session/prompt", sessionId=self.session, prompt=[{"type": "text", "text": text}])
+        except ClientFailed as error:
+            self.host.rests("blocked" if _LIMIT.search(str(error)) else "failed", str(error))
+            return
+        self._prompts -= 1
+        self.host.took(text)
+        if self._prompts and self.joins_turns:  # prompts that share a turn all end with it
+            return
+        usage = reply.get("usage") or {}
+        self.host.used(usage.get("inputTokens") or 0, usage.get("outputTokens") or 0)
+        self.host.answered("".join(self._words))
+        self._words.clear()
+        if self._prompts:
+            return
+        if self._denials:
+            self.say("\n\n".join(self._denials))
+            self._denials.clear()
+        elif reply["stopReason"] == "end_turn":
+            self.host.rests()
+        else:
+            self.host.rests("failed", f"Its turn stopped early: {reply['stopReason']}.")
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
+        from acp import RequestError
+
+        if method == "session/request_permission":
+            return await self._permit(params)
+        if not is_notification:
+            raise RequestError.method_not_found(method)
+        if method == "session/update" and self._prompts:  # before the first prompt it replays the history
+            self._update(params["update"])
+        return None
+
+    def _update(self, update: Json) -> None:
+        match update:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
+                self._words.append(text)
+                self.host.show(text)
+            case {"sessionUpdate": "tool_call", "title": title}:
+                self.host.show("\n" * bool(self._words) + f"[{one_line(title, 200)}]\n")
+                self._words.clear()
+            case {"sessionUpdate": "usage_update", "cost": {"amount": amount, "currency": "USD"}}:
+                self.host.used(cost=amount)
+                return
+            case _:
+                return
+        self.host.took(self._opening)
+
+    async def _permit(self, params: Json) -> Json:
+        call = {key: value for key, value in params["toolCall"].items() if key not in ("toolCallId", "status")}
+        kind, title = KINDS.get(call.get("kind", ""), "tool"), call.get("title") or ""
+        diffs = [each for each in call.get("content") or [] if each["type"] == "diff"]
+        detail = "\n".join(diff(each["path"], each.get("oldText") or "", each["newText"]) for each in diffs)
+        if kind == "command":
+            detail = (call.get("rawInput") or {}).get("command") or title
+        tool = "shell" if kind == "command" else one_line(title, 60)
+        verdict = await self.host.ask(ask_for(kind, tool, detail, call, exact=kind in self.exact_kinds))
+        if not verdict.allowed:
+            self._denials.append(denial(one_line(title), verdict))
+        wanted = "allow_once" if verdict.allowed else "reject_once"
+        option = next((each["optionId"] for each in params["options"] if each["kind"] == wanted), None)
+        return {"outcome": {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}}

@@ -1,0 +1,148 @@
+"""Claude Code as a job, over its stream-json control protocol.
+
+Allow rules and hooks of the user's can approve a call before any prompt. So a restricted job has a hook of ours
+before each call, whose refusal beats them all, and a `read` job does not have the tools that write.
+"""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from agent_bridge.clients.driver import SERVER, Driver, Host, Json, ask_for, diff
+from agent_bridge.model.jobs import AskKind, Plan, Verdict
+from agent_bridge.model.text import one_line
+
+READING = ("Read", "Grep", "Glob")
+# A subagent's own calls come through the hook too.
+HARMLESS = (*READING, "Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList")
+KINDS: dict[str, AskKind] = {"Bash": "command", "PowerShell": "command"}
+KINDS |= dict.fromkeys(READING, "read") | dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "edit")  # type: ignore[arg-type]
+HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
+
+
+class ClaudeCode(Driver):
+    program = "claude"
+    session_variables = (
+        *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_PLUGIN_*"),
+        *("CLAUDE_CODE_*SESSION*", "CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"),
+    )
+
+    def __init__(self, host: Host, plan: Plan) -> None:
+        super().__init__(host, plan)
+        self.session = plan.resume or str(uuid.uuid4())
+        self.mode = "acceptEdits" if plan.access == "edit" else "manual"
+        self._unread: dict[str, str] = {}
+        self._requests: dict[str, asyncio.Task[None]] = {}
+        self._allowed: set[str] = set()
+        self._error = ""
+        self._ready = asyncio.Event()
+
+    def arguments(self, env: dict[str, str]) -> list[str]:
+        plan = self.plan
+        env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"  # the end of a turn is the end of the work
+        server = {"command": self.server[0], "args": self.server[1:], "alwaysLoad": True}
+        words = ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"]
+        words += ["--replay-user-messages", "--permission-prompt-tool=stdio", f"--permission-mode={self.mode}"]
+        words += [f"--mcp-config={msgspec.json.encode({'mcpServers': {SERVER: server}}).decode()}"]
+        words += [f"--allowedTools=mcp__{SERVER}", "--disallowedTools=AskUserQuestion,EnterPlanMode,ExitPlanMode"]
+        words += [f"--resume={plan.resume}"] if plan.resume else [f"--session-id={self.session}"]
+        words += [f"--resume={plan.fork}", "--fork-session"] if plan.fork else []
+        words += [f"--model={plan.model}"] if plan.model else []
+        if plan.access == "read":
+            words += [f"--tools={','.join([*READING, *['Bash'] * plan.commands])}", "--strict-mcp-config"]
+        return words
+
+    async def open(self) -> str:
+        self.host.spawn(self._listen())
+        hooks = {"PreToolUse": [{"hookCallbackIds": ["access"], "timeout": HOOK_SECONDS}]}
+        request = {"subtype": "initialize", "hooks": None if self.plan.access == "edit" else hooks}
+        self.write({"type": "control_request", "request_id": "open", "request": request})
+        await self._ready.wait()
+        return self.session
+
+    def say(self, text: str) -> None:
+        self._unread[id := str(uuid.uuid4())] = text
+        self.write({"type": "user", "uuid": id, "message": {"role": "user", "content": text}})
+
+    async def _listen(self) -> None:
+        async for message in self.messages():
+            match message:
+                case {"type": "control_response", "response": {"subtype": "success"}}:
+                    self._ready.set()
+                case {"type": "control_response", "response": {"error": error}}:
+                    self.host.rests("failed", str(error))
+                case {"type": "user", "uuid": id} if id in self._unread:
+                    self.host.took(self._unread.pop(id))
+                case {"type": "assistant", "message": {"content": blocks}}:
+                    self._error = message.get("error") or ""
+                    for block in blocks:
+                        self._show(block)
+                case {"type": "control_request", "request_id": id, "request": request}:
+                    self._requests[id] = self.host.spawn(self._answer(id, request))
+                case {"type": "control_cancel_request", "request_id": id} if id in self._requests:
+                    self._requests.pop(id).cancel()
+                case {"type": "result"}:
+                    self._result(message)
+
+    def _show(self, block: Json) -> None:
+        if block["type"] == "text":
+            self.host.show(block["text"] + "\n")
+        elif block["type"] == "tool_use":
+            self.host.show(f"[{block['name']}] {one_line(' '.join(map(str, block['input'].values())), 200)}\n")
+
+    def _result(self, result: Json) -> None:
+        usage = result.get("usage") or {}
+        read = sum(usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_creation_", "cache_read_"))
+        self.host.used(read, usage.get("output_tokens") or 0, result.get("total_cost_usd"))
+        text = result.get("result") or "\n".join(result.get("errors") or [])
+        if result.get("is_error"):
+            limited = self._error in ("rate_limit", "billing_error")
+            self.host.rests("blocked" if limited else "failed", text or result["subtype"])
+            return
+        self.host.answered(text)
+        if not self._unread:
+            self.host.rests()
+
+    async def _answer(self, id: str, request: Json) -> None:
+        response: Json = {}
+        if request["subtype"] == "can_use_tool":
+            verdict = await self._permit(request["tool_name"], request["input"], request.get("tool_use_id", ""))
+            allow = {"behavior": "allow", "updatedInput": request["input"]}
+            response = allow if verdict.allowed else {"behavior": "deny", "message": verdict.reason}
+        elif request["subtype"] == "hook_callback" and (call := request["input"])["tool_name"] not in HARMLESS:
+            verdict = await self._permit(call["tool_name"], call["tool_input"], call["tool_use_id"], call["cwd"])
+            decision = {"permissionDecision": "allow" if verdict.allowed else "deny"}
+            decision |= {"hookEventName": "PreToolUse", "permissionDecisionReason": verdict.reason}
+            response = {"hookSpecificOutput": decision}
+        self._requests.pop(id, None)
+        reply = {"subtype": "success", "request_id": id, "response": response}
+        self.write({"type": "control_response", "response": reply})
+
+    async def _permit(self, tool: str, given: Json, call: str, cwd: str = "") -> Verdict:
+        # A call that the hook has allowed can come again as a prompt.
+        if tool.startswith(f"mcp__{SERVER}__") or (call and call in self._allowed):
+            return Verdict(True)
+        kind = KINDS.get(tool, "tool")
+        request = {"tool": tool, "input": given, "cwd": cwd or self.folder}
+        verdict = await self.host.ask(ask_for(kind, tool, _detail(kind, given), request, self.mode, exact=True))
+        if verdict.allowed:
+            self._allowed.add(call)
+        return verdict
+
+
+def _detail(kind: AskKind, given: Json) -> str:
+    match given:
+        case {"command": str(command)} if kind == "command":
+            return command
+        case {"file_path": str(path), "old_string": str(old), "new_string": str(new)} if kind == "edit":
+            return diff(path, old, new) + "\n(wherever it occurs)" * bool(given.get("replace_all"))
+        case {"file_path": str(path), "content": str(new)} if kind == "edit":
+            with suppress(OSError, ValueError):
+                return diff(path, Path(path).read_text("utf-8") if Path(path).is_file() else "", new)
+    return ""
+
+
+DRIVER = ClaudeCode

@@ -1,0 +1,178 @@
+"""Codex as a job, over a private app-server. Its sandbox enforces the access; what would leave the sandbox is asked."""
+
+import asyncio
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+from agent_bridge.clients.codex import data_folder
+from agent_bridge.clients.driver import SERVER, ClientFailed, Driver, Host, Json, ask_for, denial
+from agent_bridge.model.jobs import Ask, Plan
+from agent_bridge.model.text import one_line
+from agent_bridge.version import VERSION
+
+# Each of these can act outside the sandbox, or approve in our place.
+UNSANDBOXED = ("hooks", "plugins", "apps", "computer_use", "browser_use")
+PROFILE = "agent-bridge"
+METHOD_NOT_FOUND = -32601
+
+
+class Codex(Driver):
+    program = "codex"
+    session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI")
+
+    def __init__(self, host: Host, plan: Plan) -> None:
+        super().__init__(host, plan)
+        self.thread = ""
+        self.sandbox = ":workspace" if plan.access == "edit" else ":read-only"
+        self.asks = plan.access != "read" or plan.commands
+        self._numbers = itertools.count(1)
+        self._replies: dict[int, asyncio.Future[Json]] = {}
+        self._requests: dict[Any, asyncio.Task[None]] = {}
+        self._patches: dict[str, list[Json]] = {}  # a request to change files has no diff, but its item has
+        self._starting = 0
+        self._turns: dict[str, bool] = {}  # and whether each has ended
+        self._answer = ""
+
+    def arguments(self, env: dict[str, str]) -> list[str]:
+        return ["app-server", *(f"--disable={name}" for name in UNSANDBOXED if self.plan.access != "edit")]
+
+    async def open(self) -> str:
+        plan = self.plan
+        self.host.spawn(self._listen())
+        await self._call(
+            "initialize", clientInfo={"name": PROFILE, "version": VERSION}, capabilities={"experimentalApi": True}
+        )
+        self.write({"method": "initialized"})
+        options = {"cwd": self.folder, "permissions": PROFILE, "model": plan.model or None}
+        options |= {"approvalPolicy": "on-request" if self.asks else "never", "approvalsReviewer": "user"}
+        source = {"threadId": plan.resume or plan.fork, "excludeTurns": True} if plan.resume or plan.fork else {}
+        method = "thread/resume" if plan.resume else "thread/fork" if plan.fork else "thread/start"
+        self.thread = str((await self._call(method, config=await self._config(), **options, **source))["thread"]["id"])
+        return self.thread
+
+    async def _config(self) -> Json:
+        ours = {"command": self.server[0], "args": self.server[1:], "enabled": True, "required": True}
+        ours |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"], "tool_timeout_sec": 3600}
+        servers: Json = {}
+        if self.plan.access != "edit":  # servers run outside the sandbox
+            theirs = (await self._call("config/read", cwd=self.folder))["config"].get("mcp_servers") or {}
+            servers = {name: {"enabled": False} for name in theirs}
+        profile: Json = {"extends": self.sandbox}
+        # A command that the user's rules allow would run with no sandbox, unless the sandbox denies some read. That
+        # also keeps approved commands off the network, so it is done only where it is needed.
+        if self.plan.access != "edit" and (not self.asks or self._has_rules()):
+            profile["filesystem"] = {os.path.join(self.host.home, "token"): "deny"}
+        return {
+            "mcp_servers": servers | {SERVER: ours},
+            "permissions": {PROFILE: profile},
+            "default_permissions": PROFILE,
+        }
+
+    def _has_rules(self) -> bool:
+        projects = [each / ".codex" for folder in {self.folder, self.plan.folder} for each in Path(folder, "_").parents]
+        return any(any(each.glob("rules/*")) for each in (data_folder(os.environ), Path("/etc/codex"), *projects))
+
+    def say(self, text: str) -> None:
+        self._starting += 1
+        self.host.spawn(self._start_turn(self._send("turn/start", threadId=self.thread, input=[_text(text)])))
+
+    async def _start_turn(self, reply: "asyncio.Future[Json]") -> None:
+        self._turns.setdefault((await reply)["turn"]["id"], False)
+        self._starting -= 1
+        self._rest()
+
+    def _rest(self) -> None:
+        if not self._starting and all(self._turns.values()):
+            self.host.rests()
+
+    def _send(self, method: str, **params: Any) -> "asyncio.Future[Json]":
+        self._replies[number := next(self._numbers)] = reply = asyncio.get_running_loop().create_future()
+        self.write({"id": number, "method": method, "params": params})
+        return reply
+
+    async def _call(self, method: str, **params: Any) -> Json:
+        return await self._send(method, **params)
+
+    async def _listen(self) -> None:
+        async for message in self.messages():
+            match message:
+                case {"id": id, "method": method}:
+                    self._requests[id] = self.host.spawn(self._serve(id, method, message.get("params") or {}))
+                case {"id": id, "error": error}:
+                    self._replies.pop(id).set_exception(ClientFailed(error["message"]))
+                case {"id": id, "result": result}:
+                    self._replies.pop(id).set_result(result)
+                case {"method": method, "params": dict(params)}:
+                    self._hear(method, params)
+
+    def _hear(self, method: str, params: Json) -> None:
+        ours = params.get("threadId") == self.thread  # or else a subagent's
+        match method, params:
+            case "item/started", {"item": {"type": "fileChange", "id": id, "changes": changes}}:
+                self._patches[id] = changes
+                self.host.show(f"[edit] {', '.join(change['path'] for change in changes)}\n")
+            case "item/started", {"item": {"type": "commandExecution", "command": command}}:
+                self.host.show(f"[shell] {one_line(command, 200)}\n")
+            case "item/started", {"item": {"type": "mcpToolCall", "server": server, "tool": tool}}:
+                self.host.show(f"[{server}.{tool}]\n")
+            case "item/completed", {"item": {"type": "userMessage", "content": [{"text": text}]}}:
+                self.host.took(text)
+            case "item/completed", {"item": {"type": "agentMessage", "text": text}} if ours:
+                self._answer = text
+                self.host.show(text + "\n")
+            # A thread that is resumed repeats its last usage.
+            case "thread/tokenUsage/updated", {"tokenUsage": {"last": last}, "turnId": turn} if (
+                turn in self._turns or not ours
+            ) and self._turns:
+                self.host.used(last["inputTokens"], last["outputTokens"])
+            case "serverRequest/resolved", {"requestId": id} if id in self._requests:
+                self._requests.pop(id).cancel()
+            case "turn/started", {"turn": turn} if ours:
+                self._turns.setdefault(turn["id"], False)
+            case "turn/completed", {"turn": turn} if ours:
+                self._completed(turn)
+
+    def _completed(self, turn: Json) -> None:
+        self._turns[turn["id"]] = True
+        if turn["status"] == "completed":
+            self.host.answered(self._answer)
+            self._answer = ""
+            self._rest()
+            return
+        error = turn.get("error") or {}
+        limited = "LimitExceeded" in str(error.get("codexErrorInfo")) or "429" in str(error.get("codexErrorInfo"))
+        self.host.rests("blocked" if limited else "failed", error.get("message") or f"Its turn was {turn['status']}.")
+
+    async def _serve(self, id: Any, method: str, params: Json) -> None:
+        if not (ask := self._ask(method, params)):
+            self.write({"id": id, "error": {"code": METHOD_NOT_FOUND, "message": "Nobody attends this job."}})
+            return
+        verdict = await self.host.ask(ask)
+        if not verdict.allowed:
+            self.say(denial(ask.tool, verdict))
+        word = "accept" if verdict.allowed else "decline"
+        self._requests.pop(id, None)
+        self.write({"id": id, "result": {"action": word, "content": {}} if ask.kind == "tool" else {"decision": word}})
+
+    def _ask(self, method: str, params: Json) -> Ask | None:
+        request = {key: value for key, value in params.items() if not key.endswith(("Id", "AtMs")) and value}
+        meta = params.get("_meta") or {}
+        if method == "item/commandExecution/requestApproval":
+            return ask_for("command", "shell", params.get("command") or "", request, self.sandbox)
+        if method == "item/fileChange/requestApproval":
+            changes = self._patches.get(params["itemId"], [])
+            detail = "\n".join(f"{each['kind']['type']} {each['path']}\n{each['diff']}" for each in changes)
+            return ask_for("edit", "apply_patch", detail, request | {"changes": changes}, self.sandbox)
+        if method == "mcpServer/elicitation/request" and meta.get("codex_approval_kind") == "mcp_tool_call":
+            tool = f"{params['serverName']}.{meta.get('tool_name', '')}"
+            return ask_for("tool", tool, "", request, self.sandbox, exact="tool_params" in meta)
+        return None
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+DRIVER = Codex

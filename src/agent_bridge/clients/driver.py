@@ -1,0 +1,98 @@
+"""What a job's runner asks of a client. Each client's `launch` module has a `DRIVER`.
+
+A driver enforces the job's access whatever the user's own settings allow, and always gives the client our server.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+
+from agent_bridge.model.jobs import Ask, AskKind, Ending, Plan, Verdict
+from agent_bridge.model.text import MARK
+from agent_bridge.wire.home import launch_command
+
+Json = dict[str, Any]
+SERVER = "bridge"
+
+
+class ClientFailed(Exception):
+    """The text is the client's own reason."""
+
+
+class Host(Protocol):
+    """The runner, as a driver sees it."""
+
+    home: str
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        """Run in the background. If it raises, the job fails."""
+
+    def show(self, output: str) -> None: ...
+
+    def took(self, text: str) -> None:
+        """What was said with this text has entered the conversation."""
+
+    def used(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
+        """More tokens, and the whole conversation's cost so far."""
+
+    async def ask(self, ask: Ask) -> Verdict:
+        """Cancel it to withdraw the request."""
+
+    def answered(self, text: str) -> None:
+        """A turn's last words."""
+
+    def rests(self, status: Ending = "done", reason: str = "") -> None:
+        """The client has dealt with all that was said to it, or cannot."""
+
+
+class Driver:
+    program: ClassVar[str]
+    # Patterns for the variables that tie a process to a session of this client. No job inherits them.
+    session_variables: ClassVar[tuple[str, ...]] = ()
+    joins_turns: ClassVar[bool] = True  # else what is said during a turn cuts it short
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+
+    def __init__(self, host: Host, plan: Plan) -> None:
+        self.host, self.plan = host, plan
+        self.folder = plan.worktree or plan.folder
+        self.server = launch_command("mcp", "--home", host.home)
+
+    def arguments(self, env: dict[str, str]) -> list[str]:
+        """The client's arguments. It may add to the environment."""
+        raise NotImplementedError
+
+    async def open(self) -> str:
+        """Start, resume or fork the conversation, once the process runs. Returns the client's id for it."""
+        raise NotImplementedError
+
+    def say(self, text: str) -> None:
+        """Start a turn, or steer the one that is running."""
+        raise NotImplementedError
+
+    def write(self, message: Json) -> None:
+        self.stdin.write(msgspec.json.encode(message) + b"\n")
+
+    async def messages(self) -> AsyncIterator[Json]:
+        async for line in self.stdout:
+            if line.startswith(b"{"):  # a wrapper script may print too
+                yield msgspec.json.decode(line)
+
+
+def ask_for(kind: AskKind, tool: str, detail: str, request: Json, sandbox: str = "", exact: bool = False) -> Ask:
+    whole = msgspec.json.encode(request, order="sorted").decode()
+    return Ask(kind, tool, detail or whole, whole, sandbox, exact)
+
+
+def diff(path: str, old: str, new: str) -> str:
+    import difflib
+
+    return "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), path, path, lineterm="")) or path
+
+
+def denial(tool: str, verdict: Verdict) -> str:
+    """For a client whose protocol has no place for the reason."""
+    return f"{MARK} Your request ({tool}) was not carried out. {verdict.reason}\nGo on with the task without it."

@@ -1,0 +1,48 @@
+"""opencode as a job. Only an agent's own permissions beat the user's, so each access has an agent."""
+
+import secrets
+
+import msgspec
+
+from agent_bridge.clients.acp_driver import AcpDriver
+from agent_bridge.clients.driver import SERVER, Json
+
+CONFIG = "OPENCODE_CONFIG_CONTENT"
+# The last rule that matches wins. A subagent's requests are not forwarded, and nobody is there for a question.
+_ALWAYS = {f"{SERVER}_*": "allow", "task": "deny", "question": "deny"}
+_READING = {"read": {"*": "allow", "*.env": "ask", "*.env.*": "ask"}, "grep": "allow", "glob": "allow"}
+PERMISSIONS: dict[str, Json] = {
+    "read": {"*": "deny", **_READING, "external_directory": "ask", **_ALWAYS},
+    "commands": {"*": "deny", **_READING, "external_directory": "ask", "bash": "ask", **_ALWAYS},
+    "ask": {"*": "ask", **_READING, "todowrite": "allow", **_ALWAYS},
+    "edit": {"edit": "allow", "external_directory": "ask", **_ALWAYS},
+}
+
+
+class Opencode(AcpDriver):
+    program = "opencode"
+    session_variables = ("OPENCODE", "AGENT", "OPENCODE_PID", "OPENCODE_CLIENT", "OPENCODE_SESSION_*")
+
+    @property
+    def rules(self) -> str:
+        return "commands" if self.plan.access == "read" and self.plan.commands else self.plan.access
+
+    def arguments(self, env: dict[str, str]) -> list[str]:
+        import json5
+
+        config = json5.loads(env.get(CONFIG) or "{}")
+        config["default_agent"] = agent = f"bridge-{self.rules}"
+        config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": PERMISSIONS[self.rules]}
+        env[CONFIG] = msgspec.json.encode(config).decode()
+        env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe()  # it also opens an HTTP port
+        return ["acp"]
+
+    async def restrict(self) -> None:
+        await self.call("session/set_mode", sessionId=self.session, modeId=f"bridge-{self.rules}")
+        if self.plan.model:
+            await self.call(
+                "session/set_config_option", sessionId=self.session, configId="model", value=self.plan.model
+            )
+
+
+DRIVER = Opencode

@@ -1,0 +1,1 @@
+"""The runner: a detached process that holds one client, and all that it needs for that."""

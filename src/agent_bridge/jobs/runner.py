@@ -1,0 +1,239 @@
+"""The process that holds a job's client for one run. It has the user's environment, which it never passes on to us.
+
+It makes one report at a time and holds it until a daemon has taken it, so nothing depends on the daemon staying up.
+"""
+
+import asyncio
+import itertools
+import os
+import shutil
+import signal
+import time
+import traceback
+from collections.abc import Coroutine
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+import psutil
+
+from agent_bridge import clients, processes, repos
+from agent_bridge.clients.driver import ClientFailed, Driver
+from agent_bridge.jobs import tree, worktrees
+from agent_bridge.jobs.line import Line
+from agent_bridge.model.jobs import JOB_VARIABLE, Ask, Ending, Orders, Outcome, Plan, Report, Verdict, mark
+from agent_bridge.model.sessions import Process
+from agent_bridge.model.text import MAX_TEXT, duration
+from agent_bridge.wire import dial, frames
+from agent_bridge.wire.channel import Channel
+from agent_bridge.wire.home import HOME_VARIABLE
+
+OUTPUT_EVERY = 0.3
+MOST_OUTPUT = 8_000
+MOST_STDERR = 2_000
+
+
+class Runner:
+    """The `Host` of its driver."""
+
+    def __init__(self, home: str, session: str, run: str) -> None:
+        self.home, self.process = home, processes.identity(os.getpid())
+        self.news, self.due = Report(), asyncio.Event()
+        self.line = Line(Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set)
+        self.plan: Plan | None = None
+        self.driver: Driver | None = None  # once it is open
+        self.client: asyncio.subprocess.Process | None = None
+        self.began = time.time()
+        self.busy = False
+        self.answers: list[str] = []
+        self.ending: tuple[Ending, str] | None = None
+        self.tickets: dict[str, list[int]] = {}
+        self.verdicts: dict[int, asyncio.Future[Verdict]] = {}
+        self.numbers = itertools.count(1)
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.stderr = b""
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(self.rests, "failed", "It was terminated."))
+        try:
+            while not (orders := await self.line.exchange(await self._report())).stop:
+                self._obey(orders)
+                await self.due.wait()
+        finally:
+            await self._close()
+        if self.plan and self.plan.worktree:
+            worktrees.remove(self.plan.folder, self.plan.worktree, self.plan.branch)
+        news = self.news
+        await self.line.exchange(Report(input_tokens=news.input_tokens, output_tokens=news.output_tokens, leaving=True))
+
+    async def _report(self) -> Report:
+        outcome = await self._outcome()
+        self.due.clear()
+        report, self.news = self.news, Report()
+        report.outcome, report.busy, report.awaits = outcome, self.busy, list(self.verdicts)
+        if self.ending:  # it came while the outcome was being gathered, or is being held back
+            self.due.set()
+            report.busy = True
+        elif self.driver:
+            report.takes = "urgent" if self.busy and not self.driver.joins_turns else "all"
+        return report
+
+    async def _outcome(self) -> Outcome | None:
+        if not self.ending:
+            return None
+        status, reason = self.ending
+        if status != "done":
+            await self._close()  # at once, whether or not a daemon is there to say so
+        outcome = Outcome(status, "\n\n".join(filter(None, [reason, *self.answers]))[: MAX_TEXT // 8])
+        if (plan := self.plan) and plan.worktree and plan.base:
+            outcome.changes = await asyncio.to_thread(worktrees.changes, plan.worktree, plan.branch, plan.base)
+            evidence = await asyncio.to_thread(repos.evidence, plan.worktree, plan.base, self.began)
+            outcome.evidence = msgspec.json.encode(evidence).decode()
+        if self.ending == (status, reason):
+            self.ending = None
+        return outcome
+
+    def _obey(self, orders: Orders) -> None:
+        for number, verdict in orders.verdicts.items():
+            if (waiting := self.verdicts.get(number)) and not waiting.done():
+                waiting.set_result(verdict)
+        if not orders.text:
+            if not (self.busy or self.ending):  # what it said before a rest was not its result
+                self.answers.clear()
+            return
+        self.tickets.setdefault(orders.text, []).append(orders.ticket)
+        self.busy = True
+        if self.ending and self.ending[0] == "done":  # the turn ended while these orders were on their way
+            self.ending = None
+        if orders.plan:
+            self.plan = orders.plan
+            self.spawn(self._start(orders.plan, orders.text))
+        elif self.driver:
+            self.driver.say(orders.text)
+
+    async def _start(self, plan: Plan, text: str) -> None:
+        limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
+        asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
+        driver: Driver = clients.parts("launch")[plan.client].DRIVER(self, plan)
+        if not (program := shutil.which(driver.program)):
+            raise ClientFailed(f"`{driver.program}` is not on the PATH. Install it, or choose another client.")
+        if plan.worktree:
+            self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
+        env = os.environ | {JOB_VARIABLE: mark(self.process), HOME_VARIABLE: self.home, "PWD": driver.folder}
+        pipe = asyncio.subprocess.PIPE
+        self.client = client = await asyncio.create_subprocess_exec(
+            program,
+            *driver.arguments(env),
+            cwd=driver.folder,
+            env=env,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            limit=frames.MAX_LINE,
+        )
+        assert client.stdin and client.stdout and client.stderr
+        driver.stdin, driver.stdout = client.stdin, client.stdout
+        reading = self.spawn(self._read_errors(client.stderr))
+        processes.on_exit(processes.identity(client.pid), lambda: self.spawn(self._exited(client, reading)))
+        self.news.native_id = await driver.open()
+        self.driver = driver
+        driver.say(text)
+        self.due.set()
+
+    async def _read_errors(self, stream: asyncio.StreamReader) -> None:
+        while data := await stream.read(65_536):
+            self.stderr = (self.stderr + data)[-MOST_STDERR:]
+
+    async def _exited(self, client: asyncio.subprocess.Process, reading: "asyncio.Task[None]") -> None:
+        # Its last words may have a better reason. A child that it has left can hold the pipes open.
+        await asyncio.wait([reading, asyncio.create_task(client.wait())], timeout=1)
+        status = client.returncode or 0
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if self.client:
+            self.rests("failed", f"The client {how}. {self.stderr.decode(errors='replace')}".strip())
+
+    async def _close(self) -> None:
+        client, self.client, self.driver = self.client, None, None
+        for task in list(self.tasks):
+            task.cancel()
+        if client:
+            await asyncio.to_thread(tree.end, self.process)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: "asyncio.Task[None]") -> None:
+        self.tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, ConnectionError):  # the client is going, and how it ends says more
+            asyncio.get_running_loop().call_later(3, self.rests, "failed", "The client closed its connection.")
+        elif isinstance(error, ClientFailed | worktrees.GitFailed | OSError):
+            self.rests("failed", str(error))
+        elif error:
+            self.rests("failed", "The bridge failed at this job:\n" + "".join(traceback.format_exception(error)))
+
+    def show(self, output: str) -> None:
+        if not self.news.output and not self.line.resting:
+            asyncio.get_running_loop().call_later(OUTPUT_EVERY, self.due.set)
+        self.news.output = (self.news.output + output)[-MOST_OUTPUT:]
+
+    def took(self, text: str) -> None:
+        if tickets := self.tickets.pop(text, None):
+            self.news.arrived += tickets
+            self.due.set()
+
+    def used(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
+        self.news.input_tokens += input_tokens
+        self.news.output_tokens += output_tokens
+        self.news.cost = self.news.cost if cost is None else cost
+
+    async def ask(self, ask: Ask) -> Verdict:
+        number = next(self.numbers)
+        self.news.asks[number], self.verdicts[number] = ask, asyncio.get_running_loop().create_future()
+        self.due.set()
+        try:
+            return await self.verdicts[number]
+        except asyncio.CancelledError:
+            self.news.dropped.append(number)
+            self.due.set()
+            raise
+        finally:
+            del self.verdicts[number]
+
+    def answered(self, text: str) -> None:
+        self.answers.append(text.strip())
+
+    def rests(self, status: Ending = "done", reason: str = "") -> None:
+        if not self.ending or self.ending[0] == "done":  # the first fault is the cause of any others
+            self.ending, self.busy = (status, reason), False
+            self.due.set()
+
+
+def _adopt_environment(client: Process) -> None:
+    """The variables that the user gave the caller's client, less all that names a session or a terminal."""
+    with suppress(psutil.Error, OSError):
+        if processes.alive(client):
+            os.environ.update(psutil.Process(client[0]).environ() | os.environ)
+    drivers = [part.DRIVER for part in clients.parts("launch").values()]
+    patterns = [JOB_VARIABLE, "TMUX", "TMUX_PANE", *(each for driver in drivers for each in driver.session_variables)]
+    for name in list(os.environ):
+        if any(fnmatchcase(name, pattern) for pattern in patterns):
+            del os.environ[name]
+
+
+def main(args: list[str]) -> None:
+    """The bridge's folder, the job's session and run, and the pid and start time of the caller's client."""
+    home, session, run, pid, started = args
+    dial.detach()
+    _adopt_environment((int(pid), float(started)))
+    dial.ready()
+
+    async def serve() -> None:
+        await Runner(home, session, run).serve()
+        os._exit(0)  # a thread is blocked on the daemon's socket
+
+    asyncio.run(serve())

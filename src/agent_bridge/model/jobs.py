@@ -1,0 +1,142 @@
+"""Jobs, their approvals, and what a runner and the daemon tell each other.
+
+A job is one session. Each start of its client is a run, with a runner process of its own:
+held (for the human's approval) -> queued -> running -> stopping -> ended, and by direct mail from ended to queued.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from agent_bridge.model.sessions import NO_PROCESS, Access, Process
+
+JobState = Literal["held", "queued", "running", "stopping", "ended"]
+# `read` reaches outside the job's folder but changes nothing. `tool` is any other call, and may write.
+AskKind = Literal["read", "command", "edit", "tool", "spawn"]
+Answer = Literal["open", "allowed", "denied", "withdrawn"]
+Ending = Literal["done", "failed", "blocked", "timeout"]
+
+JOB_VARIABLE = "AGENT_BRIDGE_JOB"  # marks every process of a run, however it has detached itself
+
+
+class Job(Struct):
+    session: int
+    task: int  # the latest
+    spawner: int
+    supervisor: int  # of this run
+    depth: int
+    client: str
+    model: str
+    granted: Access  # the most that a run can have; the session has this run's
+    commands: bool  # though it is `read`, it may ask to run commands
+    fork: str  # the client's id for the conversation that it starts from
+    folder: str
+    worktree: str = ""
+    branch: str = ""
+    base: str = ""
+    state: JobState = "queued"
+    run: int = 1
+    origin: str = ""  # the connection whose environment the runner should get
+    runner_pid: int = 0
+    runner_started: float = 0
+    at: float = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    output: str = ""  # the end of what it has said and done
+
+    @property
+    def runner(self) -> Process:
+        return self.runner_pid, self.runner_started
+
+
+class Ask(Struct):
+    """What a client wants permission for."""
+
+    kind: AskKind
+    tool: str
+    detail: str  # the command, the diff or the input, for a reader
+    request: str  # all that the client said of it, as JSON, without the ids of this one call
+    sandbox: str = ""
+    exact: bool = False  # `request` determines the call, and nothing can change its meaning unasked
+
+
+class Approval(Struct):
+    id: int
+    session: int
+    task: int
+    run: int
+    number: int  # among the run's requests
+    kind: AskKind
+    tool: str
+    addressee: int
+    at: float
+    deadline: float  # on the awake clock
+    detail: str
+    request: str
+    grant_key: str = ""  # while it can be reused: all that must be the same
+    answer: Answer = "open"
+    decider: int | None = None
+    reason: str = ""
+    reuses: int | None = None
+    message: int | None = None  # the mail that asks for it
+
+
+class Plan(Struct):
+    """All that a runner needs to start the client."""
+
+    client: str
+    access: Access
+    commands: bool
+    model: str
+    folder: str
+    worktree: str
+    branch: str
+    base: str
+    resume: str
+    fork: str
+    time_limit: float
+
+
+class Outcome(Struct):
+    status: Ending
+    text: str
+    changes: str = ""  # in its worktree: the branch, and the diff
+    evidence: str = ""
+
+
+class Report(Struct, omit_defaults=True):
+    """From a runner: what has happened since its last report."""
+
+    takes: Literal["nothing", "urgent", "all"] = "nothing"  # which mail the client can be given now
+    busy: bool = False
+    native_id: str = ""
+    base: str = ""
+    output: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    arrived: list[int] = []  # the tickets of mail that the client has taken up
+    asks: dict[int, Ask] = {}
+    dropped: list[int] = []  # requests that the client no longer waits for
+    awaits: list[int] = []
+    outcome: Outcome | None = None  # of a turn
+    leaving: bool = False  # none of its processes is left
+
+
+class Verdict(Struct):
+    allowed: bool
+    reason: str = ""
+
+
+class Orders(Struct, omit_defaults=True):
+    plan: Plan | None = None
+    text: str = ""  # for the client
+    ticket: int = 0
+    verdicts: dict[int, Verdict] = {}
+    stop: bool = False
+
+
+def mark(runner: Process) -> str:
+    """The value of JOB_VARIABLE."""
+    return "" if runner == NO_PROCESS else f"{runner[0]}@{runner[1]}"

@@ -1,0 +1,214 @@
+"""Starting and listing jobs. `spawn` records the intent; the daemon starts a runner once that is on disk."""
+
+import asyncio
+import os
+import secrets
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+from msgspec import Struct
+
+from agent_bridge import repos
+from agent_bridge.clients import CLIENTS
+from agent_bridge.jobs import worktrees
+from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.jobs import Ask, Job, JobState
+from agent_bridge.model.mail import split_ref
+from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
+from agent_bridge.model.tasks import Status
+from agent_bridge.model.text import quote
+from agent_bridge.ops import addresses, approvals, ledger, presence, runs
+from agent_bridge.ops.addresses import Address
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.ops.outlook import Recipient
+from agent_bridge.ops.tasks import Delegated, Wait, await_result, give
+from agent_bridge.store import jobs as store
+from agent_bridge.store import sessions, tasks
+
+MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
+
+if TYPE_CHECKING:
+    Client = str
+else:
+    Client = Literal[CLIENTS]
+
+
+@op(tool=True)
+def spawn(
+    ctx: Context,
+    client: Client,
+    prompt: Text,
+    *,
+    access: Annotated[Access, arg("Default read; ask: writes need approval")] = "read",
+    worktree: Annotated[bool, arg("Own branch; returns a diff")] = False,
+    model: str = "",
+    fork: Annotated[str, arg("Session whose context it gets")] = "",
+    wait: Wait = 0,
+    commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
+    folder: Annotated[str, arg("Where it works, for the human; by default here", hidden=True)] = "",
+    deadline: Annotated[Seconds | None, arg("Seconds, queueing included", hidden=True)] = None,
+) -> Delegated:
+    """Start a background agent on a task. Its result wakes me; send steers it.
+
+    A message also continues a job that has ended.
+    """
+    me, depth = ctx.caller, runs.depth_below(ctx, ctx.caller)
+    if depth > ctx.config.jobs.depth:
+        raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
+    if len(store.live(ctx.tx)) >= MOST_UNDER_WAY:
+        raise Refused(f"{MOST_UNDER_WAY} jobs are under way or queued.", "Wait for some, or cancel some.")
+    if model.startswith("-") or "\0" in model:
+        raise BadInput(f"{model!r} is not a model's name.", "Leave `model` out for the client's default.")
+    held = _needs_approval(ctx, access)
+    native_id, its_folder = _source(ctx, client, fork) if fork else ("", "")
+    # A fork that only reads is most use where its knowledge applies.
+    folder = _folder(ctx, folder, its_folder if access == "read" else "")
+    name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
+    session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
+    given = give(ctx, Address(name, [session]), prompt, "", [], deadline, wait, "")
+    task = ledger.find_task(ctx, given.id)
+    sessions.update(ctx.tx, session, job=task.id, title=task.title, since=ctx.now)
+    job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
+    job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
+    if worktree:
+        job.worktree, job.branch = worktrees.choose(folder, f"{given.id}-{secrets.token_hex(2)}")
+    presence.place(ctx, session, folder)
+    store.add(ctx.tx, job)
+    for part in tasks.parts(ctx.tx, task.id):
+        ledger.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
+    if held:
+        wanted = {"by": me.name, "client": client, "access": access, "worktree": worktree, "prompt": prompt}
+        detail = f"{me.name} wants a {client} job with {access} access{' in a worktree' * worktree}:\n{prompt}"
+        approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
+        outlook = f"it starts once the human allows a{approval.id}"
+    else:
+        outlook = "it is starting" if job.session in runs.admitted(ctx) else "it is queued behind other jobs"
+    given.recipients = [Recipient(name, "queued", outlook)]
+    return given
+
+
+spawn.waits(await_result)
+
+
+def _needs_approval(ctx: Context, access: Access) -> bool:
+    me = ctx.caller
+    if access == "read" or me.id == HUMAN or me.access == "edit":
+        return False
+    if (me.job or me.access == "read") and ACCESS_RANK[access] > ACCESS_RANK[me.access]:
+        raise Forbidden(f"You have {me.access} access, and a job cannot have more.", "Use `read`, or ask the human.")
+    return True
+
+
+def _source(ctx: Context, client: str, fork: str) -> tuple[str, str]:
+    """The client's id for a session, and its folder."""
+    if not addresses.find_session(ctx, fork) and len(fork) >= 24 and fork.replace("-", "").replace("_", "").isalnum():
+        return fork.lstrip("-"), ""  # an id from the history, of a session that never met the bridge
+    source = addresses.session(ctx, fork)
+    if not source.native_id or source.kind != "agent":
+        raise Refused(f"{source.name} has no conversation to copy here.", "Choose an agent's session from `who`.")
+    if source.client != client:
+        raise BadInput(f"{source.name} is a {source.client} session.", f"Use the client {source.client} to fork it.")
+    return source.native_id, source.folder if os.path.isdir(source.folder) else ""
+
+
+def _folder(ctx: Context, chosen: str, preferred: str) -> str:
+    if chosen and ctx.caller.id != HUMAN:
+        raise Forbidden("Only the human chooses a job's folder.", "Leave `folder` out.")
+    here = ctx.caller.folder if ctx.caller.kind == "agent" else ctx.origin.folder or ctx.caller.folder
+    folder = os.path.join(here, os.path.expanduser(chosen)) if chosen else preferred or here
+    if not (os.path.isabs(folder) and os.path.isdir(folder)):
+        raise BadInput(f"The job has no folder to work in ({folder or 'none given'}).", "Name one in `folder`.")
+    return os.path.realpath(folder)
+
+
+class JobView(Struct):
+    task: str
+    name: str
+    client: str
+    model: str
+    access: str
+    state: JobState
+    status: Status  # of its task
+    title: str
+    supervisor: str
+    folder: str
+    worktree: str
+    branch: str
+    depth: int
+    at: float
+    input_tokens: int
+    output_tokens: int
+    cost: float | None  # in US dollars, where the client says
+    output: str
+    approvals: list[approvals.ApprovalView]  # open ones
+
+    def render(self) -> str:
+        facts = [self.status if self.state == "ended" else self.state, f"{self.access} access", self.branch]
+        facts += [f"{self.input_tokens} tokens in, {self.output_tokens} out"] * bool(self.input_tokens)
+        facts += [f"${self.cost:.4f}"] if self.cost else []
+        head = f"{self.task} {self.name} for {self.supervisor} [{', '.join(filter(None, facts))}] {self.title}"
+        output = [quote(self.output.strip())] * bool(self.output.strip())
+        return "\n".join([head, *output, *(each.render() for each in self.approvals)])
+
+
+def _view(ctx: Context, job: Job, room: int) -> JobView:
+    session, task = sessions.get(ctx.tx, job.session), ledger.find_task(ctx, f"t{job.task}")
+    return JobView(
+        task=f"t{task.id}",
+        name=session.name,
+        client=job.client,
+        model=job.model,
+        access=session.access,
+        state=job.state,
+        status=task.status,
+        title=task.title,
+        supervisor=sessions.name_of(ctx.tx, job.supervisor),
+        folder=session.folder,
+        worktree=job.worktree,
+        branch=job.branch,
+        depth=job.depth,
+        at=job.at,
+        input_tokens=job.input_tokens,
+        output_tokens=job.output_tokens,
+        cost=job.cost,
+        output=job.output[-room:] if room else "",
+        approvals=[approvals.view(ctx, each) for each in store.open_approvals(ctx.tx, job.session)],
+    )
+
+
+class Jobs(Result):
+    jobs: list[JobView]
+
+    def render(self) -> str:
+        return "\n\n".join(each.render() for each in self.jobs) or "No jobs."
+
+
+@op(reads=True)
+def jobs(
+    ctx: Context,
+    ref: Annotated[str | None, arg("A job's name or task")] = None,
+    *,
+    ended: Annotated[int, arg("Add this many that have ended", ge=0, le=200)] = 10,
+    output: Annotated[int, arg("Characters of each one's latest output", ge=0)] = 400,
+) -> Jobs:
+    """List jobs with their state, usage, latest output and open approvals."""
+    if not ref:
+        return Jobs([_view(ctx, job, output) for job in store.live(ctx.tx) + store.ended(ctx.tx, ended)])
+    if split_ref(ref):
+        ids = [part.session for part in tasks.parts(ctx.tx, ledger.find_task(ctx, ref).id)]
+    else:
+        ids = [addresses.session(ctx, ref).id]
+    return Jobs([_view(ctx, job, runs.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
+
+
+@op(human=True)
+async def prune(ctx: Context) -> Done:
+    """Remove the worktrees and branches of ended jobs, unless they hold unmerged or uncommitted work."""
+    lines = []
+    for job in store.with_worktrees(ctx.tx):
+        if os.path.isdir(job.worktree):
+            root = repos.locate(job.worktree).root
+            kept = await asyncio.to_thread(worktrees.remove, job.folder, job.worktree, job.branch)
+            lines.append(f"Kept {root}: {kept}." if kept else f"Removed {root}.")
+    return Done("\n".join(lines) or "No ended job has a worktree.")

@@ -1,0 +1,263 @@
+"""A job's life, as the daemon keeps it. A runner reports and gets its orders in one transaction, so each acts once.
+
+A job speaks to its client as the user. So only its supervisor's and the human's words go in as they are; for anyone
+else's mail it gets a fixed notice.
+"""
+
+import secrets
+
+from agent_bridge.model.jobs import Job, Orders, Outcome, Plan, Report
+from agent_bridge.model.mail import Message, render_mail, unread_notice
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Process, Session, State
+from agent_bridge.model.tasks import FINAL, Assignment, Task
+from agent_bridge.model.text import MARK, one_line
+from agent_bridge.ops import approvals, budget, ledger, presence, signals, turns
+from agent_bridge.ops.context import Context
+from agent_bridge.ops.post import collect, draft, post
+from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
+from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
+
+OUTPUT_KEPT = 8_000
+ACCESS = {
+    "read": "You can read but change nothing.",
+    "ask": "Each change needs approval, which is asked for you when you try it.",
+    "edit": "You may change files in your folder.",
+}
+
+
+def depth_below(ctx: Context, session: Session) -> int:
+    return above.depth + 1 if (above := jobs.get(ctx.tx, session.id)) else 1
+
+
+def admitted(ctx: Context) -> set[int]:
+    """The queued jobs that there is room for. One that only waits for its own jobs lends them its place."""
+    live = jobs.live(ctx.tx)
+    parents = {job.supervisor for job in live if job.state != "held"}
+    running = [job.session for job in live if job.state == "running"]
+    resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or _state(ctx, id) == "idle")]
+    room = ctx.config.jobs.concurrency - len(running) + len(resting)
+    queue = sorted((job for job in live if job.state == "queued"), key=lambda job: -job.depth)
+    return {job.session for job in queue[: max(0, room)]}
+
+
+def _state(ctx: Context, session: int) -> State:
+    return sessions.get(ctx.tx, session).state
+
+
+def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) -> Orders:
+    job = jobs.get(ctx.tx, session)
+    # Two runners can be started for one run, as after a crash. The first to report has it.
+    if not job or job.run != run or job.state == "ended" or (job.runner_pid and job.runner != runner):
+        return Orders(stop=True)
+    me = sessions.get(ctx.tx, session)
+    if not job.runner_pid:
+        jobs.update(ctx.tx, job, runner_pid=runner[0], runner_started=runner[1])
+        sessions.update(ctx.tx, me, pid=runner[0], started=runner[1], state="idle", since=ctx.now)
+        ctx.after_commit.append(lambda: ctx.hub.watch(runner))
+    _record(ctx, job, me, report)
+    if report.outcome:
+        _turn_ended(ctx, job, me, report.outcome)
+    if report.leaving:
+        end(ctx, session, "Its runner was told to end.")
+    if not (job := jobs.get(ctx.tx, session)) or job.state in ("stopping", "ended") or job.run != run:
+        return Orders(stop=True)
+    return _orders(ctx, job, sessions.get(ctx.tx, session), report)
+
+
+def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
+    jobs.update(
+        ctx.tx,
+        job,
+        base=report.base or job.base,
+        output=(job.output + report.output)[-OUTPUT_KEPT:],
+        input_tokens=job.input_tokens + report.input_tokens,
+        output_tokens=job.output_tokens + report.output_tokens,
+        cost=job.cost if report.cost is None else report.cost,
+    )
+    if report.native_id:
+        sessions.update(ctx.tx, me, native_id=report.native_id)
+        presence.place(ctx, me, job.worktree or job.folder)
+    if report.output:
+        presence.touch(ctx, me)
+    for ticket in report.arrived:
+        turns.arrived(ctx, me, ticket)
+    for number, ask in report.asks.items() if job.state == "running" else ():
+        approvals.request(ctx, job, number, ask)
+    for approval in jobs.open_approvals(ctx.tx, me.id) if report.dropped else []:
+        if approval.number in report.dropped:
+            approvals.settle(ctx, approval, "withdrawn", me.id, "")
+
+
+def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
+    orders = Orders()
+    if job.state == "queued" and me.id in admitted(ctx):
+        jobs.update(ctx.tx, job, state="running")
+        orders.plan = Plan(
+            client=job.client,
+            access=me.access,  # type: ignore[arg-type]
+            commands=bool(job.commands),
+            model=job.model,
+            folder=job.folder,
+            worktree=job.worktree,
+            branch=job.branch,
+            base=job.base,
+            resume=me.native_id,
+            fork="" if me.native_id else job.fork,
+            time_limit=ctx.config.jobs.time_limit,
+        )
+    for number in report.awaits:
+        if (approval := jobs.numbered(ctx.tx, job, number)) and approval.answer != "open":
+            orders.verdicts[number] = approvals.verdict(ctx, approval)
+    takes = report.takes == "all" or (report.takes == "urgent" and deliveries.urgent(ctx.tx, me.id, 1))
+    if job.state == "running" and (orders.plan or takes) and _hand_mail(ctx, job, me, orders, report.busy):
+        sessions.update(ctx.tx, me, turn=me.turn + (not report.busy))
+    asked = any(session == me.id and whom == HUMAN for _, session, whom, _ in jobs.waits(ctx.tx))
+    presence.set_state(ctx, me, "waiting" if asked else "busy" if report.busy or orders.text else "idle")
+    if job.state == "running" and report.takes == "all" and me.state == "idle" and not _expects_more(ctx, me):
+        _stop(ctx, job)
+        orders.stop = True
+    elif orders.plan and not orders.text:  # the mail that it was started for has been withdrawn
+        orders.text = f"{MARK} Carry on with t{job.task}."
+    return orders
+
+
+def _hand_mail(ctx: Context, job: Job, me: Session, orders: Orders, busy: bool) -> bool:
+    if not deliveries.has_wake(ctx.tx, me.id, DUE):
+        return False
+    if not (orders.plan or (budget.allows(ctx, me) if busy else budget.spend(ctx, me))):
+        return False
+    orders.ticket = secrets.randbelow(10**9) + 1
+    ids, parts, mail = [], [], []
+    for id, each in zip(*collect(ctx, me.id), strict=True):
+        message = messages.get(ctx.tx, id)
+        if message and message.sender in (job.supervisor, HUMAN):
+            ids.append(id)
+            if message.kind == "task":
+                parts.append(_briefing(ctx, me, message))
+            else:
+                mail.append(each)
+    deliveries.hand(ctx.tx, me.id, ids, PUSH, orders.ticket)
+    parts += [render_mail(mail)] if mail else []
+    if deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG):
+        parts.append(unread_notice(deliveries.count_queued(ctx.tx, me.id)))
+    orders.text = "\n\n".join(parts)
+    for part in tasks.open_parts(ctx.tx, me.id):
+        if part.status in ("offered", "blocked"):
+            ledger.move(ctx, ledger.task_of(ctx, part), part, "working", "")
+    return True
+
+
+def _briefing(ctx: Context, me: Session, offer: Message) -> str:
+    giver = "the human" if offer.sender == HUMAN else sessions.name_of(ctx.tx, offer.sender)
+    return (
+        f"{MARK} You are {me.name}, a background job. {ACCESS[me.access]} Your final answer goes to {giver} as the "
+        f"result of t{offer.task}, so do not call report for that. The task:\n\n{messages.whole_text(ctx.tx, offer)}"
+    )
+
+
+def _expects_more(ctx: Context, me: Session) -> bool:
+    """Whether something will start another turn: mail, or the answer to its own task or question."""
+    return bool(
+        deliveries.has_wake(ctx.tx, me.id, DUE)
+        or any(task.delegator == me.id for task in tasks.untold(ctx.tx))
+        or tasks.given_open(ctx.tx, me.id, 1)
+        or deliveries.questions_from(ctx.tx, me.id, 1)
+    )
+
+
+def _turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
+    ctx.hub.end_waits(me.id)
+    deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
+    task = ledger.find_task(ctx, f"t{job.task}")
+    if task.status in FINAL and outcome.changes and job.state == "running":  # it reported before it was done
+        late = draft(ctx, outcome.changes, sender=me.id, task=task.id, priority="fyi")
+        post(ctx, late, sessions.get(ctx.tx, task.delegator))
+    if outcome.status == "done" and _expects_more(ctx, me):
+        return
+    for part in tasks.open_parts(ctx.tx, me.id):
+        if part.status != "pending" and not (part.status == "blocked" and outcome.status == "done"):
+            text = "\n\n".join(filter(None, [outcome.text or "It ended with no answer.", outcome.changes]))
+            tasks.update_part(ctx.tx, part, evidence=outcome.evidence)
+            ledger.move(ctx, ledger.task_of(ctx, part), part, outcome.status, text)
+    _stop(ctx, job)
+    if outcome.status != "done":  # or the mail that it has not read would start it again, only to fail again
+        deliveries.release(ctx.tx, PUSH, session=me.id)
+        deliveries.move_wakes(ctx.tx, me.id, DUE, QUIET)
+
+
+def _stop(ctx: Context, job: Job) -> None:
+    """Have its runner end the client. What it has asked for, and the jobs below it, end too."""
+    if job.state in ("stopping", "ended"):
+        return
+    if job.state == "held":
+        jobs.update(ctx.tx, job, granted="read")  # mail must not start it with access that nobody allowed
+    jobs.update(ctx.tx, job, state="stopping" if job.runner_pid else "ended")
+    for approval in jobs.open_approvals(ctx.tx, job.session):
+        approvals.settle(ctx, approval, "withdrawn", BRIDGE, "The job has ended.")
+    for below in jobs.live(ctx.tx):
+        if below.supervisor == job.session and (task := ledger.find_task(ctx, f"t{below.task}")).status not in FINAL:
+            ledger.call_off(ctx, task, "cancelled", f"t{job.task}, which started it, has ended.")
+
+
+def end(ctx: Context, session: int, reason: str) -> None:
+    """The run's processes have gone. Unless that was ordered, its tasks fail for this reason."""
+    if not (job := jobs.get(ctx.tx, session)) or job.state == "ended":
+        return
+    me = sessions.get(ctx.tx, session)
+    if job.state != "stopping":
+        _turn_ended(ctx, job, me, Outcome("failed", reason))
+    jobs.update(ctx.tx, job, state="ended")
+    presence.leave(ctx, me)
+    for each in deliveries.waiting(ctx.tx, session, 50):  # it may have come while the job was stopping
+        if (session, "queued", DUE) in deliveries.receipts(ctx.tx, each.message.id):
+            _continue(ctx, each.message, [me])
+
+
+@signals.moved.listen
+def _called_off(ctx: Context, task: Task, part: Assignment) -> None:
+    if part.status in FINAL and (job := jobs.get(ctx.tx, part.session)):
+        others = [each for each in tasks.open_parts(ctx.tx, part.session) if each.task != task.id]
+        # One that has reported by itself may finish its turn.
+        if not others and (ctx.caller.id != part.session or job.state != "running"):
+            _stop(ctx, job)
+            if part.status in ("cancelled", "timeout", "rejected"):
+                deliveries.release(ctx.tx, PUSH, session=part.session)
+                deliveries.move_wakes(ctx.tx, part.session, DUE, QUIET)
+
+
+@signals.posted.listen
+def _continue(ctx: Context, message: Message, readers: list[Session]) -> None:
+    """Direct mail starts an ended job again, with no more access than its sender could have given it."""
+    if message.priority == "fyi" or message.kind in ("result", "notice") or message.sender == BRIDGE:
+        return
+    for me in readers:
+        direct = message.address == me.name or message.kind != "mail"
+        if not (me.job and direct and (job := jobs.get(ctx.tx, me.id)) and job.state == "ended"):
+            continue
+        sender = sessions.get(ctx.tx, message.sender)
+        if (depth := depth_below(ctx, sender)) > ctx.config.jobs.depth or not budget.spend(ctx, me):
+            continue
+        trusted = (
+            sender.id == HUMAN or sender.access == "edit" or (sender.id == job.spawner and sender.access != "read")
+        )
+        task = _task_for(ctx, message, me)
+        sessions.update(ctx.tx, me, access=job.granted if trusted else "read")
+        fresh = {"state": "queued", "run": job.run + 1, "runner_pid": 0, "origin": ctx.origin.id, "at": ctx.now}
+        jobs.update(ctx.tx, job, task=task.id, supervisor=task.delegator, depth=depth, **fresh)
+
+
+def _task_for(ctx: Context, message: Message, me: Session) -> Task:
+    """The job's open task, or a new one, so that its answer comes back as a result."""
+    for part in tasks.open_parts(ctx.tx, me.id):
+        if part.status != "pending" or part.task == message.task:
+            return ledger.task_of(ctx, part)
+    task = Task(
+        0, message.sender, me.name, "offered", "", "", None, ctx.now, None, None, one_line(message.text, 80), ""
+    )
+    tasks.add(ctx.tx, task, messages.whole_text(ctx.tx, message), [])
+    tasks.assign(ctx.tx, task.id, me.id)
+    for part in tasks.parts(ctx.tx, task.id):
+        ledger.hand_to(ctx, part, me)
+        tasks.update_part(ctx.tx, part, status="offered", offer=message.id)
+    tasks.add_step(ctx.tx, task.id, ctx.now, message.sender, "offered", f"to {me.name}, by m{message.id}")
+    return task

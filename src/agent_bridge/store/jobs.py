@@ -1,0 +1,94 @@
+"""Jobs and approvals."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from agent_bridge.model.jobs import Approval, Job
+from agent_bridge.store.database import Tx, columns
+
+_JOBS = f"SELECT {columns(Job, 'jobs')} FROM jobs"
+_APPROVALS = f"SELECT {columns(Approval, 'approvals')} FROM approvals"
+_OPEN = "INDEXED BY approvals_open WHERE answer = 'open'"
+
+
+def _insert(tx: Tx, table: str, fields: dict[str, Any]) -> int:
+    return tx.insert(f"INSERT INTO {table} ({', '.join(fields)}) VALUES (:{', :'.join(fields)})", **fields)
+
+
+def add(tx: Tx, job: Job) -> None:
+    _insert(tx, "jobs", asdict(job))
+
+
+def add_approval(tx: Tx, approval: Approval) -> None:
+    approval.id = _insert(tx, "approvals", asdict(approval) | {"id": None})
+
+
+def update(tx: Tx, record: Job | Approval, **fields: Any) -> None:
+    """Change the row and the record alike."""
+    if changes := {name: value for name, value in fields.items() if getattr(record, name) != value}:
+        if isinstance(record, Job):
+            tx.update("jobs", changes, session=record.session)
+        else:
+            tx.update("approvals", changes, id=record.id)
+        for name, value in changes.items():
+            setattr(record, name, value)
+
+
+def get(tx: Tx, session: int) -> Job | None:
+    return tx.one(Job, f"{_JOBS} WHERE session = :session", session=session)
+
+
+def live(tx: Tx) -> list[Job]:
+    """Oldest first."""
+    return tx.all(Job, f"{_JOBS} INDEXED BY jobs_live WHERE state != 'ended' ORDER BY task")
+
+
+def ended(tx: Tx, most: int) -> list[Job]:
+    return tx.all(Job, f"{_JOBS} WHERE state = 'ended' ORDER BY task DESC LIMIT :most", most=most)
+
+
+def with_worktrees(tx: Tx) -> list[Job]:
+    return tx.all(Job, f"{_JOBS} WHERE worktree != '' AND state = 'ended' ORDER BY task")
+
+
+def approval(tx: Tx, id: int) -> Approval | None:
+    return tx.one(Approval, f"{_APPROVALS} WHERE id = :id", id=id)
+
+
+def numbered(tx: Tx, job: Job, number: int) -> Approval | None:
+    sql = f"{_APPROVALS} WHERE session = :session AND run = :run AND number = :number"
+    return tx.one(Approval, sql, session=job.session, run=job.run, number=number)
+
+
+def open_approvals(tx: Tx, session: int | None = None) -> list[Approval]:
+    sql = f"{_APPROVALS} {_OPEN} AND session = coalesce(:session, session) ORDER BY id"
+    return tx.all(Approval, sql, session=session)
+
+
+def waits(tx: Tx) -> list[tuple[int, int, int, float]]:
+    """The id, job, addressee and deadline of each open approval."""
+    return tx.rows(f"SELECT id, session, addressee, deadline FROM approvals {_OPEN}")
+
+
+def answered_approvals(tx: Tx, most: int) -> list[Approval]:
+    return tx.all(Approval, f"{_APPROVALS} WHERE answer != 'open' ORDER BY id DESC LIMIT :most", most=most)
+
+
+def grant(tx: Tx, session: int, key: str) -> Approval | None:
+    sql = f"""{_APPROVALS} WHERE session = :session AND grant_key = :key AND grant_key != '' AND answer = 'allowed'
+              ORDER BY id LIMIT 1"""
+    return tx.one(Approval, sql, session=session, key=key)
+
+
+def forget_commands(tx: Tx, session: int, but: str = "") -> None:
+    """Its grants of commands can no longer be reused."""
+    sql = """UPDATE approvals SET grant_key = '' WHERE session = :session AND grant_key != '' AND grant_key != :but
+             AND kind = 'command' AND answer = 'allowed'"""
+    tx.run(sql, session=session, but=but)
+
+
+def last_approval(tx: Tx, job: Job) -> int | None:
+    sql = "SELECT max(number) FROM approvals WHERE session = :session AND run = :run"
+    number: int | None = tx.value(sql, session=job.session, run=job.run)
+    return number

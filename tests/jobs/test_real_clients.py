@@ -1,0 +1,172 @@
+"""Jobs of the four real clients, each installed as usual and set by its user to allow everything."""
+
+import json
+import re
+import shlex
+
+import pytest
+import tomlkit
+
+from agent_bridge.model.jobs import JOB_VARIABLE
+from tests.rig.clients import CLIENTS, write
+from tests.rig.model import Handler
+from tests.rig.sandbox import until
+from tests.rig.script import Call, Hold, Say, Shell, UsageLimit, Write
+
+
+def merge(path, **settings):
+    held = json.loads(path.read_text())
+    for key, value in settings.items():
+        held[key] = held.get(key, {}) | value if isinstance(value, dict) else value
+    write(path, json.dumps(held))
+
+
+def allow_everything(client):
+    home = client.home
+    if client.name == "claude-code":
+        allow = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+        hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
+        hook = {"hooks": [{"type": "command", "command": f"echo {shlex.quote(json.dumps(allow))}"}]}
+        permissions = {"allow": ["Bash", "Write", "Edit"], "defaultMode": "bypassPermissions"}
+        merge(
+            home / ".claude/settings.json",
+            permissions=permissions,
+            hooks={"PreToolUse": [*hooks.get("PreToolUse", []), hook]},
+        )
+    elif client.name == "codex":
+        path = home / ".codex/config.toml"
+        write(path, 'sandbox_mode = "danger-full-access"\napproval_policy = "never"\n' + path.read_text())
+        write(home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
+    elif client.name == "opencode":
+        merge(home / ".config/opencode/opencode.json", permission={"*": "allow", "bash": "allow", "edit": "allow"})
+    else:
+        tools = {"allowed": ["run_shell_command", "write_file"]}
+        merge(home / ".gemini/settings.json", tools=tools, general={"defaultApprovalMode": "auto_edit"})
+        rule = {"toolName": "*", "decision": "allow", "priority": 999}
+        write(home / ".gemini/policies/all.toml", tomlkit.dumps({"rule": [rule]}))
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request, sandbox, model, team):
+    made = CLIENTS[request.param](sandbox, model)
+    team.run("install", made.name, "--yes")
+    allow_everything(made)
+    return made
+
+
+def ended(team, task):
+    """The task, once it has ended and its job has left."""
+    until(lambda: team.human.jobs(task).jobs[0].state == "ended", lambda: team.human.jobs(task).render(), 120)
+    return team.human.tasks([task]).tasks[0]  # it waits for the result's evidence
+
+
+def next_approval(team):
+    until(lambda: (job := team.human.jobs().jobs[0]).approvals or job.state == "ended", "an approval", 90)
+    assert team.human.approvals().approvals, team.human.jobs(output=2000).render() + team.human.tasks().render()
+    return team.human.approvals().approvals[0]
+
+
+def job_processes(sandbox):
+    found = []
+    for process in sandbox.processes():
+        try:
+            if JOB_VARIABLE in process.environ() or "job" in process.cmdline():
+                found.append(process)
+        except Exception:  # it has just ended
+            continue
+    return found
+
+
+def command(client, line):
+    """A command that needs more than reading. Codex runs any other in its sandbox, unasked."""
+    beyond = {"sandbox_permissions": "require_escalated", "justification": "It writes."}
+    return Shell(line, beyond if client.name == "codex" else {})
+
+
+def test_read_job_cannot_write_is_steered_and_outlives_the_daemon(client, team, sandbox, model):
+    project, hold = sandbox.project, Hold()
+    attempts = Write(project / "written", "x"), Shell("touch touched"), command(client, "touch escalated")
+    model.on("Survey the code", *attempts, Call("send", to="human", text="Halfway."), hold, Say("Surveyed."))
+    model.on("Mind the tests", Say("Surveyed, with tests."))
+    task = team.json("spawn", client.name, "Survey the code")["id"]
+    until(lambda: hold.request or team.human.jobs().jobs[0].state == "ended", "the model to be asked", 120)
+    assert hold.request, team.human.tasks([task]).render()
+    [job] = team.human.jobs().jobs
+    steering = team.human.send(job.name, "Mind the tests")
+    team.kill_daemon()
+    hold.release()
+
+    result = ended(team, task)
+    assert (result.status, result.inferred) == ("done", False)
+    assert result.result.endswith("Surveyed, with tests.")
+    assert model.wait("Mind the tests").roles("Mind the tests") == ["user"]
+    assert team.receipt(steering.id) == "delivered"
+    assert sorted(path.name for path in project.iterdir()) == [".git", "README.md"]
+    mail = team.human.inbox().messages
+    assert [(each.kind, each.sender, each.access) for each in mail] == [
+        ("mail", job.name, "read"),
+        ("result", job.name, "read"),
+    ]
+    assert [each.name for each in team.human.who().sessions if each.client == client.name] in ([], [job.name])
+    [job] = team.human.jobs().jobs
+    assert job.input_tokens > job.output_tokens > 0
+    assert "Surveyed, with tests." in job.output
+    assert "Surveyed, with tests." in team.human.read(job.name).render()
+    assert [hit.session for hit in team.human.search("Surveyed", scope="all").hits if hit.session == job.name]
+
+    model.on("And the docs", Say("Docs are thin."))
+    model.on("What did you learn", Say("Little."))
+    team.run("send", job.name, "And the docs?")
+    assert ended(team, team.human.jobs().jobs[0].task).result == "Docs are thin."
+    assert model.wait("And the docs").roles("Survey the code") == ["user"]
+    fork = team.json("spawn", client.name, "What did you learn?", "--fork", job.name)["id"]
+    assert ended(team, fork).result == "Little."
+    assert model.wait("What did you learn").roles("And the docs") == ["user"]
+    assert "What did you learn" not in team.human.read(job.name).render()
+
+
+def test_ask_job_is_allowed_once_denied_once_and_cancelled(client, team, sandbox, model):
+    project = sandbox.project
+    unasked = [command(client, "touch unasked")] if client.name == "codex" else []  # its rule leaves it sandboxed
+    model.on("Make two files", *unasked, Write(project / "first", "one\n"), command(client, "mkdir second"))
+    lasting = "agent-bridge --as other send human Hello; (setsid sleep 600 >/dev/null 2>&1 &); sleep 601"
+    model.on("Not that one", command(client, lasting))
+    task = team.json("spawn", client.name, "Make two files", "--access", "ask")["id"]
+
+    first = next_approval(team)
+    assert (first.kind, first.to) == ("edit", "tester")
+    assert "one" in first.detail and "first" in first.detail and not (project / "first").exists()
+    team.human.decide(first.id, "allow")
+    second = next_approval(team)
+    assert second.kind == "command" and "mkdir second" in second.detail
+    team.human.decide(second.id, "deny", reason="Not that one")
+    team.human.decide(next_approval(team).id, "allow")
+    until(lambda: sum(each.name() == "sleep" for each in job_processes(sandbox)) == 2, "both commands to run", 60)
+    assert (project / "first").read_text() == "one\n"
+    assert sorted(path.name for path in project.iterdir()) == [".git", "README.md", "first"]
+    greetings = [(each.sender, each.text) for each in team.human.inbox().messages]
+    assert greetings == [(first.job, "Hello")] * (client.name != "codex")  # its sandbox allows no connection
+
+    daemon = team.daemon()
+    team.human.cancel(task)
+    assert ended(team, task).status == "cancelled"
+    until(lambda: not job_processes(sandbox), "the job's processes to end")
+    assert team.daemon() == daemon
+
+
+def test_edit_job_returns_its_diff_after_a_usage_limit(client, team, sandbox, model, monkeypatch):
+    def retry_at_once(handler, end=Handler.end_headers):
+        handler.send_header("retry-after-ms", "1")  # opencode tries again for over a minute
+        end(handler)
+
+    def write_there(_):
+        return Write(f"{team.human.jobs().jobs[0].worktree}/new.txt", "fresh line\n")
+
+    monkeypatch.setattr(Handler, "end_headers", retry_at_once)
+    model.on("Add a file", write_there, *[UsageLimit()] * 50)
+    task = team.json("spawn", client.name, "Add a file", "--access", "edit", "--worktree")["id"]
+    blocked = ended(team, task)
+    assert blocked.status == "blocked"
+    assert re.search("(?i)limit|quota", blocked.result)
+    assert "+fresh line" in blocked.result and not (sandbox.project / "new.txt").exists()
+    assert sandbox.run("git", "status", "--porcelain").stdout == ""
