@@ -116,11 +116,11 @@ def test_a_worker_that_falls_silent_is_flagged(team, window):
 
 
 def test_a_line_carries_mail_and_a_snapshot_from_window_to_window(window):
-    home, work = window("Claude", "monday", canonicalId=WINDOW), window("Claude", "account-2", canonicalId=SECOND)
-    asker = window("Gemini", "research")
+    home, asker = window("Claude", "monday", canonicalId=WINDOW), window("Gemini", "research")
     linked = home.link_sessions(line="Claude Mixer", members=[WINDOW, SECOND], agent="Claude")
-    assert linked == "Line claude-mixer: monday, account-2." or linked == "Line claude-mixer: account-2, monday."
-    assert "No session" in home.refused("link_sessions", line="Other", members=[WINDOW, "local_unseen"])
+    assert linked.startswith(f"Line claude-mixer: monday. No session is called {SECOND!r} yet")
+    work = window("Claude", "account-2", canonicalId=SECOND)
+    assert "cannot be on a line" in home.refused("link_sessions", line="Other", members=[WINDOW, "human"])
     assert "is taken" in home.board_status(sessionId="Claude Mixer")
     work.save_session_context(agent="Claude", sessionId="account-2", summary="An older state.")
     lists = {"decisions": ["float samples"], "openTasks": "the limiter", "paths": ["dsp/"], "gotchas": ["denormals"]}

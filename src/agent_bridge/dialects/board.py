@@ -35,9 +35,8 @@ async def _introduce(
     cwd: str = "",
     title: str = "",
 ) -> str:
-    """The arguments that any tool takes. The client is known from the connection."""
-    role = sender or reader or agent
-    named = await core(aliases.alias, sessionId, window=canonicalId, role=role, title=title, folder=cwd)
+    """The arguments that any tool takes. `client` is known from the connection, and `agent` may name another."""
+    named = await core(aliases.alias, sessionId, window=canonicalId, role=sender or reader, title=title, folder=cwd)
     return named.render() if named.taken else ""
 
 

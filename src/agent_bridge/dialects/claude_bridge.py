@@ -152,8 +152,8 @@ async def _check_readable(core: Core, to: str) -> None:
         raise SelfRead("That is this chat.", "Its history is already in your context.")
     try:
         await core(surveys.stats, to)
-    except (UnknownSession, NoTranscript) as error:
-        if not peer or "not understood" in str(error):
+    except UnknownSession:
+        if not peer:
             raise
         raise NoTranscript(f"{peer} has no transcript yet.", "Try again after its first prompt.") from None
 
@@ -231,7 +231,7 @@ class ClaudeBridge(Dialect):
         base.IDS: "a message that you got",
         r"More: read\(ref=": "More: peer_chat_read(to=",
         'scope="all"': 'scope="all-projects"',
-        "; `save` keeps notes for yourself": "",
+        r"; `save` keeps notes for yourself| Its mail is in read\(.*\)\.": "",
     }
 
     def explain(self, error: BridgeError) -> Json:

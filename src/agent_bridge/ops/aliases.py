@@ -16,6 +16,7 @@ from agent_bridge.ops.declare import Result, arg, op
 from agent_bridge.store import aliases, groups, sessions
 
 Alias = Annotated[str, arg(max_length=200)]
+MEMBERS = ("agent", "script")  # the kinds that can be on a line
 
 
 def as_name(text: str) -> str:
@@ -38,6 +39,9 @@ def _claim(ctx: Context, name: str, claimant: Session) -> bool:
     if holder and not _succeeds(claimant, holder):
         return False
     aliases.add(ctx.tx, name, claimant.id)
+    if claimant.kind in MEMBERS and (awaited := aliases.expected_on(ctx.tx, name)):
+        aliases.expect(ctx.tx, name, None)
+        lines.join(ctx, claimant, sessions.name_of(ctx.tx, awaited))
     if holder:
         if holder.name.lower() == name.lower():
             sessions.rename(ctx.tx, holder, sessions.free_name(ctx.tx, f"{holder.name[:30]}-ended"))
@@ -100,18 +104,20 @@ def alias(
 class Line(Result):
     name: str
     members: list[str]  # the most recently active first
+    expected: list[str]  # named just now, and not known yet
 
     def render(self) -> str:
-        return f"Line {self.name}: {', '.join(self.members) or 'no members'}."
+        later = [f"No session is called {each!r} yet; one that takes that name joins." for each in self.expected]
+        return " ".join([f"Line {self.name}: {', '.join(self.members) or 'no members'}.", *later])
 
 
-def line_view(ctx: Context, line: Session) -> Line:
-    return Line(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)])
+def line_view(ctx: Context, line: Session, *expected: str) -> Line:
+    return Line(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)], list(expected))
 
 
 @op()
 def line(ctx: Context, name: Alias, members: list[str] | None = None) -> Line:
-    """Put sessions on a line, which is made if it is new."""
+    """Put sessions on a line, which is made if it is new. An unknown one joins when it takes that alias."""
     name = name.strip()
     if not (found := sessions.named(ctx.tx, name)):
         found = sessions.add(ctx.tx, sessions.free_name(ctx.tx, as_name(name) or "line"), "line")
@@ -119,11 +125,16 @@ def line(ctx: Context, name: Alias, members: list[str] | None = None) -> Line:
             raise BadInput(f"{name!r} cannot name a line.", "Choose another name.")
     if found.kind != "line":
         raise Refused(f"{name!r} is a session's name.", "Give the line another.")
-    for member in [addresses.session(ctx, each) for each in members or []]:
-        if member.kind not in ("agent", "script"):
+    expected = []
+    for each in members or []:
+        if not (member := ctx.caller if each == "me" else addresses.find_session(ctx, each)):
+            aliases.expect(ctx.tx, each.strip(), found.id)
+            expected.append(each)
+        elif member.kind in MEMBERS:
+            lines.join(ctx, member, found.name)
+        else:
             raise Refused(f"{member.name} cannot be on a line.", "Name agents' sessions.")
-        lines.join(ctx, member, found.name)
-    return line_view(ctx, found)
+    return line_view(ctx, found, *expected)
 
 
 class Human(Result):

@@ -26,6 +26,16 @@ def bequeath(tx: Tx, name: str, source: int, heir: int) -> None:
     records.set_fact(tx, f"predecessor {heir}", source)
 
 
+def expect(tx: Tx, name: str, line: int | None) -> None:
+    """Note the line that a window will join once it reports that name."""
+    records.set_fact(tx, f"expected {name.lower()}", line)
+
+
+def expected_on(tx: Tx, name: str) -> int | None:
+    line: int | None = records.fact(tx, f"expected {name.lower()}")
+    return line
+
+
 def lineage(tx: Tx, session: int) -> list[int]:
     """The session, and those whose names have come down to it."""
     found = [session]
