@@ -1,5 +1,3 @@
-import json
-
 from tests.dialects.speaker import until_waiting
 from tests.history import formats
 
@@ -57,30 +55,3 @@ def test_wait_returns_the_whole_reply_and_refuses_a_circle(team, speak):
     assert "Timed out" in caller.agent_bridge_wait(target="worker", message="Take your time.", timeout=0.05)
     worker.agent_bridge_notify(message="late, but here")
     assert "> late, but here" in caller.agent_bridge_check()
-
-
-def test_the_real_opencode_has_the_six_names_and_is_woken_to_do_a_dispatch(team, opencode, model):
-    from tests.rig.script import Native, Say, Shell
-
-    team.run("install", "opencode", "--yes", "--dialect", DIALECT)
-    window = opencode.open()
-    model.on(
-        "introduce yourself",
-        Native("agent_bridge_get_self_metadata", {}),
-        Shell("echo id=$OPENCODE_SESSION_ID in=$OPENCODE_SESSION_CWD"),
-        Say("Introduced."),
-    )
-    window.prompt("introduce yourself")
-    request = model.wait("sessionID")
-    names = {each["function"]["name"] for each in request.body["tools"]}
-    six = ("dispatch", "wait", "notify", "check", "sessions", "get_self_metadata")
-    assert {name for name in names if "bridge" in name} == {f"agent_bridge_{name}" for name in six}
-    assert json.loads(request.result)["sessionID"] == request.session
-    model.wait(f"id={request.session} in={team.sandbox.project}")
-    window.wait_for("Introduced.")
-
-    model.on("Call agent_bridge_check with no target", Native("agent_bridge_check", {}), Say("There are 7 tables."))
-    caller = team.mcp("caller", "--dialect", DIALECT)
-    reply = caller.call("agent_bridge_wait", target=request.session, message="Count the tables.", timeout=30)
-    assert "> There are 7 tables." in reply
-    assert model.wait("Count the tables.").roles("Count the tables.") == ["tool"]

@@ -1,3 +1,5 @@
+import asyncio
+import json
 import re
 
 import pytest
@@ -9,7 +11,8 @@ from agent_bridge.model.errors import BadInput
 from agent_bridge.model.mail import Mail, render_mail, unread_notice
 from agent_bridge.model.text import quote
 from agent_bridge.ops.toolset import Toolset
-from tests.dialects.speaker import number
+from tests.core.test_mcp_http import connect
+from tests.dialects.speaker import number, until_waiting
 
 TOOLS = {
     "board": "bridge_setup post_message get_messages board_status mark_read clear_messages put_doc list_docs read_doc "
@@ -56,6 +59,30 @@ def test_one_conversation_crosses_every_dialect(team, speak):
     board.post_message(replyTo=1, status="done", message="The cart table needs an index.")
     assert "> The cart table needs an index." in ours.inbox()
     assert [each.status for each in team.human.tasks().tasks] == ["done"] * 3
+
+
+def test_two_dialects_talk_over_http(team):
+    async def talk():
+        async with connect(team, "legacy", "/agent-comm-hub") as hub, connect(team, "auto", "/board") as board:
+            await hub("bridge_register", peerId="remote:shop")
+            await board("post_message", sessionId="web", toSession="remote:shop", message="over HTTP")
+            return json.loads(await hub("bridge_wait"))["message"]
+
+    heard = asyncio.run(talk())
+    assert (heard["from"], heard["content"]) == ("web", "over HTTP")
+
+
+def test_a_call_of_several_steps_acts_once_when_the_daemon_dies_in_it(team, speak):
+    caller, worker = speak("opencode-agent-bridge", "caller"), speak("agent-comm-hub", "worker")
+    giving = caller.start("agent_bridge_wait", target="worker", message="Survive this.")
+    ref = worker.bridge_wait()["message"]["id"]
+    hearing = worker.start("bridge_wait", ref=ref)
+    until_waiting(team, "worker")
+    team.kill_daemon()
+    team.human.send(reply_to=ref, text="And this.")
+    assert worker.finish(hearing)["message"]["content"] == "And this."
+    worker.bridge_ack(ref=ref, status="done", note="Survived.")
+    assert "> Survived." in caller.finish(giving) and len(team.human.tasks().tasks) == 1
 
 
 def test_a_hook_names_the_tools_that_the_session_has(team, speak):
