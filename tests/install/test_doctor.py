@@ -38,7 +38,7 @@ def test_the_client_lists_our_server_from_its_usual_and_from_a_moved_folder(mach
     passed, faults = examine(machine, name)
     assert not faults
     assert "lists bridge" in passed["server"] and "round trip" in passed
-    until(lambda: '"kind":"agent"' not in machine.bridge("who", "--json").stdout, "the client's trial session to go")
+    until(lambda: not json.loads(machine.bridge("who", "--json").stdout)["sessions"], "the trial sessions to go")
 
     # The entry now sits in a file that the client does not read.
     path.rename(path.with_name("mcp.txt"))

@@ -4,6 +4,7 @@ import json
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -23,11 +24,12 @@ from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import count, printable
 from agent_bridge.ops import surveys
 from agent_bridge.ops.team import SessionView
+from agent_bridge.ops.upkeep import Status
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import home
 
 SENDER, RECEIVER = "doctor-sender", "doctor-receiver"
-INDEX_SECONDS = 5
+PATIENCE = 5
 
 
 @click.command()
@@ -68,7 +70,7 @@ def _check_daemon(folder: str) -> tuple[list[Finding], list[SessionView]]:
     try:
         Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
         with chdir(folder), Bridge(RECEIVER, home=folder) as bridge:  # so that our sessions belong to no project
-            status = bridge.status()
+            status = _settled_status(bridge)
             findings.append(
                 Finding("daemon", f"Version {status.version} runs as process {status.pid} in {status.home}.")
             )
@@ -80,6 +82,17 @@ def _check_daemon(folder: str) -> tuple[list[Finding], list[SessionView]]:
             return [*findings, Finding("round trip", "Mail sent over MCP did not arrive.", cure)], sessions
     except (BridgeError, OSError, ValueError, subprocess.SubprocessError) as error:
         return [*findings, Finding("round trip" if findings else "daemon", str(error), cure)], []
+
+
+def _settled_status(bridge: Bridge) -> Status:
+    """A daemon that we have only just started may still be dialling other machines."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        status = bridge.status()
+        problems = [each.get("problem") for each in status.details.values() if isinstance(each, dict)]
+        if "connecting" not in problems or time.monotonic() > deadline:
+            return status
+        time.sleep(0.1)
 
 
 def _round_trip(receiver: Bridge) -> bool:
@@ -106,7 +119,7 @@ def _detail(key: str, value: dict[str, Any]) -> Finding:
 
 def _check_history(bridge: Bridge) -> Finding:
     try:
-        state = bridge.call(surveys.index, {"wait": INDEX_SECONDS})
+        state = bridge.call(surveys.index, {"wait": PATIENCE})
     except BridgeError as error:
         return Finding("history", str(error), "Mail is not affected. Run `agent-bridge index` to try again.")
     detail = f"{count(state.transcripts, 'transcript')}, {state.not_understood} not understood."

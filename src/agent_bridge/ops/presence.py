@@ -91,7 +91,7 @@ def set_state(ctx: Context, session: Session, state: State) -> None:
 
 def touch(ctx: Context, session: Session) -> None:
     """Note a sign of life. On a line the order of them matters; elsewhere most are not worth a sync."""
-    if session.kind == "remote":
+    if session.kind == "remote" or (not session.live and _is_probe(ctx, session)):
         return
     if session.line or not 0 <= ctx.now - session.active_at < TOUCH_EVERY:
         sessions.update(ctx.tx, session, active_at=ctx.now, active_awake=ctx.awake)
@@ -100,12 +100,16 @@ def touch(ctx: Context, session: Session) -> None:
         lines.pick_up(ctx, session)
 
 
+def _is_probe(ctx: Context, session: Session) -> bool:
+    """`doctor` works from the bridge's own folder, and its sessions are not worth listing."""
+    return session.folder == str(ctx.hub.home)
+
+
 def leave(ctx: Context, session: Session) -> None:
     if not session.live:
         return
     set_state(ctx, session, "offline")
-    probe = session.folder == str(ctx.hub.home)  # `doctor` asks the clients from there, which is not worth listing
-    sessions.update(ctx.tx, session, active_at=-1 if probe else ctx.now, problem="")
+    sessions.update(ctx.tx, session, active_at=-1 if _is_probe(ctx, session) else ctx.now, problem="")
     deliveries.release(ctx.tx, deliveries.PUSH, session=session.id)
     deliveries.move_wakes(ctx.tx, session.id, deliveries.RUNG, deliveries.DUE)
     ctx.hub.end_waits(session.id)
