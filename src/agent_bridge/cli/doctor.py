@@ -30,6 +30,7 @@ from agent_bridge.wire.home import home
 
 SENDER, RECEIVER = "doctor-sender", "doctor-receiver"
 PATIENCE = 5
+CURES = {"link": "Check that the NATS server runs and can be reached, or run `agent-bridge link` again. Mail is kept."}
 
 
 @click.command()
@@ -113,8 +114,8 @@ def _round_trip(receiver: Bridge) -> bool:
 def _detail(key: str, value: dict[str, Any]) -> Finding:
     """What a part of the daemon says of itself, such as the link to other machines."""
     if value.get("problem"):
-        return Finding(key, str(value["problem"]), value.get("cure") or "See daemon.log in the bridge's folder.")
-    return Finding(key, ", ".join(f"{name} {each}" for name, each in value.items() if name not in ("problem", "cure")))
+        return Finding(key, str(value["problem"]), CURES.get(key, "See daemon.log in the bridge's folder."))
+    return Finding(key, ", ".join(f"{name} {each}" for name, each in value.items() if each))
 
 
 def _check_history(bridge: Bridge) -> Finding:
