@@ -52,7 +52,8 @@ def _latency(near, far, rounds):
 
         return step
 
-    with near.driver("sender") as sender, near.driver("near") as local, far.driver("far", "--home", str(far.home)) as remote:
+    remote = far.driver("far", "--home", str(far.home))
+    with near.driver("sender") as sender, near.driver("near") as local, remote:
         until(lambda: near.human.who(query="far@").sessions)
         times = medians(trip(remote, "far@n1"), trip(local, "near"), rounds=rounds, each=20)
     return within("Send until a blocked receiver on another machine has it", *times, "same machine", 5)

@@ -118,3 +118,13 @@ def test_export_and_backup_hold_everything_and_overwrite_nothing(world, tmp_path
             again()
     with type(world)(restored) as copy:
         assert copy.human.inbox().messages[0].more == 5000 and copy.human.read("d1").entries[0].text == "body\r\n"
+
+
+def test_mail_to_a_closed_member_waits_for_that_member_unless_it_is_sent_via_the_line(world):
+    peer, closed, live = world.script("peer"), world.agent("closed", None), world.agent("live", None)
+    for member in (closed, live):
+        member.me(line="dsp")
+    closed.event("end")
+    peer.send("closed", "private")
+    peer.send("closed", "for whoever is on it", via_line=True)
+    assert (live.texts(), closed.texts()) == (["for whoever is on it"], ["private"])

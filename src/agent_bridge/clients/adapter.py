@@ -62,6 +62,9 @@ class Host(Protocol):
     def links_of(self, process: Process | None, mode: str) -> list[Link]:
         """The open links of that kind, of one client process or of all."""
 
+    def links_with(self, variable: str, value: str) -> list[Link]:
+        """The shims in whose environment the variable has that value."""
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
 
     def nudge(self, session: int) -> None: ...

@@ -16,7 +16,7 @@ from agent_bridge.config import Config
 from agent_bridge.daemon import dispatch, hooks
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.delivery import Courier
-from agent_bridge.daemon.peers import Peer, Request, Wait
+from agent_bridge.daemon.peers import Peer, Peers, Request, Wait
 from agent_bridge.daemon.timers import Timers
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
@@ -43,7 +43,7 @@ class Hub:
         self.generic = Adapter(self)
         self.courier = Courier(self)
         self.timers = Timers(self)
-        self.peers: dict[str, Peer] = {}
+        self.peers = Peers()
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
         self.on_process_end: list[Callable[[Process], None]] = []
         self.job_of: Callable[[Peer], int] = lambda peer: 0  # the session of the job that a connection comes from
@@ -163,8 +163,12 @@ class Hub:
         return self.adapters.get(session.client, self.generic) if session.kind == "agent" else self.generic
 
     def links_of(self, process: Process | None, mode: str) -> list[Link]:
-        links = [cast(Link, peer) for peer in self.peers.values() if peer.mode == mode]
-        return [link for link in links if process in (None, link.client_process)]
+        if process is None:
+            return [cast(Link, peer) for peer in self.peers.values() if peer.mode == mode]
+        return self.peers.grouped(mode, "", lambda link: link.client_process).get(process, [])
+
+    def links_with(self, variable: str, value: str) -> list[Link]:
+        return self.peers.grouped("mcp", variable, lambda link: link.env.get(variable)).get(value, [])
 
     def reword(self, process: Process, text: str) -> str:
         """A wake or a hook's output, naming the tools that this client has been given."""

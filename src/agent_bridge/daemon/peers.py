@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.sessions import HUMAN, Claim
@@ -27,6 +29,30 @@ class Peer:
     async def launch(self, command: list[str]) -> None:
         if complaint := await asyncio.to_thread(dial.launch, command):
             raise Unavailable(complaint)
+
+
+class Peers(dict[str, Peer]):
+    """The open connections by id. `who` asks about each session's, so groupings are kept until one comes or goes."""
+
+    def __init__(self) -> None:
+        self._groupings: dict[Hashable, dict[Hashable, list[Peer]]] = {}
+
+    def __setitem__(self, id: str, peer: Peer) -> None:
+        self._groupings.clear()
+        super().__setitem__(id, peer)
+
+    def __delitem__(self, id: str) -> None:
+        self._groupings.clear()
+        super().__delitem__(id)
+
+    def grouped(self, mode: str, name: str, key: Callable[[Any], Hashable]) -> dict[Hashable, list[Any]]:
+        """Those of that mode, by a `key` that is fixed for a connection's life and is known by `name`."""
+        if (mode, name) not in self._groupings:
+            groups = self._groupings[mode, name] = {}
+            for peer in self.values():
+                if peer.mode == mode:
+                    groups.setdefault(key(peer), []).append(peer)
+        return self._groupings[mode, name]
 
 
 @dataclass(slots=True)

@@ -105,7 +105,7 @@ class McpLink(Link):
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:
         try:
             if kind == frames.OVERSIZE:
-                raise ValueError("the request is larger than 100 MiB; put long text in a file and send its path")
+                raise ValueError("it is over 100 MiB or a million parts; put long text in a file and send its path")
             line = _decode(payload) if payload.strip() else Line()
         except (ValueError, RecursionError) as error:
             ids = _ID.findall(payload[:512] + payload[-512:])

@@ -88,7 +88,15 @@ async def post_message(
 
         async def send(whom: str | None) -> mail.Sent:
             return await core(
-                mail.send, whom, message, reply_to=parent, topic=topic, priority=level, ask=asks, data=data
+                mail.send,
+                whom,
+                message,
+                reply_to=parent,
+                topic=topic,
+                priority=level,
+                ask=asks,
+                data=data,
+                via_line=True,
             )
 
         sent = await first_known(_addresses(to, toSession, bool(parent)), send)

@@ -67,16 +67,18 @@ def resolve(ctx: Context, to: str) -> Address:
     elif found.kind == "bridge":
         raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
     else:
-        return direct(ctx, found)
+        return Address(found.name, [found])
     address.recipients = [each for each in address.recipients if each.id != ctx.caller.id]
     return address
 
 
-def direct(ctx: Context, to: Session) -> Address:
-    """What is sent to a line's member whose window has closed goes to the line."""
-    if to.line and to.kind == "agent" and not (to.live or to.job):
-        to = sessions.get(ctx.tx, to.line)
-    return Address(to.name, [to])
+def via_line(ctx: Context, address: Address) -> Address:
+    """In place of a member whose window has closed, its line."""
+    match address.recipients:
+        case [to] if to.name == address.name and to.line and to.kind == "agent" and not (to.live or to.job):
+            line = sessions.get(ctx.tx, to.line)
+            return Address(line.name, [line])
+    return address
 
 
 def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:

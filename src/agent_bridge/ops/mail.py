@@ -48,6 +48,7 @@ def send(
     wait: Annotated[Seconds, arg("Seconds, for the answer")] = 0,
     data: Annotated[dict[str, str | int | None] | None, arg("Labels for programs", hidden=True)] = None,
     max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
+    via_line: Annotated[bool, arg("If the recipient is offline and on a line, send to the line", hidden=True)] = False,
 ) -> Sent:
     """Message another session or the human. Direct mail wakes an idle session; broadcasts do not."""
     if not text.strip():
@@ -64,6 +65,7 @@ def send(
         address = amended
     if not address:
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
+    address = addresses.via_line(ctx, address) if via_line else address
     readers = post(ctx, message, address)
     if parent:
         note_reply(ctx, parent)
@@ -94,7 +96,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
                 return parent, None, addresses.resolve(ctx, parent.address)
     recipient = sessions.get(ctx.tx, other)
     unreachable = recipient.kind == "bridge" or other == ctx.caller.id
-    return parent, task.id if task else None, None if unreachable else addresses.direct(ctx, recipient)
+    return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])
 
 
 @send.waits

@@ -64,7 +64,7 @@ def _questions(ctx: Context) -> list[Need]:
 @source
 def _sessions(ctx: Context) -> list[Need]:
     found = []
-    for each in (ctx.hub.observe(each) for each in sessions.live(ctx.tx) if each.kind != "remote"):
+    for each in map(ctx.hub.observe, sessions.unsettled(ctx.tx)):
         name = each.name
         if each.state == "waiting" and not each.job:
             text, cure = f"A dialog is open in {each.client}, in {each.folder}.", "Answer it in that window."

@@ -93,10 +93,10 @@ def entry_of(ctx: Context, message: Message) -> Entry:
 def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cursor: str | None, query: str) -> Reading:
     """The newest page, which stops at the archive; a cursor goes on into it."""
     floor = 0 if cursor or by in ("thread", "task") else records.fact(ctx.tx, "archived", 0)
-    found = messages.page(ctx.tx, by, key, (1000 if query else last) + 1, _number(cursor) or NEWEST)
+    found = messages.backwards(ctx.tx, by, key, _number(cursor) or NEWEST, last + 1)
     entries: list[Entry] = []
     room, older = PAGE, None
-    for seen, message in enumerate(reversed(found)):
+    for seen, message in enumerate(found):
         room -= (wanted := query.lower() in message.text.lower()) and len(message.text) + 200
         if len(entries) == last or (room < 0 and entries) or message.id <= floor or seen == 1000:
             older = f"{OLDER}{message.id + 1}"

@@ -47,7 +47,7 @@ def _plain(value: Any) -> str:
 def status(ctx: Context) -> Status:
     """Show the daemon, which is started if none runs."""
     details = ctx.hub.status()
-    live, sent = len(sessions.live(ctx.tx)), messages.last_id(ctx.tx)
+    live, sent = sessions.count_live(ctx.tx), messages.last_id(ctx.tx)
     return Status(os.getpid(), VERSION, details.pop("url", None), str(ctx.hub.home), live, sent, details)
 
 

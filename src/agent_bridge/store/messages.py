@@ -1,5 +1,7 @@
 """Messages. Who has read which is in `deliveries`."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import asdict
 
 from agent_bridge.model.mail import Message
@@ -72,6 +74,15 @@ def page(tx: Tx, by: str, key: int | str, most: int, before: int = NEWEST, after
     arms = " UNION ".join(f"SELECT id FROM ({arm} {tail})" for arm in _ARMS[by])
     sql = f"{SELECT} WHERE id IN ({arms}) ORDER BY id DESC LIMIT :most"
     return tx.all(Message, sql, key=key, most=most, before=before, after=after)[::-1]
+
+
+def backwards(tx: Tx, by: str, key: int | str, before: int, first: int) -> Iterator[Message]:
+    """A conversation from `before` back, in pages that grow, since most readers stop within the first."""
+    while found := page(tx, by, key, first, before):
+        yield from reversed(found)
+        if len(found) < first:
+            return
+        before, first = found[0].id, min(4 * first, 400)
 
 
 def first_reply(tx: Tx, message: Message, to: int) -> Message | None:

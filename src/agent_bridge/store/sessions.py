@@ -40,6 +40,17 @@ def live(tx: Tx) -> list[Session]:
     return tx.all(Session, f"{SELECT} INDEXED BY sessions_live WHERE state != 'offline'")
 
 
+def count_live(tx: Tx) -> int:
+    return int(tx.value("SELECT count(*) FROM sessions INDEXED BY sessions_live WHERE state != 'offline'"))
+
+
+def unsettled(tx: Tx) -> list[Session]:
+    """Those on this machine that are paused or in a turn, and so may be waiting for the human."""
+    sql = f"""{SELECT} INDEXED BY sessions_live
+              WHERE state != 'offline' AND kind != 'remote' AND (state != 'idle' OR paused != '')"""
+    return tx.all(Session, sql)
+
+
 def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[Session]:
     """Those that are live, then those that have been active since then. Neither the human nor lines."""
     sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')

@@ -98,6 +98,8 @@ def given_open(tx: Tx, delegator: int, most: int) -> list[Task]:
 _GIVEN = "SELECT id FROM tasks WHERE delegator = :session"
 _GIVEN_OPEN = "SELECT id FROM tasks INDEXED BY tasks_open WHERE delegator = :session AND ended_at IS NULL"
 _TAKEN = "SELECT task AS id FROM assignments WHERE session = :session AND open ="
+_MY_PART = "EXISTS (SELECT 1 FROM assignments WHERE task = tasks.id AND +session = :session)"
+_RARE = "SELECT count(*) < 1000 FROM (SELECT 1 FROM tasks WHERE status = :status LIMIT 1000)"
 
 
 def listing(
@@ -109,6 +111,10 @@ def listing(
         arms = [f"SELECT id FROM tasks WHERE status = '{each}'" for each in MOVES]
     elif session is None:
         arms = [f"SELECT id FROM tasks WHERE {wanted if status else 1}"]
+    elif status in FINAL and tx.value(_RARE, status=status):
+        # Few of a busy session's tasks may have this status, so it is quicker to go through those that have it.
+        mine = ["+delegator = :session"] * (role != "taken") + [_MY_PART] * (role != "given")
+        arms = [f"SELECT id FROM tasks WHERE status = :status AND ({' OR '.join(mine)})"]
     else:
         ended = [0] if status in FINAL else [1] if status else [0, 1]
         given = [(_GIVEN if 0 in ended else _GIVEN_OPEN) + (f" AND +{wanted}" if status else "")]

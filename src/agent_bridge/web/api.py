@@ -11,7 +11,8 @@ from starlette.responses import Response
 
 from agent_bridge.daemon import dispatch, peers
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.model.errors import BadInput, NotFound, Unavailable, by_code
+from agent_bridge.daemon.links import too_intricate
+from agent_bridge.model.errors import BadInput, NotFound, TooLarge, Unavailable, by_code
 from agent_bridge.model.sessions import NO_PROCESS, Claim
 from agent_bridge.version import VERSION
 
@@ -23,6 +24,12 @@ RETRY_HEADER = "Idempotency-Key"
 
 def json_response(value: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+async def body_of(request: Request) -> bytes:
+    if too_intricate(body := await request.body()):
+        raise TooLarge("The request has over a million parts.", "Put long data in a file and send the path.")
+    return body
 
 
 def arguments_in(body: bytes) -> dict[str, Any]:
@@ -51,7 +58,7 @@ async def call(request: Request) -> Response:
     hub: Hub = request.app.state.hub
     if not (op := hub.operations.get(name := request.path_params["operation"])):
         raise NotFound(f"There is no operation {name[:60]!r}.", f"Use one of: {', '.join(hub.operations)}.")
-    body = await request.body()
+    body = await body_of(request)
     if hub.closing:
         raise Unavailable("The daemon is stopping.", "Retry when another has started.")
     peer, script = peers.Peer(), request.headers.get(AS_HEADER) or request.query_params.get("as", "")

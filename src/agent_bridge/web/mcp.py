@@ -28,7 +28,7 @@ from agent_bridge.model.sessions import NO_PROCESS, Claim, slug
 from agent_bridge.ops import presence
 from agent_bridge.ops.context import Context as Operation
 from agent_bridge.store import sessions
-from agent_bridge.web.api import json_response
+from agent_bridge.web.api import body_of, json_response
 from agent_bridge.wire.frames import MAX_LINE
 
 SESSION_HEADER = "mcp-session-id"
@@ -69,7 +69,7 @@ class McpOverHttp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         manager = await self._manager(request.path_params.get("dialect", ""))
-        body, line = await request.body(), Line()
+        body, line = await body_of(request), Line()
         with suppress(ValueError, RecursionError):  # the SDK says what is wrong with it
             line = msgspec.json.decode(body, type=Line)
         if line.method == "server/discover" and "name" not in request.query_params:

@@ -131,7 +131,7 @@ class ClaudeCode(Adapter):
         if not link or time.monotonic() < self._broken_until.get(session.process, 0):
             return None
         # A program started inside a session inherits its socket, which belongs to the older of the two.
-        sharers = [each for each in self.host.links_of(None, "mcp") if each.env.get(SOCKET) == link.env[SOCKET]]
+        sharers = self.host.links_with(SOCKET, link.env[SOCKET])
         return link if min(each.client_process[::-1] for each in sharers)[::-1] == session.process else None
 
     async def _post(self, link: Link, mail: str) -> None:
