@@ -143,6 +143,19 @@ def test_each_is_told_who_else_has_edited_a_file(desk, windows):
         assert len(request.roles("has also edited shared.txt")) == 3
 
 
+def test_compaction_is_followed_by_its_open_work(desk, window):
+    tell(desk, window, Call("delegate", to="peer", prompt=(job := word("job"))), Say(end := word("end")))
+    window.wait_for(end)
+    settle(desk, window)
+    window.compact()
+    for _ in range(2):
+        request = desk.model.wait(tell(desk, window, Say(end := word("end"))))
+        (brief,) = [piece.text for piece in request.pieces if f"You are {window.name}. Your open work" in piece.text]
+        assert job in brief
+        window.wait_for(end)
+        settle(desk, window)
+
+
 def test_all_are_woken_after_the_daemon_is_killed(desk, windows):
     desk.team.kill_daemon()
     texts = {name: tell(desk, window) for name, window in windows.items()}

@@ -111,14 +111,8 @@ def test_a_subagent_leaves_the_mail_to_its_parent(desk, window):
     desk.reaches(window, "idle")
 
 
-def test_the_first_prompt_after_compaction_brings_the_open_work(desk, window):
-    window.turn(word("give"), Call("delegate", to="peer", prompt="Sort the imports."))
-    window.compact()
-    assert "Sort the imports." in window.turn(word("next")).text, window.screen()
-    assert "Your open work" not in window.turn(word("next")).text
-
-
 def test_a_cleared_window_is_a_new_session_and_a_resumed_one_the_old(desk, window):
+    window.turn(word("give"), Call("delegate", to="peer", prompt="Sort the imports."))
     name, session, known = window.name, desk.live()[window.name].id, set(desk.live())
     window.clear()
     desk.newcomer(window, known)

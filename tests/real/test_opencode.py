@@ -147,15 +147,8 @@ def test_mail_does_not_make_an_undo_final(desk, window):
     desk.reaches(window, "idle")
 
 
-def test_compaction_keeps_the_open_work(desk, window):
-    window.turn(word("give"), Call("delegate", to="peer", prompt="Sort the imports."))
-    window.compact()
-    context = "\n".join(piece.text for piece in window.turn(word("next")).pieces)
-    assert context.count(f"You are {window.name}. Your open work") == 1
-    assert "Sort the imports." in context
-
-
 def test_a_new_conversation_is_a_new_session_and_the_old_one_still_answers(desk, window):
+    window.turn(word("give"), Call("delegate", to="peer", prompt="Sort the imports."))
     old, known = window.session, set(desk.live())
     window.clear()
     window.turn(word("fresh"))
