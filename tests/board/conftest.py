@@ -3,6 +3,9 @@ import json
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
+
+from tests.board.browser import chromium, go, sign_in
 
 
 class Http:
@@ -35,3 +38,31 @@ class Http:
 @pytest.fixture
 def web(team):
     return Http(team)
+
+
+# Not for the whole session: while Playwright runs, this thread can run no other event loop.
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=20_000)
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens a team's board. A script that fails, or a request that leaves for another origin, fails the test."""
+    faults, urls = [], []
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+    context.on("request", lambda request: request.url.startswith(tuple(urls)) or faults.append(request.url))
+
+    def open_tab(team, place=""):
+        urls.append(f"{team.human.status().url}/")
+        page = sign_in(context, team)
+        go(page, place)
+        return page
+
+    yield open_tab
+    context.close()
+    assert not faults

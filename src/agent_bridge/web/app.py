@@ -7,13 +7,15 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.model.errors import BridgeError, NotFound
-from agent_bridge.web import api
+from agent_bridge.web import api, pages
 from agent_bridge.web.guard import Guard, refuse
+from agent_bridge.web.live import Pulse
 
 
 class _Mcp:
@@ -43,6 +45,10 @@ async def _refused(_: Request, error: Exception) -> Response:
 def application(hub: Hub) -> ASGIApp:
     mcp = _Mcp(hub)
     routes = [
+        Route("/", pages.shell),
+        Route("/view", pages.view),
+        Route("/note", pages.note, methods=["POST"]),
+        Mount("/static", StaticFiles(directory=pages.HERE / "static")),
         Route("/api/openapi.json", api.describe),
         Route("/api/{operation}", api.call, methods=["POST"]),
         Route("/mcp", mcp),
@@ -50,5 +56,5 @@ def application(hub: Hub) -> ASGIApp:
     ]
     expected = (BridgeError, HTTPException, ClientDisconnect)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(expected, _refused))
-    app.state.hub = hub
+    app.state.hub, app.state.pulse = hub, Pulse(hub.store)
     return Guard(app, (hub.home / "token").read_text("ascii").strip())

@@ -5,12 +5,15 @@ script can read, and a key that the page keeps and sends as a header. Cookies go
 alone opens only the empty page and its files. The key is the check against forged requests too.
 """
 
+import base64
+import hashlib
 import hmac
 import re
+from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_bridge.model.errors import BridgeError, Forbidden, TooLarge
@@ -41,6 +44,15 @@ def refuse(error: BridgeError) -> Response:
     return JSONResponse({"error": {"code": error.code, "message": str(error)}}, error.http_status, headers)
 
 
+def _sign_in_page() -> Response:
+    """It carries its own style, since our files need the token too."""
+    page = Path(__file__).with_name("templates").joinpath("signed_out.html").read_text("utf-8")
+    style = page.partition("<style>")[2].partition("</style>")[0]
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; form-action 'self'; frame-ancestors 'none'"
+    return HTMLResponse(page, 401, {"content-security-policy": policy})
+
+
 def _same(given: str, secret: str) -> bool:
     return bool(secret) and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
@@ -66,8 +78,10 @@ class Guard:
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(HEADERS)
-                headers.setdefault("cache-control", "no-cache" if "etag" in headers else "no-store")
+                for name, value in (
+                    HEADERS | {"cache-control": "no-cache" if "etag" in headers else "no-store"}
+                ).items():
+                    headers.setdefault(name, value)
             await send(message)
 
         try:
@@ -82,14 +96,16 @@ class Guard:
             raise Forbidden("The bridge answers only as 127.0.0.1 or localhost.", "From elsewhere, use an SSH tunnel.")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             raise Forbidden("Pages of another origin may not call the bridge.", "Call it from a program.")
-        if path == "/" and _same(request.query_params.get("token", ""), self.token):
+        if path == "/" and "token" in request.query_params:
+            if not _same(request.query_params["token"].strip(), self.token):
+                return _sign_in_page()
             response = RedirectResponse(f"/#key={self.key}", 303)
             response.set_cookie(self.cookie_name, self.cookie, max_age=365 * 86_400, httponly=True)
             return response
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         if not (scheme.lower() == "bearer" and _same(bearer.strip(), self.token)) and not self._is_board(request):
             if path == "/":
-                return PlainTextResponse("You are not signed in. Run `agent-bridge board` to open the board.\n", 401)
+                return _sign_in_page()
             raise Unauthorized("The token is missing or wrong.", "Send `Authorization: Bearer $(agent-bridge token)`.")
         _check_size(int(headers.get("content-length", 0)))
         return self.app

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_bridge.ops.context import Runtime, Service
+from agent_bridge.web import bell  # noqa: F401  (a service too, which rings with no tab open)
 
 if TYPE_CHECKING:
     from uvicorn.server import ServerState

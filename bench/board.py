@@ -1,0 +1,72 @@
+"""The board, in Chromium: its first page on a large store, and what an open tab costs `send`."""
+
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+
+from bench.seed import Prose, seed
+from bench.stage import stage
+from bench.table import figure, within
+from bench.timing import Took, medians
+from tests.board.browser import chromium, sign_in
+
+# From the start of navigation until the frame that shows the page has been drawn.
+STOPWATCH = """window.drawn = new Promise((done) => new MutationObserver((_, watcher) => {
+  if (!document.querySelector("#scroll")) return;
+  watcher.disconnect();
+  requestAnimationFrame(() => setTimeout(() => done(performance.now() / 1000)));
+}).observe(document, { childList: true, subtree: true }));"""
+ANSWER = "performance.getEntriesByType('resource').filter((each) => each.name.includes('/view'))[0].duration / 1000"
+
+
+def live_team(stack, messages, people):
+    """A stage on which `people` sessions are connected, and the driver of one of them."""
+    seeded = []
+    fill = partial(seed, messages=messages, tasks=messages // 50, people=people)
+    made = stack.enter_context(stage(lambda each: seeded.extend(fill(each))))
+    for number, session in enumerate(seeded):
+        known = session.client == "claude-code"
+        driver = made.window(session.native_id) if known else made.driver(f"other-{number}")
+        stack.enter_context(closing(driver)).call("me", status=session.title)
+    return made, driver
+
+
+def rows(quick):
+    messages, people = (10_000, 50) if quick else (100_000, 200)
+    prose = Prose(2)
+    with ExitStack() as stack:
+        (small, _), (large, sender) = live_team(stack, 5, 4), live_team(stack, messages, people)
+        context = stack.enter_context(chromium()).new_context(viewport={"width": 1440, "height": 900})
+        context.add_init_script(STOPWATCH)
+        sign_in(context, small).close()
+        page = sign_in(context, large)
+        reader = large.join("reader")
+
+        def send(number):
+            for _ in range(number):
+                sender.call("send", to="reader", text=prose())
+
+        def load(team, fresh=0, measure="window.drawn"):
+            page.goto("about:blank")
+            send(fresh)  # so that no message on the page has been rendered before
+            page.goto(team.human.status().url)
+            page.evaluate("window.drawn")
+            return Took(page.evaluate(measure))
+
+        full, empty = medians(partial(load, large, 40), partial(load, small), rounds=2 if quick else 5, each=3)
+        size = f"{messages:,} messages and {people} live sessions"
+        yield within(f"First page, drawn, with {size}", full, empty, "5 messages, 4 sessions", at_most=2)
+        yield figure("Of that, the daemon's answer", medians(partial(load, large, 40, ANSWER), rounds=1, each=5)[0])
+
+        def sends(tab):
+            """The mean of a long run, since an update delays only the few sends that meet it."""
+            load(large) if tab else page.goto("about:blank")
+            began, number = time.perf_counter(), 0
+            while (took := time.perf_counter() - began) < (1 if quick else 3):
+                send(20)
+                number += 20
+            reader.inbox()
+            return Took(took / number)
+
+        watched, alone = medians(partial(sends, True), partial(sends, False), rounds=3, each=1)
+        yield within("`send`, non-stop, with a tab open on that board", watched, alone, "no tab", at_most=1.2)

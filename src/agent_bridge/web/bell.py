@@ -1,0 +1,104 @@
+"""The bell: a sound and a desktop notification for urgent mail, and for the human's questions and approvals.
+
+It says who is calling and never what was written, since every user of a machine can read a command line.
+"""
+
+import asyncio
+import logging
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+from agent_bridge.model.mail import Message
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
+from agent_bridge.ops import signals
+from agent_bridge.ops.context import Context, Runtime, Service
+from agent_bridge.store import jobs, records, sessions
+
+log = logging.getLogger(__name__)
+
+TITLE = "agent-bridge"
+QUIET = 15.0  # seconds after a ring; what comes meanwhile shares the next
+SWITCH = "bell"
+
+
+def _commands(text: str) -> list[list[str]]:
+    """`text` is made of our own words and names, which have no quote or markup in them."""
+    if sys.platform == "darwin":
+        show = f'display notification (item 1 of argv) with title "{TITLE}" sound name "Glass"'
+        return [["osascript", "-e", "on run argv", "-e", show, "-e", "end run", text]]
+    if sys.platform == "win32":
+        show = (
+            "Add-Type -A System.Windows.Forms; $n = New-Object Windows.Forms.NotifyIcon -P @{Visible = $true; "
+            f"Icon = [Drawing.SystemIcons]::Information}}; $n.ShowBalloonTip(5000, '{TITLE}', "
+            "'A session needs you.', 'Info'); Start-Sleep 6; $n.Dispose()"
+        )
+        return [["powershell", "-NoProfile", "-Command", show]]
+    return [
+        ["notify-send", f"--app-name={TITLE}", "--", TITLE, text],
+        ["canberra-gtk-play", "--id=message-new-instant"],
+    ]
+
+
+class Bell(Service):
+    def __init__(self, hub: Runtime) -> None:
+        super().__init__(hub)
+        self.last: tuple[int, str] = (0, "")  # the message that it last rang for, and what it said
+        self._hung = False
+        self._held: list[tuple[int, str]] = []
+        self._quiet: asyncio.TimerHandle | None = None
+
+    async def start(self) -> None:
+        self._hung = self.hub.config.bell
+
+    async def close(self) -> None:
+        self._hung = False
+
+    @property
+    def on(self) -> bool:
+        return self._hung and bool(records.fact(self.hub.store.tx, SWITCH, True))
+
+    def ring(self, message: int, text: str) -> None:
+        self._held.append((message, text))
+        if not self._quiet:
+            self._sound()
+
+    def _sound(self) -> None:
+        held, self._held, self._quiet = self._held, [], None
+        if not held or not self.on:
+            return
+        message, text = held[-1]
+        self.last = message, text + f", and {len(held) - 1} more came" * (len(held) > 1)
+        self._quiet = asyncio.get_running_loop().call_later(QUIET, self._sound)
+        for command in _commands(self.last[1]):
+            if shutil.which(command[0]):
+                self.hub.spawn(asyncio.to_thread(_run, command))
+
+
+def _run(command: list[str]) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+        if done.returncode:
+            log.info("%s could not ring: %r", command[0], done.stderr[-200:])
+
+
+@signals.posted.listen
+def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
+    mine = any(reader.id == HUMAN for reader in readers)
+    # Urgent mail between agents rings too: it means that something has gone wrong.
+    if mine or (message.priority == "urgent" and message.sender not in (HUMAN, BRIDGE)):
+        ctx.after_commit.append(lambda: _consider(ctx, message))
+
+
+def _consider(ctx: Context, message: Message) -> None:
+    caller = message.sender
+    if message.priority == "urgent":
+        what = f"sent urgent mail to {'you' if message.address == sessions.name_of(ctx.tx, HUMAN) else message.address}"
+    elif message.ask:
+        what = "has a question for you"
+    elif caller == BRIDGE and (asked := [each for each in jobs.open_approvals(ctx.tx) if each.message == message.id]):
+        caller, what = asked[0].session, "needs your approval"
+    else:
+        return
+    ctx.hub.service(Bell).ring(message.id, f"{sessions.name_of(ctx.tx, caller)} {what} (m{message.id})")

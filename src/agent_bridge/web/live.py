@@ -1,0 +1,45 @@
+"""When an open tab is shown news.
+
+A tab asks for its page and names the version that it has. The answer waits until the store has changed, and is always
+the present state, so a tab that was away has nothing to replay. Nothing runs while no tab is asking.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from agent_bridge.store.database import Store
+
+SHORTEST_REST, LONGEST_REST = 0.3, 3.0
+SHARE = 0.03  # of the daemon's time that keeping tabs current may take
+
+
+class Pulse:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._life = secrets.token_hex(4)
+        self._changed = asyncio.Event()
+        self._rested = 0.0
+        store.on_commit.append(self._changed.set)
+
+    @property
+    def version(self) -> str:
+        return f"{self._life}.{self._store.tx.changes}"
+
+    async def news(self, seen: str, patience: float) -> None:
+        """Return when there is something newer than `seen`, or after `patience` seconds."""
+        if seen == self.version:
+            self._changed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), patience)
+        await asyncio.sleep(self._rested - time.monotonic())
+
+    @contextmanager
+    def drawing(self) -> Iterator[None]:
+        """The dearer a page is, the longer the rest before the next update."""
+        began = time.thread_time()
+        yield
+        rest = (time.thread_time() - began) / SHARE
+        self._rested = time.monotonic() + min(max(rest, SHORTEST_REST), LONGEST_REST)

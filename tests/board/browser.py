@@ -1,0 +1,34 @@
+"""Chromium for the board's tests, its benchmark and its screenshot."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.rig.sandbox import need
+
+
+@contextmanager
+def chromium():
+    program = need("chromium")
+    with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
+        env = {"HOME": home, "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        browser = playwright.chromium.launch(executable_path=program, env=env)
+        yield browser
+        browser.close()
+
+
+def sign_in(context, team):
+    """A tab that shows the team's board."""
+    page = context.new_page()
+    page.goto(f"{team.human.status().url}/?token={(team.home / 'token').read_text()}")
+    page.wait_for_selector("#scroll")
+    return page
+
+
+def go(page, place):
+    """Show `#/place`, and wait until it is drawn."""
+    if not page.url.endswith(f"#/{place}"):
+        page.evaluate("place => { document.querySelector('#scroll').id = 'old'; location.hash = `#/${place}` }", place)
+        page.wait_for_selector("#scroll")
