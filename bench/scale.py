@@ -115,7 +115,7 @@ def _team(messages, tasks, live):
             pass
         _drained(here.human)
         here.human.search("first")  # which builds the index
-        here.settle()
+        assert here.settle(most=600), "the index is still being built"
         yield [
             Caller(windows[0].call, claudes[0].name, *others, tools_only=True),
             Caller(over_http, "visitor", *others, tools_only=True),
@@ -132,7 +132,7 @@ def rows(quick):
         for label in CASES:
             op = operations()[label.split()[0]]
             pairs = [
-                medians(*(_step(each, op.name, CASES[label]) for each in pair), rounds=2 if quick else 3, each=4)
+                medians(*(_step(each, op.name, CASES[label]) for each in pair), rounds=2 if quick else 4, each=4)
                 if pair[0].can(op)
                 else None
                 for pair in zip(full, new, strict=True)
