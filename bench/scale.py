@@ -7,8 +7,9 @@ of them. On stdio the caller is the store's busiest session; on the command line
 
 import itertools
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from agent_bridge.model.errors import Unavailable
 from agent_bridge.ops import operations
 from bench import callers
 from bench.seed import TOPICS, Prose, seed
@@ -114,7 +115,8 @@ def _team(messages, tasks, live):
         while "No new mail" not in windows[0].call("inbox"):
             pass
         _drained(here.human)
-        here.human.search("first")  # which builds the index
+        with suppress(Unavailable):  # it starts the indexing, and gives up waiting for that
+            here.human.search("first")
         assert here.settle(most=600), "the index is still being built"
         yield [
             Caller(windows[0].call, claudes[0].name, *others, tools_only=True),
