@@ -107,6 +107,7 @@ def afresh(bench, agent, made):
     index.delete(bench.home / "search.db")
     cold = timed(partial(agent.call, "read", ref=made.large.stem, last=10))
     yield figure("Last 10 of that transcript, with no index and no indexer yet", cold)
+    bench.human.call(surveys.index, {"wait": 0})
     child, _ = indexer(bench), bench.join("receiver")
     send = partial(agent.call, "send", to="receiver", text="x" * 200)
     busy, usual = [], []

@@ -155,6 +155,27 @@ def test_mail_does_not_wait_for_a_search_and_the_indexer_ends_with_the_daemon(te
     until(lambda: gone(child), "the indexer to end")
 
 
+def test_a_backlog_of_mail_gives_partial_answers_until_it_is_all_in(tmp_path):
+    class Backlog:
+        latest = {"messages": 3}  # noqa: RUF012
+
+        def after(self, series, number):
+            note = protocol.Note(number + 1, f"m{number + 1}", "hello", 0, "peer", "#3", "", [])
+            return protocol.Feed(series, [note], number, number + 1)
+
+    async def scenario():
+        child, seen = History(tmp_path / "search.db", tmp_path / "log"), []
+        for _ in range(3):
+            found, building = await child.ask(
+                protocol.Search("hello"), protocol.Findings, protocol.Settings({}), Backlog(), 0
+            )
+            seen.append((len(found.hits), building and building.percent))
+        await child.close()
+        return seen
+
+    assert asyncio.run(asyncio.wait_for(scenario(), 30)) == [(1, 33), (2, 66), (3, None)]
+
+
 def test_the_indexer_leaves_when_idle_and_an_abandoned_question_confuses_no_other(tmp_path):
     formats.claude(tmp_path, TALK)
     settings = protocol.Settings({"claude-code": [str(tmp_path / ".claude")]})

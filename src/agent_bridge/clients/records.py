@@ -33,8 +33,8 @@ _decode = msgspec.json.Decoder(Record).decode
 _listings: dict[str, tuple[int, list[str], list[str]]] = {}
 
 
-def stamps(folder: str, endings: tuple[str, ...], depth: int) -> dict[str, Stamp]:
-    """The files with those endings, down to `depth` folders below. A folder is listed again only once it changed."""
+def stamps(folder: str, part: str, endings: tuple[str, ...], depth: int) -> dict[str, Stamp]:
+    """The files with that part and ending in their path, down to `depth` folders below."""
     found = {}
     level = [folder]
     for _ in range(depth + 1):
@@ -42,7 +42,7 @@ def stamps(folder: str, endings: tuple[str, ...], depth: int) -> dict[str, Stamp
         level = [inner for _, folders in listed for inner in folders]
         for files, _ in listed:
             for path in files:
-                if path.endswith(endings):
+                if part in path and path.endswith(endings):
                     try:
                         status = os.stat(path)
                     except OSError:
@@ -52,7 +52,7 @@ def stamps(folder: str, endings: tuple[str, ...], depth: int) -> dict[str, Stamp
 
 
 def listing(folder: str) -> tuple[list[str], list[str]]:
-    """The paths of a folder's files and of its folders."""
+    """The paths of a folder's files and of its folders. It is listed again only once it has changed."""
     try:
         changed = os.stat(folder).st_ctime_ns
         known = _listings.get(folder)

@@ -95,8 +95,8 @@ class Stamp(Struct, frozen=True, array_like=True, gc=False):
 class Reader(Protocol):
     """What `clients/<name>/transcript.py` provides. None of it writes to a client's files."""
 
-    def find(self, folder: str) -> dict[str, Stamp]:
-        """Every transcript in a data folder, by address. It runs before each query, so it opens no transcript."""
+    def find(self, folder: str, part: str) -> dict[str, Stamp]:
+        """The transcripts in a data folder with `part` in their address. It runs before each query, so it is quick."""
 
     def read(self, address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
         """The changes after `mark`, which is up to date at each yield. `detail` adds thinking, tools and notices."""

@@ -54,7 +54,7 @@ class StoredNotes:
         self.latest = feeds.latest(tx)
 
     def after(self, series: str, number: int) -> Feed:
-        feed, size = Feed(series, [], number), 0
+        feed, size = Feed(series, [], number, number), 0
         while feed.through < min(self.latest[series], number + BATCH_NOTES) and size < BATCH_CHARACTERS:
             feed.through += 1
             if (row := feeds.row(self._tx, series, feed.through)) and row[5]:

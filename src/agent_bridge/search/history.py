@@ -54,21 +54,35 @@ class History:
         progress: Callable[[str], None] | None = None,
     ) -> tuple[T, Progress | None]:
         """The answer and, if the index was still behind after `patience` seconds, how far it is."""
-        began = time.monotonic()
+        deadline = time.monotonic() + patience
         latest = notes.latest if notes else {}
+        behind, shown = None, False
         while True:
-            waited = time.monotonic() - began
-            reply = await self._exchange(Request(question, settings, latest, waited < patience))
+            reply = await self._exchange(Request(question, settings, latest, time.monotonic() < deadline))
+            answer = msgpack.decode(reply.answer, type=kind | None)
+            if answer is not None:
+                if shown and progress:
+                    progress("")
+                return answer, reply.building or behind
             if notes and reply.missing:
-                for series, number in reply.missing.items():
-                    await self._exchange(Request(notes.after(series, number), settings, {}, False))
-            elif (answer := msgpack.decode(reply.answer, type=kind | None)) is not None:
-                return answer, reply.building
-            if reply.building and progress:
+                if behind := await self._feed(notes, reply.missing, settings, deadline):
+                    latest = {}
+            elif reply.building and progress:
                 progress(f"Indexing transcripts: {reply.building.percent}%")
-            if waited > patience + GRACE_SECONDS:
+                shown = True
+            if time.monotonic() > deadline + GRACE_SECONDS:
                 done = f" ({reply.building.percent}% done)" if reply.building else ""
                 raise Unavailable(f"The search index is still being built{done}.", "Ask again in a moment.")
+
+    async def _feed(self, notes: Notes, have: dict[str, int], settings: Settings, deadline: float) -> Progress | None:
+        """Sends the notes that the index lacks. If time runs out first, says how far it came."""
+        while series := next((series for series in have if have[series] < notes.latest[series]), None):
+            feed = notes.after(series, have[series])
+            await self._exchange(Request(feed, settings, {}, False))
+            have[series] = feed.through
+            if feed.through < notes.latest[series] and time.monotonic() > deadline:
+                return Progress(feed.through, notes.latest[series])
+        return None
 
     async def close(self) -> None:
         child, self._child = self._child, None

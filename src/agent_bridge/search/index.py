@@ -144,6 +144,8 @@ class Index:
         return msgpack.decode(data, type=Bookmark) if data else None
 
     def save(self, source: Source, mark: Bookmark | None = None) -> None:
+        """Has to follow `add` before the commit."""
+        self.count("entries", self.counters.get("entries", 0))
         self.rows(
             "REPLACE INTO sources VALUES (?, ?, ?)", source.id, msgpack.encode(source), mark and msgpack.encode(mark)
         )
@@ -168,7 +170,7 @@ class Index:
         self.db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self.db.executemany("INSERT INTO texts VALUES (?, ?)", texts)
         self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", ((at, as_words(t)) for at, t in texts))
-        self.count("entries", number)
+        self.counters["entries"] = number
         source.first_id, source.last_id = source.first_id or rows[0][0], number
         source.active = max(source.active, *(row[5] for row in rows))
 

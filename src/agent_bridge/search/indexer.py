@@ -37,6 +37,7 @@ from agent_bridge.search.protocol import (
     Request,
     Search,
     Sessions,
+    Settings,
     Stats,
     frame,
 )
@@ -68,7 +69,7 @@ class Indexer:
             except DAMAGE as error:
                 self._discard(error)
                 reply = self._answer(request)
-            if self._library and not self._library.pending and not isinstance(request.question, Feed):
+            if self._library and not self._library.pending and not isinstance(request.question, Feed | Read):
                 reply.not_understood = sum([bool(each.problem) for each in self._library.index.sources.values()])
             return reply
         except DAMAGE as error:
@@ -112,10 +113,9 @@ class Indexer:
             self._fed = True
             if any(counters.get(series, 0) > latest for series, latest in request.latest.items()):
                 raise Outdated("the store is not the one that it was built from")
-        library.refresh(request.settings)
         try:
             if isinstance(question, Read | Stats):
-                source = _transcript(library, question.session)
+                source = _transcript(library, request.settings, question.session, isinstance(question, Stats))
                 if source is None:
                     return Reply(building=library.progress())
                 answer: Any = (
@@ -124,6 +124,7 @@ class Indexer:
                     else surveys.statistics(library.index, source)
                 )
                 return Reply(Raw(msgpack.encode(answer)))
+            library.refresh(request.settings)
             library.catch_up(_after(SLICE_SECONDS))
             if library.pending and request.patient:
                 return Reply(building=library.progress())
@@ -149,7 +150,7 @@ def _survey(library: Library, question: Search | Sessions | Projects | Health) -
     return surveys.condition(library.index)
 
 
-def _transcript(library: Library, session: str) -> Source | None:
+def _transcript(library: Library, settings: Settings, session: str, whole: bool) -> Source | None:
     """The transcript with that id, or with an id that begins so, read to its end. Nothing, if that takes more time."""
 
     def known() -> list[Source]:
@@ -158,18 +159,19 @@ def _transcript(library: Library, session: str) -> Source | None:
         ]
         return [each for each in sources if each.session == session] or sources * (len(session) >= LEAST_PREFIX)
 
-    if library.pending:
-        # File names hold all of the id or its beginning, so the right file need not wait for its turn.
-        addresses = {source.address for source in known()}
-        likely = [each for each in library.pending if session in each] or [
-            each for each in library.pending if each in addresses or session[:LEAST_PREFIX] in os.path.basename(each)
-        ]
-        library.catch_up(_after(SLICE_SECONDS), likely)
-        if any(address in library.pending for address in likely):
-            return None
-    if not known():
+    # An address holds its id or the beginning of it, so the other transcripts need be neither checked nor read.
+    part = session[:LEAST_PREFIX]
+    unusual = {source.address for source in known() if part not in source.address}
+    library.refresh(settings, "" if unusual or whole else part)
+    likely = [each for each in library.pending if session in each] or [each for each in library.pending if part in each]
+    likely += [each for each in unusual if each in library.pending and each not in likely]
+    library.catch_up(_after(SLICE_SECONDS), likely)
+    if any(address in library.pending for address in likely):
+        return None
+    if not (found := known()):
+        library.refresh(settings)
         library.catch_up(_after(SLICE_SECONDS))
-    found = known()
+        found = known()
     if not found:
         raise UnknownSession(f"No transcript has the id {session[:60]!r}.", "`who` with `past` lists past sessions.")
     if len(names := sorted({each.session for each in found})) > 1:

@@ -62,16 +62,18 @@ class Library:
         self._listed: dict[str, dict[str, Stamp]] | None = None
         self._retry_at = float("inf")
 
-    def refresh(self, settings: Settings) -> None:
-        """Finds what has changed, and forgets what is gone."""
+    def refresh(self, settings: Settings, part: str = "") -> None:
+        """Finds what has changed and forgets what is gone, among the transcripts with `part` in their address."""
         listed: dict[str, dict[str, Stamp]] = {client: {} for client in READERS}
         for client, folders in settings.folders.items():
             for folder in folders:
-                listed[client] |= READERS[client].find(folder)
-        if listed == self._listed and time.monotonic() < self._retry_at:
+                listed[client] |= READERS[client].find(folder, part)
+        if not part and listed == self._listed and time.monotonic() < self._retry_at:
             return
-        self._listed, self._retry_at = listed, float("inf")
-        read = {source.address: source for source in self.index.sources.values() if not source.is_notes}
+        self._listed, self._retry_at = (self._listed, 0) if part else (listed, float("inf"))
+        read = {
+            each.address: each for each in self.index.sources.values() if part in each.address and not each.is_notes
+        }
         if gone := [source for address, source in read.items() if address not in listed.get(source.client, ())]:
             with self.index.db:
                 for source in gone:
@@ -82,7 +84,8 @@ class Library:
             for address, stamp in stamps.items()
             if address not in read or read[address].stamp != stamp
         ]
-        earlier, self.pending = self.pending, {}
+        earlier = self.pending
+        self.pending = {address: each for address, each in earlier.items() if part not in address}
         for _, address, fresh in sorted(changed, key=lambda each: each[:2]):
             self.pending[address] = (
                 earlier[address] if address in earlier and earlier[address].stamp == fresh.stamp else fresh
@@ -96,7 +99,7 @@ class Library:
             each.stamp.size - min(each.mark.offset if each.mark else 0, each.stamp.size)
             for each in self.pending.values()
         )
-        return Progress(total - left, total)
+        return Progress(max(total - left, 0), max(total, left))
 
     def catch_up(self, stop: Stop, addresses: list[str] | None = None) -> None:
         """Reads pending transcripts, or only those named, until `stop` says so."""
@@ -127,6 +130,10 @@ class Library:
     def take(self, feed: Feed) -> None:
         """Notes that the index has already are left out, so a feed can be sent twice."""
         known = self.index.counters.get(feed.series, 0)
+        if feed.after > known:
+            # The index has been built anew since this was asked for, and would be left with a gap.
+            return
+        changed = {}
         with self.index.db:
             for note in feed.notes:
                 if note.number <= known or any(map(self.is_excluded, note.projects)):
@@ -137,6 +144,8 @@ class Library:
                 source.is_notes, source.session, source.projects = True, note.author, note.projects
                 self.index.cut_note(note.ref)
                 self.index.add(source, [(Entry(note.number, note.role, note.text, note.at), note.ref)])
+                changed[source.id] = source
+            for source in changed.values():
                 self.index.save(source)
             self.index.count(feed.series, max(known, feed.through))
 

@@ -35,6 +35,7 @@ class Question(Struct, tag=True):
 class Feed(Question):
     series: str
     notes: list[Note]
+    after: int
     through: int
 
 

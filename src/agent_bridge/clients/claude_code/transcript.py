@@ -35,8 +35,8 @@ CONTEXT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inp
 Said = tuple[Role, Kind, str]
 
 
-def find(folder: str) -> dict[str, Stamp]:
-    found = records.stamps(os.path.join(folder, "projects"), (".jsonl",), depth=5)
+def find(folder: str, part: str) -> dict[str, Stamp]:
+    found = records.stamps(os.path.join(folder, "projects"), part, (".jsonl",), depth=5)
     return {path: stamp for path, stamp in found.items() if _is_transcript(folder, path)}
 
 

@@ -37,11 +37,11 @@ RAW, EVENT, ITEM = 1, 2, 4
 Said = tuple[Role, Kind, str]
 
 
-def find(folder: str) -> dict[str, Stamp]:
+def find(folder: str, part: str) -> dict[str, Stamp]:
     titles = _titles(folder)
     # A thread that was reverted has several files, and the last one made is the thread.
     newest: dict[str, tuple[tuple[str, ...], str]] = {}
-    found = _rollouts(folder)
+    found = _rollouts(folder, part)
     for path in found:
         thread, _, age = _named(path)
         if thread not in newest or age > newest[thread][0]:
@@ -250,10 +250,10 @@ def _bases(home: str, address: str) -> list[tuple[str, int]]:
     return bases
 
 
-def _rollouts(home: str) -> dict[str, Stamp]:
+def _rollouts(home: str, part: str = "") -> dict[str, Stamp]:
     endings = (".jsonl", ".jsonl.zst")
-    live = records.stamps(os.path.join(home, "sessions"), endings, depth=3)
-    return live | records.stamps(os.path.join(home, "archived_sessions"), endings, depth=0)
+    live = records.stamps(os.path.join(home, "sessions"), part, endings, depth=3)
+    return live | records.stamps(os.path.join(home, "archived_sessions"), part, endings, depth=0)
 
 
 @lru_cache(maxsize=1 << 16)

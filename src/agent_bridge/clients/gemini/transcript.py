@@ -24,10 +24,10 @@ OURS = re.compile(r"\[agent-bridge.*?(?=</hook_context>|</output>|\Z)", re.DOTAL
 Said = tuple[Role, Kind, str]
 
 
-def find(folder: str) -> dict[str, Stamp]:
+def find(folder: str, part: str) -> dict[str, Stamp]:
     found: dict[str, Stamp] = {}
     for project in records.listing(os.path.join(folder, "tmp"))[1]:
-        found |= records.stamps(os.path.join(project, "chats"), (".json", ".jsonl"), depth=1)
+        found |= records.stamps(os.path.join(project, "chats"), part, (".json", ".jsonl"), depth=1)
     # Resuming an older chat copies it into a log beside it.
     return {path: stamp for path, stamp in found.items() if path + "l" not in found}
 

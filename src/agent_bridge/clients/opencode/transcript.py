@@ -28,7 +28,7 @@ SESSIONS = """
 SELECT id, time_updated, title, (SELECT count(*) FROM message WHERE session_id = session.id),
     (SELECT count(*) || ' ' || max(time_updated) || ' ' || sum(octet_length(data)) FROM part WHERE message_id IN
         (SELECT id FROM message WHERE session_id = session.id ORDER BY time_created DESC, id DESC LIMIT 4))
-FROM session"""
+FROM session WHERE instr(? || '#' || id, ?)"""
 MESSAGES = """
 SELECT id, time_created, time_updated || ' ' || octet_length(data) || ' ' ||
     (SELECT count(*) || ' ' || total(time_updated) || ' ' || total(octet_length(data)) FROM part
@@ -43,18 +43,18 @@ Listed = tuple[str, int, str]
 Load = Callable[[str], Iterator[Record | None]]
 
 
-def find(folder: str) -> dict[str, Stamp]:
+def find(folder: str, part: str) -> dict[str, Stamp]:
     path = os.path.join(folder, "opencode.db")
     if stamp := records.stamp(path):
         log = records.stamp(path + "-wal") or stamp
         # A commit shows only some time after the write that stamps the file, so a fresh stamp proves nothing.
         settled = time.time_ns() - max(stamp.modified_ns, log.modified_ns) > records.SETTLED_NS
         try:
-            return (_sessions if settled else _sessions.__wrapped__)(path, stamp, log)
+            return (_sessions if settled else _sessions.__wrapped__)(path, part, stamp, log)
         except OSError:
             # The database stands in for its sessions, and `read` reports why it cannot be used.
-            return {f"{path}#": stamp}
-    return records.stamps(os.path.join(folder, "storage", "session"), (".json",), depth=1)
+            return {f"{path}#": stamp} if part in f"{path}#" else {}
+    return records.stamps(os.path.join(folder, "storage", "session"), part, (".json",), depth=1)
 
 
 def resume(session: str) -> list[str]:
@@ -196,9 +196,9 @@ def _connect(path: str) -> Iterator[apsw.Connection]:
 
 
 @lru_cache(maxsize=4)
-def _sessions(path: str, stamp: Stamp, log: Stamp) -> dict[str, Stamp]:
+def _sessions(path: str, part: str, stamp: Stamp, log: Stamp) -> dict[str, Stamp]:
     with _connect(path) as database:
         return {
             f"{path}#{name}": Stamp(number(updated) * 10**6, count * 2000, f"{zlib.crc32(str(title).encode())} {parts}")
-            for name, updated, title, count, parts in database.execute(SESSIONS)
+            for name, updated, title, count, parts in database.execute(SESSIONS, (path, part))
         }
