@@ -16,6 +16,7 @@ from bench.seed import TOPICS, Prose, seed
 from bench.stage import stage
 from bench.table import Row, amount
 from bench.timing import Took, medians
+from tests.rig.sandbox import until
 
 AT_MOST = 2
 prose, numbers = Prose(seed=2), itertools.count()
@@ -103,6 +104,12 @@ CASES = {
 }
 
 
+def _indexed(here):
+    """Each search takes the indexing further."""
+    with suppress(Unavailable):
+        return here.human.search("first")
+
+
 @contextmanager
 def _team(messages, tasks, live):
     people = []
@@ -115,9 +122,8 @@ def _team(messages, tasks, live):
         while "No new mail" not in windows[0].call("inbox"):
             pass
         _drained(here.human)
-        with suppress(Unavailable):  # it starts the indexing, and gives up waiting for that
-            here.human.search("first")
-        assert here.settle(most=600), "the index is still being built"
+        until(lambda: _indexed(here), "the search index", timeout=900)
+        here.settle()
         yield [
             Caller(windows[0].call, claudes[0].name, *others, tools_only=True),
             Caller(over_http, "visitor", *others, tools_only=True),
