@@ -119,12 +119,18 @@ def test_a_killed_window_goes_offline_and_gets_its_mail_on_resume(desk, client):
 
 
 @both
-def test_compaction_keeps_the_session(desk, client):
+def test_compaction_keeps_the_session_and_the_mail_that_comes_meanwhile(desk, client):
     window = desk.open(client)
     window.turn("get ready", Call("me", name=(name := word("api"))))
     window.name, before = name, set(desk.live())
-    window.compact()
-    desk.wakes(window)
+    desk.model.summarising = summarising = Hold()
+    window.prompt("/compact")
+    summarising.reached()
+    desk.reaches(window, "busy")  # or the push would be thought lost, and repeated
+    sent = desk.peer.send(name, text := word("meanwhile"))
+    summarising.release()
+    desk.delivered(sent)
+    assert desk.as_a_peers(desk.wakes(window), text)
     assert f"You are {name}." in window.turn("who am I?", Call("who")).result
     assert set(desk.live()) <= before
 
@@ -163,6 +169,16 @@ def test_a_permission_dialog_shows_as_waiting_and_mail_does_not_answer_it(desk, 
     assert desk.as_a_peers(desk.model.wait(text), text) and made.exists()
     desk.delivered(sent)
     desk.reaches(window, "idle")
+
+
+def test_a_settings_dialog_in_claude_code_holds_mail_and_shows_as_waiting(desk):
+    window = desk.open("claude-code")
+    window.prompt("/config")
+    desk.reaches(window, "waiting")
+    assert "waiting on the human" in desk.peer.send(window.name, text := word("held")).render()
+    window.press_until("Escape", lambda: desk.state(window.name) != "waiting")
+    desk.model.wait(text)
+    assert desk.as_a_peers(desk.wakes(window), text)
 
 
 @both

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from contextlib import ExitStack, chdir
 from unittest import mock
@@ -88,8 +89,8 @@ class Desk(ExitStack):
 
     def approve(self, window):
         window.wait_for("1. Yes")
-        # A dialog ignores keys in its first moments.
-        window.until(lambda: "1. Yes" not in window.screen() or window.keys("Enter"), "the dialog to close")
+        time.sleep(0.3)  # the first press then usually counts
+        window.press_until("Enter", lambda: "1. Yes" not in window.screen())
 
     def run_approved(self, window, command):
         self.model.on(prompt := word("run"), self.needing_approval(window, command), Say(end := word("Ran")))

@@ -39,6 +39,7 @@ class Model:
     def __init__(self):
         self.requests = []  # the steps of turns, in order of arrival
         self.side_requests = []  # for titles and summaries, which no rule sees
+        self.summarising = None  # a Hold for summaries
         self._rules, self._scripts, self._holds = [], {}, []
         self._changed = threading.Condition()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -60,6 +61,7 @@ class Model:
     def reset(self):
         """Forget the rules and the requests, and release all that is held."""
         with self._changed:
+            self.summarising = None
             for hold in self._holds:
                 hold.release()
             for held in (self._rules, self._scripts, self._holds, self.requests, self.side_requests):
@@ -86,6 +88,8 @@ class Model:
     def answer(self, request):
         if request.side:
             self.side_requests.append(request)
+            if request.side == "summary" and self.summarising:
+                self._hold(self.summarising, request)
             return Say(SIDE_ANSWERS[request.side])
         with self._changed:
             self.requests.append(request)
@@ -102,12 +106,15 @@ class Model:
                 return step
             # If the client abandons this request, its next one must not take the steps meant for this one.
             self._scripts.pop(key, None)
-            self._holds.append(step)
-            step.request = request
-            step.arrived.set()
-            step.released.wait()
+            self._hold(step, request)
             self._scripts.setdefault(key, steps)
         return Say("ok")
+
+    def _hold(self, hold, request):
+        self._holds.append(hold)
+        hold.request = request
+        hold.arrived.set()
+        hold.released.wait()
 
 
 class Handler(BaseHTTPRequestHandler):

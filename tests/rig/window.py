@@ -43,6 +43,14 @@ class Window:
         """Press keys by their tmux names, such as Enter or C-u."""
         self.tmux("send-keys", "-t", self.pane, *names)
 
+    def press_until(self, key, check):
+        """For dialogs, which ignore keys in their first moments."""
+        for _ in range(20):
+            self.keys(key)
+            with contextlib.suppress(TimeoutError):
+                return until(check, timeout=1.5)
+        return self.until(check, f"{key} to take effect", timeout=0)
+
     def draft(self):
         """The first line of the input box."""
         lines = re.findall(self.client.input_line, self.screen(), re.MULTILINE)

@@ -155,16 +155,15 @@ class ClaudeCode(Adapter):
         bell.write_text(str(time.time()))
 
     def peek(self, session: Session) -> tuple[State, float] | None:
-        """No hook fires on Esc, nor when a dialog closes."""
-        if session.state == "idle":
-            return None
+        """No hook tells of Esc, `/compact` or a dialog such as `/config`. The last two hold pushes back."""
         for folder in self.host.folders(self.name):
             try:
                 found = msgspec.json.decode((folder / "sessions" / f"{session.pid}.json").read_bytes(), type=Registered)
             except (OSError, msgspec.MsgspecError):
                 continue
             since = found.status_updated_at / 1000
-            if found.session_id == session.native_id and since > session.since:
+            outlasted_turn = (found.status, session.state) == ("waiting", "idle")
+            if found.session_id == session.native_id and (since > session.since or outlasted_turn):
                 states: tuple[State, ...] = ("idle", "busy", "waiting")
                 return next(((state, since) for state in states if state == found.status != session.state), None)
         return None
