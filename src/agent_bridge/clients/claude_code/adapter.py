@@ -66,11 +66,13 @@ class ClaudeCode(Adapter):
         super().__init__(host)
         self._subagent_calls: deque[str] = deque(maxlen=200)
         self._paid_until: dict[int, float] = {}
+        self._served: set[Process] = set()
         self._broken_until: dict[Process, float] = {}
 
     def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
         if SESSION not in link.env:
             return None
+        self._served.add(link.client_process)
         subagent = meta.get("claudecode/toolUseId") in self._subagent_calls
         return self.claim_of(link.client_process, link.folder, link.env[SESSION], inherited=True, subagent=subagent)
 
@@ -150,7 +152,7 @@ class ClaudeCode(Adapter):
     async def _ring(self, session: Session, bell: Path, _: str) -> None:
         with suppress(psutil.Error):
             starting = time.time() - psutil.Process(session.pid).create_time() < SERVER_STARTS_WITHIN
-            if starting and not self.host.links_of(session.process, "mcp"):
+            if starting and session.process not in self._served:
                 return  # its server is on the way, with the better route; if not, we are asked to ring again
         bell.write_text(str(time.time()))
 
