@@ -166,11 +166,15 @@ def test_documents_cross_with_their_versions_and_acknowledgements(linked):
 
 def test_transcripts_and_jobs_stay_local_unless_allowed(nats, homes, linked):
     ana = linked[0]
-    for call in (lambda: ana.read("bo@b"), lambda: ana.spawn("codex@b", "x"), lambda: ana.decide("a1@b", "allow")):
+    for call in (
+        lambda: ana.read("bo@b"),
+        lambda: ana.spawn("codex", "x", machine="b"),
+        lambda: ana.decide("a1@b", "allow"),
+    ):
         with pytest.raises(errors.Forbidden, match="--allow"):
             call()
     homes[1].human.send("bo", "a local word")
     nats.link(homes[1], "b", allow=["transcripts"])
     assert [entry.text for entry in eventually(lambda: ana.read("bo@b")).entries] == ["a local word"]
     with pytest.raises(errors.Forbidden, match="--allow spawn"):
-        ana.spawn("codex@b", "x")
+        ana.spawn("codex", "x", machine="b")

@@ -1,6 +1,6 @@
 import re
 
-from tests.link.conftest import Nats
+from tests.link.conftest import Nats, eventually, take
 from tests.rig.clients import ClaudeCode, Codex
 from tests.rig.sandbox import Sandbox, need, until
 from tests.rig.script import Call, Say
@@ -30,3 +30,20 @@ def test_claude_code_on_one_machine_delegates_to_codex_on_another(team, model):
         [task] = team.human.tasks().tasks
         assert (task.status, task.result, task.to) == ("done", "forty-two of them", "codex-project@b")
         server.kill()
+
+
+def test_a_job_runs_on_a_machine_that_allows_it_and_more_than_reading_needs_its_human(nats, homes, linked, model):
+    ana, far = linked[0], homes[1]
+    ClaudeCode(far.sandbox, model)
+    far.run("stop")
+    far.run("status")  # with the client on its PATH
+    nats.link(far, "b", allow=["spawn"])
+    model.on("count the tests", Say("There are 42."))
+    job = eventually(lambda: ana.spawn("claude-code", "count the tests", machine="b"))
+    [result] = take(ana, 1)
+    assert result.text.startswith(f"{job.id} ") and result.text.endswith("There are 42.") and job.id == "t1@b"
+    assert ana.tasks([job.id]).tasks[0].status == "done"
+    held = homes[0].human.spawn("claude-code", "rewrite it all", access="edit", machine="b")
+    assert [need.kind for need in far.human.needs().needs] == ["approval"]
+    homes[0].human.cancel(held.id)
+    assert far.human.needs().needs == []

@@ -59,8 +59,11 @@ def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
     text, about = messages.whole_text(ctx.tx, message), None
     if message.kind == "document" and (found := re.search(r"\bd(\d+)\b", text)):
         about = uid(ctx, "d", int(found[1]))
-    elif message.kind in ("result", "notice") and message.task:
-        text = re.sub(rf"\b(t{message.task}|a\d+)\b", rf"\1@{here(ctx)}", text[:300]) + text[300:]
+    elif message.task and (message.kind == "result" or sender.kind == "bridge"):
+        # The first lines are our own words, with our own numbers in them.
+        *ours, rest = f"{text}\n".split("\n", 1 if message.kind == "result" else 2)
+        head = re.sub(rf"\b(t{message.task}|a\d+)\b", rf"\1@{here(ctx)}", "\n".join(ours))
+        text = f"{head}\n{rest}".removesuffix("\n")
     wide = message.address.startswith(("#", "all:")) or message.address == "all"
     shared_task = message.task and machines.crossing(ctx.tx, "t", message.task)
     for machine, names in away.items():

@@ -35,7 +35,7 @@ class Who(Struct, array_like=True):
     branch: Word
     title: Word
     status: Word
-    access: Literal["", "read", "ask", "edit"]  # only of a job
+    access: Literal["", "read", "ask"]  # of a restricted job. Nobody can claim the freedom to edit here
 
 
 class Beat(Struct):

@@ -19,7 +19,7 @@ def bare_name(session: Session) -> str:
 
 def describe(each: Session) -> Who:
     assert each.kind != "remote"
-    access = each.access if each.job else ""
+    access = each.access if each.job and each.access != "edit" else ""
     details = (each.folder[:300], each.branch[:100], each.title, each.status, access)
     return Who(each.id, each.name, each.kind, each.client, each.state, each.since, *details)  # type: ignore[arg-type]
 

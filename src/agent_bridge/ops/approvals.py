@@ -17,6 +17,7 @@ from agent_bridge.model.text import duration, quote
 from agent_bridge.ops import ledger, needs, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, arg, op
+from agent_bridge.ops.machines import Machines
 from agent_bridge.ops.post import draft, post
 from agent_bridge.store import deliveries, jobs, sessions, tasks
 
@@ -114,6 +115,8 @@ def _others_may_act(ctx: Context, message: Message, _: list[Session]) -> None:
 def can_answer(ctx: Context, supervisor: int) -> bool:
     seen = ctx.hub.observe(sessions.get(ctx.tx, supervisor))
     if seen.id == HUMAN or not seen.live or seen.state == "waiting" or seen.paused:
+        return False
+    if seen.kind == "remote" and not ctx.hub.service(Machines).allows("approvals"):
         return False
     if seen.job:  # it may be stuck at a request of its own
         return all(session != seen.id for _, session, _, _ in jobs.waits(ctx.tx))

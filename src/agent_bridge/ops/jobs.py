@@ -11,7 +11,7 @@ from msgspec import Struct
 from agent_bridge import repos
 from agent_bridge.clients import CLIENTS
 from agent_bridge.jobs import worktrees
-from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Ask, Job, JobState
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
@@ -21,6 +21,7 @@ from agent_bridge.ops import addresses, approvals, ledger, presence, runs
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.ops.machines import Machines
 from agent_bridge.ops.outlook import Recipient
 from agent_bridge.ops.tasks import Delegated, Wait, await_result, give
 from agent_bridge.store import jobs as store
@@ -48,11 +49,14 @@ def spawn(
     commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
     folder: Annotated[str, arg("Where it works, for the human; by default here", hidden=True)] = "",
     deadline: Annotated[Seconds | None, arg("Seconds, queueing included", hidden=True)] = None,
+    machine: Annotated[str, arg("A linked machine that allows it", hidden=True)] = "",
 ) -> Delegated:
     """Start a background agent on a task. Its result wakes me; send steers it.
 
     A message also continues a job that has ended.
     """
+    if machine and machine != ctx.hub.service(Machines).name:  # a known one would have been sent this call
+        raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
     me, depth = ctx.caller, runs.depth_below(ctx, ctx.caller)
     if depth > ctx.config.jobs.depth:
         raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")

@@ -112,6 +112,9 @@ class Machines(Service):
         if node:
             await node.close()
 
+    def allows(self, what: Allowance) -> bool:
+        return bool(self.node) and what in self.node.settings.allow
+
     def busy(self) -> bool:
         return bool(self.node and (self.node.settings.allow or machines.backlog(self.hub.store.tx)))
 
@@ -139,13 +142,13 @@ class Machines(Service):
         self, op: Op[..., Any], given: dict[str, Any], key: str
     ) -> Callable[[Context], Awaitable[Any]] | None:
         """The call to make in this one's place, if it is about something that another machine holds."""
-        first = next(iter(op.parameters), "")
+        first = "machine" if op.name == "spawn" else next(iter(op.parameters), "")
         target = given.get(first)
         target = target[0] if isinstance(target, list) and len(target) == 1 else target
         if op.name not in NEEDS or not isinstance(target, str) or re.match(r"#|mail:|topic:|[md]\d+[.@]", target):
             return None
         bare, at, machine = target.rpartition("@")
-        if not at or machine not in machines.names(self.hub.store.tx):
+        if not (at or first == "machine") or machine not in machines.names(self.hub.store.tx):
             return None
 
         async def ask(ctx: Context) -> Any:
