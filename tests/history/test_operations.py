@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from agent_bridge.model.errors import BadInput, BadRegex, Forbidden, NoTranscript, UnknownSession
-from agent_bridge.ops import history
+from agent_bridge.ops import history, surveys
 from agent_bridge.search import protocol
 from agent_bridge.search.history import History
 from tests.history import formats
@@ -18,10 +18,6 @@ from tests.rig.sandbox import kill, until
 from tests.team import gone
 
 TALK = [("user", "why is the cache cold?"), ("assistant", "The cache key holds the time."), ("user", "fix it")]
-
-
-def search(bridge, query, **options):
-    return bridge.call(history.search, {"query": query, **options})
 
 
 def refs(found):
@@ -48,7 +44,7 @@ def test_search_covers_the_project_with_its_worktrees_and_leaves_out_the_caller(
     assert "own-thread" not in text and "elsewhere" not in text
     assert "elsewhere" in ask(scope="all") and "(codex" not in ask(scope="all")
     assert "(codex" in ask(session="me")
-    (live,) = [hit for hit in search(team.human, "cache key").hits if hit.live]
+    (live,) = [hit for hit in team.human.search("cache key").hits if hit.live]
     assert [(each.role, each.text) for each in team.human.read(live.ref).entries] == TALK
     assert live.ref == next(each.name for each in team.human.who().sessions if each.id == "own-thread")
 
@@ -57,13 +53,13 @@ def test_mail_and_documents_are_found_as_soon_as_they_are_stored(team):
     ana, _, cy = team.join("ana", "bo", "cy")
     sent = ana.send("bo", "padding " * 2000 + "the quokka login is https://ana:hunter2@example.com")
     ana.save("Notes", "a quokka draft", context="zoo")
-    (hit,) = search(cy, "quokka login").hits
+    (hit,) = cy.search("quokka login").hits
     assert (hit.ref, hit.session, hit.kind) == (sent.id, "ana", "mail") and "ana:[secret]@" in hit.text
     saved = ana.save("Notes", "a quokka report", context="zoo")
-    assert refs(search(cy, "quokka")) == [saved.id, sent.id]
-    assert refs(search(cy, "draft")) == refs(search(cy, "quokka", session="bo")) == []
+    assert refs(cy.search("quokka")) == [saved.id, sent.id]
+    assert refs(cy.search("draft")) == refs(cy.search("quokka", session="bo")) == []
     ana.cancel(sent.id)
-    assert refs(search(cy, "quokka", session="ana", since="1h")) == [saved.id]
+    assert refs(cy.search("quokka", session="ana", since="1h")) == [saved.id]
 
 
 def test_reading_a_past_session_in_each_format_and_following_it(team, sandbox):
@@ -103,7 +99,7 @@ def test_bad_arguments_say_what_is_wrong(team):
         (UnknownSession, {"session": "nobody"}),
     ]:
         with pytest.raises(error):
-            search(team.human, "(", **arguments)
+            team.human.search("(", **arguments)
     with pytest.raises(UnknownSession):
         team.human.read(SESSION)
 
@@ -113,7 +109,7 @@ def test_an_excluded_project(team, sandbox):
     formats.claude(sandbox.home, TALK, folder=sandbox.project)
     ana, _ = team.join("ana", "bo")
     ana.send("bo", "about the cache")
-    assert search(ana, "cache", scope="all").hits == []
+    assert ana.search("cache", scope="all").hits == []
     with pytest.raises(Forbidden):
         ana.read(SESSION)
 
@@ -123,14 +119,14 @@ def test_mail_flows_while_the_index_is_damaged_and_its_process_is_killed(team, s
     ana, bo = team.join("ana", "bo")
     path = team.home / "search.db"
     harms = [lambda: os.truncate(path, 100), lambda: path.write_bytes(b"x" * 99_999), lambda: kill(indexer(team))]
-    assert search(team.human, "cache").hits
+    assert team.human.search("cache").hits
     with ThreadPoolExecutor(1) as pool:
         for number, harm in enumerate(harms):
             sending = pool.submit(lambda at=number: [ana.send("bo", f"round{at} {each}").id for each in range(30)])
             harm()
-            assert refs(search(team.human, "cache")) == [SESSION]
+            assert refs(team.human.search("cache")) == [SESSION]
             sent = sending.result(30)
-            assert refs(search(team.human, f"round{number}", limit=50)) == sorted(sent)
+            assert refs(team.human.search(f"round{number}", limit=50)) == sorted(sent)
             received = []
             while mail := bo.inbox().messages:
                 received += [each.id for each in mail]
@@ -141,7 +137,7 @@ def test_mail_flows_while_the_index_is_damaged_and_its_process_is_killed(team, s
 def test_mail_does_not_wait_for_a_search_and_the_indexer_ends_with_the_daemon(team):
     ana, bo = team.join("ana", "bo")
     assert team.human.status().details["indexer_pid"] is None
-    search(ana, "anything")
+    ana.search("anything")
     child = indexer(team)
     assert child.nice() > team.daemon().nice()
     child.suspend()
@@ -153,6 +149,15 @@ def test_mail_does_not_wait_for_a_search_and_the_indexer_ends_with_the_daemon(te
     assert "No hits" in agent.text(searching)
     team.kill_daemon()
     until(lambda: gone(child), "the indexer to end")
+
+
+def test_mail_goes_on_into_the_index_after_a_partial_answer(team):
+    ana, _ = team.join("ana", "bo")
+    for number in range(history.BATCH_NOTES + 1):
+        ana.send("bo", f"word{number}end", priority="fyi")
+    assert ana.call(surveys.index, {"wait": 0}).indexed_percent == 99
+    last = f"word{history.BATCH_NOTES}end".encode()
+    until(lambda: any(last in path.read_bytes() for path in team.home.glob("search.db*")), "the last to be indexed")
 
 
 def test_a_backlog_of_mail_gives_partial_answers_until_it_is_all_in(tmp_path):

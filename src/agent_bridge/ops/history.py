@@ -1,7 +1,10 @@
 """Reading and searching the history of every session. The indexer process does the work; this adds the names."""
 
+import asyncio
+import math
 import os
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,7 +13,7 @@ from msgspec import Struct
 
 from agent_bridge import repos
 from agent_bridge.clients import CLIENTS
-from agent_bridge.model.errors import BadInput, NoTranscript, UnknownSession
+from agent_bridge.model.errors import BadInput, NoTranscript, Unavailable, UnknownSession
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count, duration, one_line, quote
 from agent_bridge.model.transcript import Role
@@ -40,8 +43,21 @@ class Indexing(Service):
     def __init__(self, hub: Runtime) -> None:
         super().__init__(hub)
         self.history = History(hub.home / "search.db", hub.home / "daemon.log")
+        self._finishing: asyncio.Task[None] | None = None
+
+    def finish(self, settings: Settings, notes: "StoredNotes") -> None:
+        """The indexer goes on with transcripts by itself, but notes reach it only while a question is open."""
+
+        async def question() -> None:
+            with suppress(Unavailable):
+                await self.history.ask(protocol.Health(), protocol.Condition, settings, notes, math.inf)
+
+        if not self._finishing or self._finishing.done():
+            self._finishing = asyncio.create_task(question())
 
     async def close(self) -> None:
+        if self._finishing:
+            self._finishing.cancel()
         await self.history.close()
 
     def status(self) -> dict[str, Any]:
@@ -72,13 +88,15 @@ async def ask(
     """The indexer's answer and, while the index is still being built, the percentage that is done."""
     folders = {client: [str(folder) for folder in ctx.hub.folders(client)] for client in CLIENTS}
     notes = None
-    if isinstance(question, protocol.Search):
+    if isinstance(question, protocol.Search | protocol.Health):
         notes = StoredNotes(ctx.tx)
         # A number that is rolled back is used again, for other text.
         await ctx.hub.store.committed()
     settings = Settings(folders, ctx.config.search.exclude)
-    history = ctx.hub.service(Indexing).history
-    answer, building = await history.ask(question, kind, settings, notes, patience, ctx.origin.progress)
+    service = ctx.hub.service(Indexing)
+    answer, building = await service.history.ask(question, kind, settings, notes, patience, ctx.origin.progress)
+    if building and notes:
+        service.finish(settings, notes)
     return answer, building.percent if building else None
 
 

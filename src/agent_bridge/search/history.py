@@ -37,6 +37,7 @@ class History:
         self._log = log
         self._command = launch_command("indexer", str(path), str(idle), bare=False)
         self._child: Process | None = None
+        self._closed = False
         self._turn = asyncio.Lock()
         self.not_understood: int | None = None  # as of the last question
 
@@ -85,6 +86,10 @@ class History:
         return None
 
     async def close(self) -> None:
+        self._closed = True
+        await self._stop()
+
+    async def _stop(self) -> None:
         child, self._child = self._child, None
         if child:
             with suppress(ProcessLookupError):
@@ -114,6 +119,8 @@ class History:
         async with self._turn:
             # The second try is for an indexer that left, being idle, just as it was asked.
             for _ in range(2):
+                if self._closed:
+                    break
                 try:
                     async with asyncio.timeout(STUCK_SECONDS):
                         child = await self._running()
@@ -122,5 +129,5 @@ class History:
                         size = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
                         return msgpack.decode(await child.stdout.readexactly(size), type=Reply)
                 except (OSError, EOFError, RuntimeError):
-                    await self.close()
+                    await self._stop()
         return Reply(error=(Unavailable.code, "The indexer stopped. Mail is not affected; the daemon's log says why."))
