@@ -105,9 +105,8 @@ CASES = {
 
 
 def _indexed(here):
-    """Each search takes the indexing further."""
     with suppress(Unavailable):
-        return here.human.search("first")
+        return here.human.search("first").indexed_percent is None
 
 
 @contextmanager
