@@ -7,6 +7,7 @@ import jsonschema
 from agent_bridge.ops import operations
 from agent_bridge.web.guard import MAX_BODY
 from tests.rig.sandbox import until
+from tests.team import gone
 
 
 def test_operations_run_as_the_human_or_a_script(team, web):
@@ -70,6 +71,17 @@ def test_a_browser_needs_both_its_cookie_and_its_key(web):
     web.call("who", status=401, token=False, X_Board_Key=key)
     for path in ("/view", "/mcp"):
         assert web.request("GET", path, token=False, Cookie=cookie).status == 401
+
+
+def test_an_open_tab_keeps_the_daemon_from_idling_out(team, request):
+    team.configure("idle_exit = 0.2")
+    web, daemon = request.getfixturevalue("web"), team.daemon()
+    seen = json.loads(web.request("GET", "/view").text)["version"]
+    waiting = web.begin("GET", f"/view?seen={seen}&wait=1.5")
+    team.human.close()
+    assert waiting.getresponse().status == 200
+    waiting.close()
+    until(lambda: gone(daemon), "the daemon to idle out")
 
 
 def test_a_taken_port_gives_way_to_a_free_one_that_the_next_daemon_keeps(team):

@@ -21,7 +21,7 @@ class Pulse:
         self._store = store
         self._life = secrets.token_hex(4)
         self._changed = asyncio.Event()
-        self._rested = 0.0
+        self._rested = self._cost = 0.0
         store.on_commit.append(self._changed.set)
 
     @property
@@ -41,5 +41,6 @@ class Pulse:
         """The dearer a page is, the longer the rest before the next update."""
         began = time.thread_time()
         yield
-        rest = (time.thread_time() - began) / SHARE
+        before, self._cost = self._cost, time.thread_time() - began
+        rest = min(before, self._cost) / SHARE  # a page's first drawing compiles it, and says nothing of the next
         self._rested = time.monotonic() + min(max(rest, SHORTEST_REST), LONGEST_REST)

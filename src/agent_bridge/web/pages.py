@@ -21,7 +21,7 @@ from agent_bridge.ops import approvals, needs
 from agent_bridge.store import deliveries, records
 from agent_bridge.version import VERSION
 from agent_bridge.web import bell
-from agent_bridge.web.api import arguments_in, json_response, while_connected
+from agent_bridge.web.api import arguments_in, body_of, json_response, while_connected
 from agent_bridge.web.live import Pulse
 from agent_bridge.web.markup import markdown, visible
 from agent_bridge.web.views import VIEWS, Number, Page, Query, ask, cost, frame, history, mail, tasks  # noqa: F401
@@ -67,16 +67,16 @@ async def view(request: Request) -> Response:
     except msgspec.ValidationError as error:
         raise BadInput(f"That address is not a page: {error}.", "Choose one in the sidebar.") from None
     if query.seen:
-        await request.body()
+        await body_of(request)
         await while_connected(request, pulse.news(query.seen, query.wait))
     await hub.store.committed()
     with pulse.drawing():
-        return json_response({"version": pulse.version} | await _draw(hub, query))
+        return json_response({"version": pulse.version} | await draw(hub, query))
 
 
-async def _draw(hub: Hub, query: Query) -> dict[str, Any]:
+async def draw(hub: Hub, query: Query) -> dict[str, Any]:
     ctx = hub.context(Peer(), HUMAN)
-    waiting = (await ask(ctx, needs.needs)).needs
+    waiting = sorted((await ask(ctx, needs.needs)).needs, key=lambda need: need.kind != "approval")  # they expire
     values = frame.surroundings(ctx, waiting) | {"query": query, "me": ctx.caller.name}
     regions = {name: _render(name, values) for name in ("sidebar", "presets")}
     ringer = hub.service(bell.Bell)
@@ -105,7 +105,7 @@ async def note(request: Request) -> Response:
     """The two changes that only the board makes."""
     hub: Hub = request.app.state.hub
     try:
-        noted = msgspec.convert(arguments_in(await request.body()), _Noted)
+        noted = msgspec.convert(arguments_in(await body_of(request)), _Noted)
     except msgspec.ValidationError as error:
         raise BadInput(f"Bad arguments: {error}.", "It takes: opened, bell.") from None
     await hub.run(lambda ctx: deliveries.deliver(ctx.tx, HUMAN, noted.opened))

@@ -76,5 +76,5 @@ class Web(Service):
         return {"url": f"http://{LOOPBACK}:{self.port}"} if self.port else {}
 
     def busy(self) -> bool:
-        """An open tab always has a request under way."""
-        return bool(self._state and self._state.tasks)
+        """An open tab keeps a connection."""
+        return bool(self._state and self._state.connections)

@@ -13,7 +13,7 @@ const values = () => Object.fromEntries(new FormData(form));
 
 function fill(given) {
   form.reset();
-  for (const [name, value] of Object.entries({ reply_to: "", reply_name: "", ...given })) fields[name].value = value ?? "";
+  for (const [name, value] of Object.entries({ reply_to: "", reply_name: "", ...given })) if (fields[name]) fields[name].value = value;
   fields.worktree.checked = Boolean(given?.worktree);
   form.hidden = !given;
   show();

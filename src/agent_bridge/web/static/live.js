@@ -40,13 +40,9 @@ async function follow(signal) {
     const wait = (!frame && page?.wait) || 25;
     for (const [name, value] of Object.entries({ seen, frame, keep, wait })) asked.set(name, value);
     asked.set("have", Object.entries(digests).flatMap(([name, digest]) => (staying || name !== "page" ? digest : [])));
+    let answer;
     try {
-      const answer = await request(`/view?${asked}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(45_000)]) });
-      if (signal.aborted) return;
-      if (answer.release !== document.documentElement.dataset.release) return location.reload();
-      [seen, page, failures] = [answer.version, answer.page ?? page, 0];
-      draw(answer, address);
-      connected("");
+      answer = await request(`/view?${asked}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(45_000)]) });
     } catch (error) {
       if (signal.aborted) return;
       if (error.status === 401) connected("This browser is signed out. Run “agent-bridge board” to sign in again.");
@@ -55,6 +51,11 @@ async function follow(signal) {
       seen = "";
       await new Promise((resume) => setTimeout(resume, Math.min(250 * 2 ** failures++, 3000)));
     }
+    if (!answer || signal.aborted) continue;
+    if (answer.release !== document.documentElement.dataset.release) return location.reload();
+    [seen, page, failures] = [answer.version, answer.page ?? page, 0];
+    connected("");
+    draw(answer, address);
   }
 }
 
@@ -66,6 +67,7 @@ function connected(problem) {
 
 function draw(answer, address) {
   const arriving = address !== shown;
+  const focused = document.activeElement;
   if (arriving) $("#page").replaceChildren();
   for (const [name, [digest, html]] of Object.entries(answer.regions)) {
     const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
@@ -74,6 +76,7 @@ function draw(answer, address) {
     morph($(`#${name}`), content);
     digests[name] = digest;
   }
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
   title = answer.page?.title ?? title;
   document.title = `${answer.count ? `(${answer.count}) ` : ""}${title} · agent-bridge`;
   hear(answer.bell);

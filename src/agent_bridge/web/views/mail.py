@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from agent_bridge.model.mail import Message
-from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.ops import addresses, documents, outlook, tasks, team
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import find_message
@@ -46,7 +46,7 @@ def conversation(ctx: Context, query: Query, by: str, key: int | str, focus: int
     before = query.before or NEWEST
     floor = 0 if query.before or by in ("thread", "task", "inbox") else records.fact(ctx.tx, "archived", 0)
     found = page(MOST_KEPT, before, query.keep - 1) if query.keep else page(SHOWN, before, floor)
-    if focus and not query.before and found[0].id > focus:
+    if focus and found and not query.before and found[0].id > focus:
         found = page(SHOWN, before := focus + 1)
     oldest = found[0].id if found else before
     person = cache(lambda id: sessions.get(ctx.tx, id))
@@ -77,6 +77,7 @@ async def part_of(text: str, part: int) -> dict[str, Any]:
 @view("")
 async def traffic(ctx: Context, query: Query) -> Page:
     under_way = [tasks.view(ctx, task, 0, steps=0) for task in task_store.listing(ctx.tx, None, 10, "open")]
+    under_way.sort(key=lambda task: task.status == "pending")
     values = {"tasks": under_way, "documents": (await ask(ctx, documents.docs, limit=4)).documents}
     return Page("traffic", "All traffic", conversation(ctx, query, "all", 0) | values, {})
 
@@ -98,7 +99,7 @@ async def thread(ctx: Context, query: Query) -> Page:
     values = conversation(ctx, query, "thread", first, focus=message.id)
     last = messages.page(ctx.tx, "thread", first, 1)[0]
     name = last.address if last.sender == HUMAN else sessions.name_of(ctx.tx, last.sender)
-    reply = {"reply_to": f"m{last.id}", "reply_name": name}
+    reply = {"reply_to": f"m{last.id}", "reply_name": name} if last.sender != BRIDGE else {}
     return Page("conversation", f"Thread m{first}", values | {"newest": last.id}, reply)
 
 

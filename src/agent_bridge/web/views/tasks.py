@@ -56,7 +56,10 @@ async def one(ctx: Context, query: Query) -> Page:
         "open": task.status not in FINAL,
     }
     prompt = store.prompt(ctx.tx, task.id)
-    values |= await part_of(prompt, query.part) | {"prompt": prompt, "statuses": ORDER}
+    heading, _, rest = prompt.strip().partition("\n\n")
+    if len(heading) > 160 or "\n" in heading or not heading[:1].isalnum():  # it opens with no line that can be a title
+        heading, rest = task.title, prompt
+    values |= await part_of(rest, query.part) | {"heading": heading, "statuses": ORDER}
     return Page("task", f"{shown.id} {task.title}", values, {"reply_to": shown.id} if values["open"] else None)
 
 
