@@ -7,11 +7,18 @@ import shlex
 import pytest
 import tomlkit
 
-from agent_bridge.model.jobs import JOB_VARIABLE
+from tests.jobs.watching import count_running, ended, job_processes, next_approval
 from tests.rig.clients import CLIENTS, write
 from tests.rig.model import Handler
 from tests.rig.sandbox import until
 from tests.rig.script import Call, Hold, Say, Shell, UsageLimit, Write
+
+MODELS = {
+    "claude-code": "claude-haiku-4-5",
+    "codex": "gpt-5.6-luna",
+    "opencode": "scripted/m",
+    "gemini": "gemini-2.5-flash",
+}
 
 
 def merge(path, **settings):
@@ -54,29 +61,6 @@ def client(request, sandbox, model, team):
     return made
 
 
-def ended(team, task):
-    """The task, once it has ended and its job has left."""
-    until(lambda: team.human.jobs(task).jobs[0].state == "ended", lambda: team.human.jobs(task).render(), 120)
-    return team.human.tasks([task]).tasks[0]  # it waits for the result's evidence
-
-
-def next_approval(team):
-    until(lambda: (job := team.human.jobs().jobs[0]).approvals or job.state == "ended", "an approval", 90)
-    assert team.human.approvals().approvals, team.human.jobs(output=2000).render() + team.human.tasks().render()
-    return team.human.approvals().approvals[0]
-
-
-def job_processes(sandbox):
-    found = []
-    for process in sandbox.processes():
-        try:
-            if JOB_VARIABLE in process.environ() or "job" in process.cmdline():
-                found.append(process)
-        except Exception:  # it has just ended
-            continue
-    return found
-
-
 def command(client, line):
     """A command that needs more than reading. Codex runs any other in its sandbox, unasked."""
     beyond = {"sandbox_permissions": "require_escalated", "justification": "It writes."}
@@ -92,6 +76,13 @@ def test_read_job_cannot_write_is_steered_and_outlives_the_daemon(client, team, 
     until(lambda: hold.request or team.human.jobs().jobs[0].state == "ended", "the model to be asked", 120)
     assert hold.request, team.human.tasks([task]).render()
     [job] = team.human.jobs().jobs
+
+    model.on("What have you learnt", Say("Little."))
+    fork = team.json("spawn", client.name, "What have you learnt?", "--fork", job.name)["id"]
+    assert ended(team, fork).result == "Little."
+    assert model.wait("What have you learnt").roles("Survey the code") == ["user"]
+    assert team.state(job.name) == "busy"
+
     steering = team.human.send(job.name, "Mind the tests")
     team.kill_daemon()
     hold.release()
@@ -102,27 +93,25 @@ def test_read_job_cannot_write_is_steered_and_outlives_the_daemon(client, team, 
     assert model.wait("Mind the tests").roles("Mind the tests") == ["user"]
     assert team.receipt(steering.id) == "delivered"
     assert sorted(path.name for path in project.iterdir()) == [".git", "README.md"]
-    mail = team.human.inbox().messages
+    mail = team.human.inbox(sender=job.name).messages
     assert [(each.kind, each.sender, each.access) for each in mail] == [
         ("mail", job.name, "read"),
         ("result", job.name, "read"),
     ]
-    assert [each.name for each in team.human.who().sessions if each.client == client.name] in ([], [job.name])
-    [job] = team.human.jobs().jobs
-    assert job.input_tokens > job.output_tokens > 0
+    assert [each.client for each in team.human.who(past=True).sessions].count(client.name) == 2
+    [job] = team.human.jobs(task).jobs
+    assert job.output_tokens in (25, 30)  # 5 for each of its 6 requests, unless steering cut one off
+    assert job.input_tokens > job.output_tokens
+    assert "What have you learnt" not in team.human.read(job.name).render()
     assert "Surveyed, with tests." in job.output
     assert "Surveyed, with tests." in team.human.read(job.name).render()
     assert [hit.session for hit in team.human.search("Surveyed", scope="all").hits if hit.session == job.name]
 
-    model.on("And the docs", Say("Docs are thin."))
-    model.on("What did you learn", Say("Little."))
+    model.on("And the docs", Write(project / "resumed", "x"), Say("Docs are thin."))
     team.run("send", job.name, "And the docs?")
-    assert ended(team, team.human.jobs().jobs[0].task).result == "Docs are thin."
+    assert ended(team, team.human.jobs(job.name).jobs[0].task).result == "Docs are thin."
     assert model.wait("And the docs").roles("Survey the code") == ["user"]
-    fork = team.json("spawn", client.name, "What did you learn?", "--fork", job.name)["id"]
-    assert ended(team, fork).result == "Little."
-    assert model.wait("What did you learn").roles("And the docs") == ["user"]
-    assert "What did you learn" not in team.human.read(job.name).render()
+    assert not [path for path in project.iterdir() if path.name not in (".git", "README.md")]
 
 
 def test_ask_job_is_allowed_once_denied_once_and_cancelled(client, team, sandbox, model):
@@ -141,7 +130,7 @@ def test_ask_job_is_allowed_once_denied_once_and_cancelled(client, team, sandbox
     assert second.kind == "command" and "mkdir second" in second.detail
     team.human.decide(second.id, "deny", reason="Not that one")
     team.human.decide(next_approval(team).id, "allow")
-    until(lambda: sum(each.name() == "sleep" for each in job_processes(sandbox)) == 2, "both commands to run", 60)
+    until(lambda: count_running(sandbox, "sleep") == 2, "both commands to run", 60)
     assert (project / "first").read_text() == "one\n"
     assert sorted(path.name for path in project.iterdir()) == [".git", "README.md", "first"]
     greetings = [(each.sender, each.text) for each in team.human.inbox().messages]
@@ -163,10 +152,16 @@ def test_edit_job_returns_its_diff_after_a_usage_limit(client, team, sandbox, mo
         return Write(f"{team.human.jobs().jobs[0].worktree}/new.txt", "fresh line\n")
 
     monkeypatch.setattr(Handler, "end_headers", retry_at_once)
-    model.on("Add a file", write_there, *[UsageLimit()] * 50)
-    task = team.json("spawn", client.name, "Add a file", "--access", "edit", "--worktree")["id"]
+    outside = sandbox.project / "outside.txt"
+    model.on("Add a file", write_there, Write(outside, "x"), *[UsageLimit()] * 50)
+    task = team.json(
+        "spawn", client.name, "Add a file", "--access", "edit", "--worktree", "--model", MODELS[client.name]
+    )["id"]
+    if client.name != "gemini":  # its tools refuse by themselves
+        team.human.decide(next_approval(team).id, "deny")
     blocked = ended(team, task)
+    assert model.requests[0].body.get("model", MODELS["gemini"]) == MODELS[client.name].removeprefix("scripted/")
     assert blocked.status == "blocked"
     assert re.search("(?i)limit|quota", blocked.result)
-    assert "+fresh line" in blocked.result and not (sandbox.project / "new.txt").exists()
+    assert "+fresh line" in blocked.result and not outside.exists()
     assert sandbox.run("git", "status", "--porcelain").stdout == ""

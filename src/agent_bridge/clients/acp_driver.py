@@ -24,6 +24,7 @@ class AcpDriver(Driver):
         self._prompts = 0
         self._opening = ""  # the text that began the turn, until there is a sign that it was read
         self._words: list[str] = []  # since its last call
+        self._message: str | None = None
         self._denials: list[str] = []
 
     async def open(self) -> str:
@@ -50,6 +51,10 @@ class AcpDriver(Driver):
     async def restrict(self) -> None:
         """A conversation that is loaded or forked may come with a mode of its own."""
 
+    def count(self, usage: Json) -> None:
+        """Pass on the tokens of a turn that has ended."""
+        self.host.used(usage.get("inputTokens") or 0, usage.get("outputTokens") or 0)
+
     async def call(self, method: str, **params: Any) -> Json:
         from acp import RequestError
 
@@ -68,14 +73,14 @@ class AcpDriver(Driver):
         try:
             reply = await self.call("session/prompt", sessionId=self.session, prompt=[{"type": "text", "text": text}])
         except ClientFailed as error:
+            self.count({})
             self.host.rests("blocked" if _LIMIT.search(str(error)) else "failed", str(error))
             return
         self._prompts -= 1
         self.host.took(text)
         if self._prompts and self.joins_turns:  # prompts that share a turn all end with it
             return
-        usage = reply.get("usage") or {}
-        self.host.used(usage.get("inputTokens") or 0, usage.get("outputTokens") or 0)
+        self.count(reply.get("usage") or {})
         self.host.answered("".join(self._words))
         self._words.clear()
         if self._prompts:
@@ -102,6 +107,9 @@ class AcpDriver(Driver):
     def _update(self, update: Json) -> None:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
+                if self._words and update.get("messageId") != self._message:
+                    text = "\n\n" + text
+                self._message = update.get("messageId")
                 self._words.append(text)
                 self.host.show(text)
             case {"sessionUpdate": "tool_call", "title": title}:

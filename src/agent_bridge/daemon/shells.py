@@ -13,11 +13,11 @@ from agent_bridge.store import sessions
 def claim(link: Link, name: str) -> Claim | None:
     """None is the human."""
     hub = link.hub
+    if hub.job_of(link):  # dispatch takes it for that job, whatever it claims
+        return Claim("job", NO_PROCESS, link.folder)
     agent = _agent(link)
     if name:
-        # A job keeps its own name, and with it its limits.
-        is_job = agent and any(each.job for each in sessions.in_process(hub.store.tx, agent.process))
-        return agent if is_job else Claim("script", NO_PROCESS, link.folder, name=name)
+        return Claim("script", NO_PROCESS, link.folder, name=name)
     if agent:
         return agent
     for adapter in hub.adapters.values():

@@ -96,6 +96,7 @@ class Plan(Struct):
     resume: str
     fork: str
     time_limit: float
+    tools: list[str]  # of our server
 
 
 class Outcome(Struct):

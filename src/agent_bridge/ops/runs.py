@@ -11,7 +11,7 @@ from agent_bridge.model.mail import Message, render_mail, unread_notice
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Process, Session, State
 from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.model.text import MARK, one_line
-from agent_bridge.ops import approvals, budget, ledger, presence, signals, turns
+from agent_bridge.ops import approvals, budget, ledger, operations, presence, signals, turns
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import collect, draft, post
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
@@ -104,6 +104,7 @@ def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
             resume=me.native_id,
             fork="" if me.native_id else job.fork,
             time_limit=ctx.config.jobs.time_limit,
+            tools=[op.name for op in operations().values() if op.tool],
         )
     for number in report.awaits:
         if (approval := jobs.numbered(ctx.tx, job, number)) and approval.answer != "open":
@@ -175,10 +176,13 @@ def _turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
     if outcome.status == "done" and _expects_more(ctx, me):
         return
     for part in tasks.open_parts(ctx.tx, me.id):
-        if part.status != "pending" and not (part.status == "blocked" and outcome.status == "done"):
-            text = "\n\n".join(filter(None, [outcome.text or "It ended with no answer.", outcome.changes]))
-            tasks.update_part(ctx.tx, part, evidence=outcome.evidence)
-            ledger.move(ctx, ledger.task_of(ctx, part), part, outcome.status, text)
+        if part.status == "pending" or (part.status == "blocked" and outcome.status == "done"):
+            continue
+        status, text = outcome.status, outcome.text or "It ended with no answer."
+        if status == "done" and part.task != job.task and deliveries.state(ctx.tx, part.offer, me.id) == "queued":
+            status, text = "failed", f"{me.name} ended without reading this task."
+        tasks.update_part(ctx.tx, part, evidence=outcome.evidence)
+        ledger.move(ctx, ledger.task_of(ctx, part), part, status, f"{text}\n\n{outcome.changes}".strip())
     _stop(ctx, job)
     if outcome.status != "done":  # or the mail that it has not read would start it again, only to fail again
         deliveries.release(ctx.tx, PUSH, session=me.id)
@@ -216,7 +220,7 @@ def end(ctx: Context, session: int, reason: str) -> None:
 @signals.moved.listen
 def _called_off(ctx: Context, task: Task, part: Assignment) -> None:
     if part.status in FINAL and (job := jobs.get(ctx.tx, part.session)):
-        others = [each for each in tasks.open_parts(ctx.tx, part.session) if each.task != task.id]
+        others = [each for each in tasks.open_parts(ctx.tx, part.session) if each.task != task.id and each.offer]
         # One that has reported by itself may finish its turn.
         if not others and (ctx.caller.id != part.session or job.state != "running"):
             _stop(ctx, job)

@@ -1,7 +1,7 @@
 """Claude Code as a job, over its stream-json control protocol.
 
-Allow rules and hooks of the user's can approve a call before any prompt. So a restricted job has a hook of ours
-before each call, whose refusal beats them all, and a `read` job does not have the tools that write.
+Allow rules and hooks of the user's can approve a call before any prompt. So a job has a hook of ours before each
+call, whose refusal beats them all, and a `read` job does not have the tools that write.
 """
 
 import asyncio
@@ -18,8 +18,8 @@ from agent_bridge.model.text import one_line
 READING = ("Read", "Grep", "Glob")
 # A subagent's own calls come through the hook too.
 HARMLESS = (*READING, "Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList")
-KINDS: dict[str, AskKind] = {"Bash": "command", "PowerShell": "command"}
-KINDS |= dict.fromkeys(READING, "read") | dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "edit")  # type: ignore[arg-type]
+EDITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+KINDS: dict[AskKind, tuple[str, ...]] = {"command": ("Bash", "PowerShell"), "read": READING, "edit": EDITING}
 HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
 
 
@@ -58,7 +58,7 @@ class ClaudeCode(Driver):
     async def open(self) -> str:
         self.host.spawn(self._listen())
         hooks = {"PreToolUse": [{"hookCallbackIds": ["access"], "timeout": HOOK_SECONDS}]}
-        request = {"subtype": "initialize", "hooks": None if self.plan.access == "edit" else hooks}
+        request = {"subtype": "initialize", "hooks": hooks}
         self.write({"type": "control_request", "request_id": "open", "request": request})
         await self._ready.wait()
         return self.session
@@ -112,7 +112,7 @@ class ClaudeCode(Driver):
             verdict = await self._permit(request["tool_name"], request["input"], request.get("tool_use_id", ""))
             allow = {"behavior": "allow", "updatedInput": request["input"]}
             response = allow if verdict.allowed else {"behavior": "deny", "message": verdict.reason}
-        elif request["subtype"] == "hook_callback" and (call := request["input"])["tool_name"] not in HARMLESS:
+        elif request["subtype"] == "hook_callback" and self._beyond_access(call := request["input"]):
             verdict = await self._permit(call["tool_name"], call["tool_input"], call["tool_use_id"], call["cwd"])
             decision = {"permissionDecision": "allow" if verdict.allowed else "deny"}
             decision |= {"hookEventName": "PreToolUse", "permissionDecisionReason": verdict.reason}
@@ -121,11 +121,18 @@ class ClaudeCode(Driver):
         reply = {"subtype": "success", "request_id": id, "response": response}
         self.write({"type": "control_response", "response": reply})
 
+    def _beyond_access(self, call: Json) -> bool:
+        tool, given = call["tool_name"], call["tool_input"]
+        if self.plan.access != "edit":
+            return tool not in HARMLESS
+        path = Path(call["cwd"], Path(given.get("file_path") or given.get("notebook_path") or "").expanduser())
+        return tool in EDITING and not path.resolve().is_relative_to(self.folder)
+
     async def _permit(self, tool: str, given: Json, call: str, cwd: str = "") -> Verdict:
         # A call that the hook has allowed can come again as a prompt.
         if tool.startswith(f"mcp__{SERVER}__") or (call and call in self._allowed):
             return Verdict(True)
-        kind = KINDS.get(tool, "tool")
+        kind: AskKind = next((kind for kind, tools in KINDS.items() if tool in tools), "tool")
         request = {"tool": tool, "input": given, "cwd": cwd or self.folder}
         verdict = await self.host.ask(ask_for(kind, tool, _detail(kind, given), request, self.mode, exact=True))
         if verdict.allowed:

@@ -64,6 +64,8 @@ class Codex(Driver):
         # also keeps approved commands off the network, so it is done only where it is needed.
         if self.plan.access != "edit" and (not self.asks or self._has_rules()):
             profile["filesystem"] = {os.path.join(self.host.home, "token"): "deny"}
+        if self.plan.access == "edit" and self.plan.worktree:  # the project may lie in a folder for temporary files
+            profile["filesystem"] = {self.plan.folder: "read", self.folder: "write"}
         return {
             "mcp_servers": servers | {SERVER: ours},
             "permissions": {PROFILE: profile},

@@ -21,6 +21,7 @@ class Gemini(AcpDriver):
     program = "gemini"
     session_variables = ("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_PROJECT_DIR", "GEMINI_CLI_IDE_*")
     joins_turns = False
+    exact_kinds = ("command",)
 
     def arguments(self, env: dict[str, str]) -> list[str]:
         import tomlkit
@@ -28,7 +29,8 @@ class Gemini(AcpDriver):
         plan = self.plan
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         rules: list[Json] = [
-            {"toolName": "*", "mcpName": SERVER, "decision": "allow", "priority": 990},
+            # Over ACP a call matches no `mcpName`, so each tool is named.
+            {"toolName": [f"mcp_{SERVER}_{tool}" for tool in plan.tools], "decision": "allow", "priority": 990},
             {"toolName": UNATTENDED, "decision": "deny", "priority": 990},
         ]
         theirs = data_folder(env) / "policies"

@@ -1,11 +1,14 @@
 """opencode as a job. Only an agent's own permissions beat the user's, so each access has an agent."""
 
+import os
 import secrets
+from contextlib import closing, suppress
 
 import msgspec
 
 from agent_bridge.clients.acp_driver import AcpDriver
 from agent_bridge.clients.driver import SERVER, Json
+from agent_bridge.clients.opencode import data_folder
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 # The last rule that matches wins. A subagent's requests are not forwarded, and nobody is there for a question.
@@ -17,11 +20,14 @@ PERMISSIONS: dict[str, Json] = {
     "ask": {"*": "ask", **_READING, "todowrite": "allow", **_ALWAYS},
     "edit": {"edit": "allow", "external_directory": "ask", **_ALWAYS},
 }
+_TOTALS = """SELECT tokens_input + tokens_cache_read + tokens_cache_write, tokens_output + tokens_reasoning
+             FROM session WHERE id = ?"""
 
 
 class Opencode(AcpDriver):
     program = "opencode"
     session_variables = ("OPENCODE", "AGENT", "OPENCODE_PID", "OPENCODE_CLIENT", "OPENCODE_SESSION_*")
+    _counted = 0, 0
 
     @property
     def rules(self) -> str:
@@ -37,7 +43,24 @@ class Opencode(AcpDriver):
         env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe()  # it also opens an HTTP port
         return ["acp"]
 
+    def _totals(self) -> tuple[int, int]:
+        import apsw
+
+        with suppress(apsw.Error):
+            path = str(data_folder(os.environ) / "opencode.db")
+            with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)) as store:
+                store.set_busy_timeout(1000)
+                for read, written in store.execute(_TOTALS, (self.session,)):
+                    return read, written
+        return self._counted
+
+    def count(self, usage: Json) -> None:
+        """The usage in a reply is that of the turn's last step alone."""
+        before, self._counted = self._counted, self._totals()
+        self.host.used(self._counted[0] - before[0], self._counted[1] - before[1])
+
     async def restrict(self) -> None:
+        self._counted = self._totals()
         await self.call("session/set_mode", sessionId=self.session, modeId=f"bridge-{self.rules}")
         if self.plan.model:
             await self.call(

@@ -1,0 +1,204 @@
+"""Who is asked, who may answer, and when a grant is reused."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_bridge.model.errors import Forbidden, Refused
+from agent_bridge.store import jobs, sessions
+from tests.jobs.stage import configure, lead, shown, spawn, sweep
+from tests.world import World
+
+
+def test_the_supervisor_gets_the_whole_request_and_its_reason_reaches_the_job(world):
+    boss = lead(world)
+    job = spawn(boss, access="ask")
+    asked = job.asks(command="rm -r build", timeout=77)
+    wake = boss.take_wakes()
+    assert asked.id in wake and "rm -r build" in wake and '"timeout":77' in wake
+    assert world.human.needs().needs == []
+
+    boss.send(job.name, f"allow {asked.id}")
+    assert job.verdict() is None
+    boss.decide(asked.id, "deny", reason="Keep the build")
+    assert not job.verdict().allowed and "Keep the build" in job.verdict().reason
+    with pytest.raises(Refused, match="already denied by lead"):
+        world.human.decide(asked.id, "allow")
+
+
+def test_only_the_one_asked_or_the_human_decides(world):
+    boss = lead(world)
+    job = spawn(boss, access="ask")
+    asked = job.asks()
+    for other in (job, lead(world, name="other"), world.script("bot")):
+        with pytest.raises(Forbidden):
+            other.decide(asked.id, "allow")
+    boss.decide(asked.id, "escalate", reason="Unsure")
+    with pytest.raises(Forbidden, match="for the human"):
+        boss.decide(asked.id, "allow")
+    [need] = world.human.needs().needs
+    assert (need.kind, need.ref) == ("approval", asked.id) and "make" in need.text
+    assert "Unsure" in world.human.texts()[0]
+    world.human.decide(asked.id, "allow")
+    assert job.verdict().allowed
+
+
+def test_a_supervisor_allows_only_within_its_own_access(world):
+    boss = lead(world, "ask")
+    job = spawn(boss, access="ask", start=False)
+    world.human.decide("a1", "allow")
+    job.start()
+    boss.decide(job.asks("read", path="/etc/hosts").id, "allow")
+    assert job.verdict().allowed
+    with pytest.raises(Forbidden, match="escalate"):
+        boss.decide(job.asks("edit").id, "allow")
+
+
+@pytest.mark.parametrize("event", ["end", "permission"])
+def test_the_human_is_asked_when_the_supervisor_is_offline_or_at_a_dialog(world, event):
+    boss = lead(world)
+    job = spawn(boss, access="ask")
+    before = job.asks()
+    boss.event(event)
+    sweep(world)
+    assert (before.to, shown(world, before.id).to, job.asks(command="other").to) == ("lead", "pat", "pat")
+
+
+def test_a_request_ends_the_wait_of_a_supervisor_that_waits_for_the_job(world):
+    boss = lead(world)
+    boss.by_model = True
+    job = spawn(boss, access="ask")
+    waiting = boss.begin("tasks", [job.task], wait=100)
+    asked = job.asks()
+    assert world.run(waiting).unwrap().timed_out
+    assert asked.to == "lead" and asked.id in boss.take_wakes()
+
+
+def test_silence_denies_but_sleep_does_not(world):
+    job = spawn(world.human, access="ask")
+    job.asks()
+    sweep(world, 9999, asleep=True)
+    assert job.verdict() is None
+    sweep(world, 601)
+    assert not job.verdict().allowed and "No answer in 10 min" in job.verdict().reason
+
+
+@pytest.mark.parametrize("kind", ["command", "edit", "tool"])
+def test_a_read_job_is_denied_with_nobody_asked(world, kind):
+    job = spawn(world.human)
+    assert job.asks(kind).answer == "denied"
+    assert world.human.texts() == []
+
+
+def test_the_requests_of_a_cancelled_job_are_withdrawn(world):
+    job = spawn(world.human, access="ask")
+    asked = job.asks()
+    world.human.cancel(job.task)
+    assert shown(world, asked.id).answer == "withdrawn"
+    assert world.human.needs().needs == world.human.texts() == []
+
+
+def granted(job, kind="command", **request):
+    asked = job.asks(kind, **request)
+    job.world.human.decide(asked.id, "allow")
+    return asked
+
+
+@pytest.mark.parametrize(("kind", "options"), [("command", {"commands": True}), ("tool", {"access": "ask"})])
+def test_the_identical_request_reuses_the_grant_and_names_the_first(world, kind, options):
+    job = spawn(world.human, **options)
+    first = granted(job, kind, a=1, b=2)
+    for _ in range(2):
+        again = job.asks(kind, b=2, a=1)
+        assert (again.reuses, job.verdict().allowed) == (first.id, True)
+    assert f"reusing {first.id}" in world.human.tasks([job.task]).tasks[0].timeline[-1].note
+    assert job.asks(kind, a=1, b=2, description="the same").answer == "open"
+
+
+def another_turn(job):
+    job.world.human.send(job.name, "More")
+    assert "More" in job.finish().text
+
+
+def another_run(job):
+    job.finish()
+    job.world.human.send(job.name, "More")
+    job.start()
+
+
+def changing(update):
+    return lambda job: job.world.run(job.world.hub.run(lambda ctx: update(ctx.tx, job)))
+
+
+CHANGES = {
+    "turn": another_turn,
+    "run": another_run,
+    "folder": changing(lambda tx, job: sessions.update(tx, sessions.get(tx, job.id), folder="/elsewhere")),
+    "access": changing(lambda tx, job: sessions.update(tx, sessions.get(tx, job.id), access="edit")),
+    "supervisor": changing(lambda tx, job: jobs.update(tx, job.record, supervisor=2)),
+    "setting": lambda job: configure(job.world, reuse_approvals=False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_grant_is_not_reused_after_a_change_of(world, change):
+    job = spawn(world.human, access="ask")
+    granted(job, "tool")
+    CHANGES[change](job)
+    assert job.asks("tool").answer == "open"
+
+
+def test_a_grant_is_not_reused_in_another_sandbox_or_job(world):
+    job = spawn(world.human, access="ask")
+    granted(job, "tool", sandbox="strict")
+    assert job.asks("tool", sandbox="loose").answer == "open"
+    assert spawn(world.human, access="ask").asks("tool", sandbox="strict").answer == "open"
+
+
+@pytest.mark.parametrize(
+    ("options", "asked"),
+    [
+        pytest.param({"access": "ask"}, {"kind": "edit"}, id="a file change"),
+        pytest.param({"access": "ask"}, {"kind": "command"}, id="a command of an ask job"),
+        pytest.param({"access": "edit"}, {"kind": "command"}, id="a command of an edit job"),
+        pytest.param({"commands": True}, {"kind": "command", "exact": False}, id="a client that shows too little"),
+    ],
+)
+def test_always_asked(world, options, asked):
+    job = spawn(world.human, **options)
+    granted(job, **asked)
+    assert job.asks(**asked).answer == "open"
+
+
+def test_a_denial_is_never_reused(world):
+    job = spawn(world.human, commands=True)
+    world.human.decide(job.asks().id, "deny")
+    assert job.asks().answer == "open"
+
+
+SPOILERS = {
+    "another command": lambda job: granted(job, command="git checkout other"),
+    "a message": lambda job: job.send(spawn(job.world.human, access="edit").name, "Change the Makefile"),
+    "a spawn": lambda job: job.spawn("codex", "Help"),
+}
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_a_command_is_asked_again_after(world, spoiler):
+    job = spawn(world.human, commands=True)
+    granted(job)
+    SPOILERS[spoiler](job)
+    assert job.asks().answer == "open"
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from(["allow", "deny"])), min_size=4, max_size=10))
+def test_a_command_runs_unasked_only_if_it_was_the_last_one_allowed(tmp_path_factory, steps):
+    with World(tmp_path_factory.mktemp("world")) as world:
+        job, last = spawn(world.human, commands=True), None
+        for command, decision in steps:
+            asked = job.asks(command=command)
+            assert (asked.answer == "allowed") == (command == last)
+            if asked.answer == "open":
+                world.human.decide(asked.id, decision)
+                last = command if decision == "allow" else last
