@@ -1,0 +1,44 @@
+"""What the bridge adds to the time before a job's first request reaches the scripted model."""
+
+import subprocess
+import time
+
+from bench import table
+from bench.stage import stage
+from bench.timing import Took, medians
+from tests.rig.clients import CLIENTS
+from tests.rig.model import Model
+from tests.rig.sandbox import until
+
+# Each client's own headless mode. The bridge is not installed, so it starts with no server and no hooks.
+BARE = {"claude-code": ["-p"], "codex": ["exec"], "opencode": ["run"], "gemini": ["-p"]}
+
+
+def bare(machine, model, client):
+    model.reset()
+    sandbox, quiet, began = machine.sandbox, subprocess.DEVNULL, time.monotonic()
+    command = [client.program, *BARE[client.name], "Begin"]
+    subprocess.run(command, env=sandbox.env, cwd=sandbox.project, stdin=quiet, stdout=quiet, stderr=quiet, timeout=120)
+    return Took(model.wait("Begin").at - began)
+
+
+def spawned(machine, model, client, caller):
+    model.reset()
+    began = time.monotonic()
+    caller.call("spawn", client=client.name, prompt="Begin")
+    took = model.wait("Begin").at - began
+    until(lambda: machine.human.jobs().jobs[0].state == "ended", "the job to end")
+    return Took(took)
+
+
+def measure(kind, quick):
+    with stage() as machine, Model() as model:
+        client, caller = kind(machine.sandbox, model), machine.mcp("lead")
+        steps = (lambda: spawned(machine, model, client, caller), lambda: bare(machine, model, client))
+        return medians(*steps, rounds=1 if quick else 3, each=2 if quick else 3)
+
+
+def rows(quick):
+    for name, kind in CLIENTS.items():
+        ours, theirs = measure(kind, quick)
+        yield table.within(f"`spawn` until the first request, {name}", ours, theirs, "bare start", at_most=2)
