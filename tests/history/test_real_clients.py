@@ -108,13 +108,16 @@ def test_an_agent_searches_and_the_mail_that_wakes_it_is_never_the_users(team, s
     client = CLIENTS[name](sandbox, model)
     team.run("install", "--yes")
     formats.claude(sandbox.home, [("assistant", "The heron nests in March.")], folder=sandbox.project)
+    ana = team.join("ana")
     window = client.open()
+    # Codex waits only a second for a server, so on a busy machine its first turn may lack the tools.
+    window.turn("hello")
+    until(lambda: any(each.id == window.session for each in ana.who().sessions), "the session to join")
     found = window.turn("ask about the heron", Call("search", query="heron")).result
     assert "nests in March" in found and "ask about" not in found
     model.on("any news?", Say("None so far."))
-    ana = team.join("ana")
     ana.send(window.session, "any news?")
     until(lambda: ana.read(window.session).entries[-1].text == "None so far.", "the answer to be written")
     entries = ana.read(window.session).entries
-    assert [each.text for each in entries if each.role == "user"] == ["ask about the heron"]
+    assert [each.text for each in entries if each.role == "user"] == ["hello", "ask about the heron"]
     assert [each.role for each in entries if "any news?" in each.text] == ["peer"]
