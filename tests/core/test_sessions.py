@@ -106,3 +106,11 @@ def test_each_of_two_editors_of_a_file_is_warned_once_without_a_wake(world, sand
     [to_one], [to_two] = agents["one"].texts(), agents["two"].texts()
     assert "two (branch x) has also edited src/auth.py" in to_one and "one (branch main)" in to_two
     assert agents["far"].texts() == [] and not any(agent.wakes for agent in agents.values())
+
+
+def test_a_secret_in_a_prompt_is_not_shown_to_other_sessions(world):
+    agent = world.agent("api")
+    agent.prompt("Use postgres://app:hunter2hunter2@db/main")
+    agent.delegate("human", "approve it")
+    shown = world.human.who().render() + world.human.brief("api").text
+    assert shown.count("postgres://app:[secret]@db") == 2 and "hunter2" not in shown

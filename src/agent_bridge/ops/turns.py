@@ -59,10 +59,23 @@ def handle(ctx: Context, event: Event) -> Answer:
 
 
 def _learn(ctx: Context, me: Session, event: Event) -> None:
-    details = {"transcript": event.transcript, "title": one_line(event.title), "access": "" if me.job else event.access}
+    details = {
+        "transcript": event.transcript,
+        "title": one_line(_masked(event.title)),
+        "access": "" if me.job else event.access,
+    }
     sessions.update(ctx.tx, me, **{name: value for name, value in details.items() if value})
     if event.folder or event.kind in ("prompt", "stop"):
         presence.place(ctx, me, event.folder or me.folder)
+
+
+def _masked(typed: str) -> str:
+    """What the human typed is shown to other sessions, as transcripts are, and so without its secrets."""
+    if not typed:
+        return ""
+    from agent_bridge.search.masking import mask
+
+    return mask(typed[:4000])
 
 
 def _begin_turn(ctx: Context, me: Session) -> None:
@@ -79,8 +92,9 @@ def _prompted(ctx: Context, me: Session, event: Event) -> None:
         return
     if me.paused != "human":
         budget.refill(ctx, me)
-    sessions.update(ctx.tx, me, turn=me.turn + 1, title=me.title or one_line(event.text, 60))
-    sessions.set_instruction(ctx.tx, me.id, event.text[:2000])
+    said = _masked(event.text)
+    sessions.update(ctx.tx, me, turn=me.turn + 1, title=me.title or one_line(said, 60))
+    sessions.set_instruction(ctx.tx, me.id, said[:2000])
     # The turn's last words will now be for the human, and may have nothing to do with these.
     for part in _in_hand(ctx, me):
         tasks.update_part(ctx.tx, part, inferable=False)
