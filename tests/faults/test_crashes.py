@@ -110,16 +110,21 @@ def test_sixteen_starting_at_once_give_one_daemon_and_all_their_mail_arrives(tea
     until(lambda: daemons(team) == [team.daemon()], "the others to have left")
 
 
-def test_a_request_that_ends_the_daemon_each_time_is_refused_and_the_session_goes_on(team):
-    fatal = "\nfrom agent_bridge.ops import signals\nimport os\n" + (
-        "signals.posted = lambda _, message, __, posted=signals.posted: "
-        "os._exit(9) if message.text == 'fatal' else posted(_, message, __)\n"
-    )
-    release = Release(team, changes={"ops/post.py": fatal})
+FATAL = """
+import os
+def add(tx, message, add=add):
+    add(tx, message)
+    if message.text == "fatal":
+        os._exit(9)
+"""
+
+
+def test_a_request_that_ends_the_daemon_each_time_is_refused_and_changes_nothing(team):
+    release = Release(team, changes={"store/messages.py": FATAL})
     done = release.run("send", "--as", "script", "human", "fatal", check=False)
     assert done.returncode == 1 and "ended each time" in done.stderr
     release.run("send", "--as", "script", "human", "harmless")
-    assert texts(team.human) == ["harmless"]
+    assert texts(team.human) == ["harmless"] and team.human.status().messages == 1
 
 
 def test_replays_end_even_if_the_daemon_never_gets_to_count_them(team):
