@@ -69,3 +69,9 @@ def test_the_command_that_it_is_asked_to_run_ends_with_the_next_mail(team, hook)
 
 def test_it_is_not_asked_for_ever_to_start_a_watcher_that_fails(hook):
     assert [bool(hook("PreInvocation", invocationNum=0)) for _ in range(5)] == [True, True, True, False, False]
+
+
+def test_a_leaked_conversation_id_binds_nothing(team):
+    inherited = {"ANTIGRAVITY_CONVERSATION_ID": "elsewhere"}
+    assert "--as NAME" in team.run("who", env=inherited, check=False).stderr
+    assert team.json("--as", "helper", "who", env=inherited)["me"] == "helper"

@@ -15,10 +15,9 @@ def claim(link: Link, name: str) -> Claim | None:
     hub = link.hub
     if hub.job_of(link):  # dispatch takes it for that job, whatever it claims
         return Claim("job", NO_PROCESS, link.folder)
-    agent = _agent(link)
     if name:
         return Claim("script", NO_PROCESS, link.folder, name=name)
-    if agent:
+    if agent := _agent(link):
         return agent
     for adapter in hub.adapters.values():
         if adapter.shell_variable in link.env:
