@@ -67,16 +67,18 @@ class Gemini(Adapter):
             return None
         if name == "Notification" and get("notification_type") != "ToolPermission":
             return None
-        event = Event(KINDS[name], session, name, get("cwd"), get("transcript_path"), source=get("source"))
+        event = Event(KINDS[name], session, name, get("cwd"), get("transcript_path"))
         signs = self._signs[session]
         if event.kind in ("prompt", "stop"):
             signs.subagents = 0
         elif tool == SUBAGENT_TOOL:
             signs.subagents = max(0, signs.subagents + (1 if name == "BeforeTool" else -1))
         event.subagent = signs.subagents > 0
-        event.carries = "notice" if event.kind in ("start", "prompt", "stop") else "nothing"
+        event.carries = "notice" if event.kind in ("prompt", "stop") else "nothing"
         signs.read(event.transcript)
         match event.kind:
+            case "start":  # loading a resumed history may overwrite what this hook adds
+                signs.needs_brief = get("source") == "resume"
             case "prompt":
                 event.text, event.human = get("prompt"), not get("prompt").startswith(_NOT_TYPED)
             case "tool" if signs.resting:  # run by a slash command, for the screen alone
@@ -89,7 +91,7 @@ class Gemini(Adapter):
             case "end":
                 del self._signs[session]
         if event.kind in ("prompt", "tool") and event.carries != "nothing" and not event.subagent:
-            event.source = "compact" if signs.take_compaction() else ""
+            event.source, signs.needs_brief = "resume" * signs.needs_brief, False
         signs.heard, signs.resting = time.time(), name in ("SessionStart", "AfterAgent")
         return event
 

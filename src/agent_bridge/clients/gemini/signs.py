@@ -25,7 +25,7 @@ class Signs:
         self.resting = False  # that hook left no turn running
         self.subagents = 0  # running now; their hooks and calls look like the parent's
         self._last: Record | None = None
-        self._compacted = False
+        self.needs_brief = False  # it was resumed or compacted
 
     def read(self, path: str) -> None:
         """Take in the whole lines that are new."""
@@ -34,13 +34,9 @@ class Signs:
             start = log.seek(self.position if 0 < self.position <= size else max(0, size - TAIL))
             new = log.read()
             new = new[: new.rfind(b"\n") + 1]
-            self._compacted |= bool(self.position) and SUMMARY_REPLY in new
+            self.needs_brief |= bool(self.position) and SUMMARY_REPLY in new
             self.position = start + len(new)
             self._last = next(filter(None, map(_turn_record, reversed(new.splitlines()))), self._last)
-
-    def take_compaction(self) -> bool:
-        compacted, self._compacted = self._compacted, False
-        return compacted
 
     def answer(self) -> str:
         last = self._last
