@@ -3,6 +3,7 @@
 Our sends are synced to disk before they are answered, as by default.
 """
 
+import itertools
 import selectors
 import statistics
 import sys
@@ -53,29 +54,34 @@ def _until_blocked(*processes):
 
 
 def _wake(here, hcom, rounds, measure, quiet):
+    """Each text is numbered, so that earlier mail cannot pass for it."""
+    texts, name = (f"{number}: {TEXT}" for number in itertools.count()), f"receiver-{quiet}"
+
     def ours():
+        text = next(texts)
         receiver.start("inbox", wait=20)
         _until_blocked(shim, daemon)
         time.sleep(quiet)
         began = time.perf_counter()
-        sender.start("send", to="receiver", text=TEXT)
-        assert TEXT in receiver.finish()
+        sender.start("send", to=name, text=text)
+        assert text in receiver.finish()
         took = Took(time.perf_counter() - began)
         sender.finish()
         return took
 
     def theirs():
+        text = next(texts)
         with hcom.listen("beta") as listener:
             _until_blocked(psutil.Process(listener.pid))
             time.sleep(quiet)
             began = time.perf_counter()
-            with hcom.start("send", "@beta", "--name", "alfa", "--", TEXT) as sending:
-                assert TEXT.encode() in listener.stdout.readline()
+            with hcom.start("send", "@beta", "--name", "alfa", "--", text) as sending:
+                assert text.encode() in listener.stdout.readline()
                 took = Took(time.perf_counter() - began)
                 sending.communicate()
         return took
 
-    with here.driver("caller") as sender, here.driver("receiver") as receiver:
+    with here.driver("caller") as sender, here.driver(name) as receiver:
         shim, daemon = psutil.Process(receiver.process.pid), here.daemon()
         times = medians(ours, theirs, rounds=rounds, each=10 if quiet else 40)
     return faster(measure, *times, "hcom", 5, 8)
