@@ -138,8 +138,10 @@ def test_a_command_of_a_read_job_is_reused_and_acts_as_the_job(claude, team, san
 
 
 def test_prune_removes_a_worktree_only_once_it_is_merged(claude, team, sandbox, model):
-    model.on("Add", lambda _: Write(Path(team.human.jobs().jobs[0].worktree, "new"), "x\n"), Say("Added."))
-    assert "+x" in ended(team, spawn(team, "Add", "--access", "edit", "--worktree")).result
+    report = Call("report", task="t1", status="done", note="Added.")
+    model.on("Add", lambda _: Write(Path(team.human.jobs().jobs[0].worktree, "new"), "x\n"), report, Say("Bye."))
+    result = ended(team, spawn(team, "Add", "--access", "edit", "--worktree")).result
+    assert result.startswith("Added.") and "+x" in result
     [job] = team.human.jobs().jobs
     sandbox.run("sh", "-c", "git add . && git commit -qm Add", cwd=job.worktree)
     assert "not merged" in team.run("prune").stdout and Path(job.worktree).exists()

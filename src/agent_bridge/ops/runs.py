@@ -13,7 +13,7 @@ from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.model.text import MARK, one_line
 from agent_bridge.ops import approvals, budget, ledger, operations, presence, signals, turns
 from agent_bridge.ops.context import Context
-from agent_bridge.ops.post import collect, draft, post
+from agent_bridge.ops.post import collect
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
@@ -169,17 +169,15 @@ def _expects_more(ctx: Context, me: Session) -> bool:
 def _turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
     ctx.hub.end_waits(me.id)
     deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
-    task = ledger.find_task(ctx, f"t{job.task}")
-    if task.status in FINAL and outcome.changes and job.state == "running":  # it reported before it was done
-        late = draft(ctx, outcome.changes, sender=me.id, task=task.id, priority="fyi")
-        post(ctx, late, sessions.get(ctx.tx, task.delegator))
     if outcome.status == "done" and _expects_more(ctx, me):
         return
     for part in tasks.open_parts(ctx.tx, me.id):
         if part.status == "pending" or (part.status == "blocked" and outcome.status == "done"):
             continue
         status, text = outcome.status, outcome.text or "It ended with no answer."
-        if status == "done" and part.task != job.task and deliveries.state(ctx.tx, part.offer, me.id) == "queued":
+        if status == "done" and part.result:  # it has reported, which had to wait for the diff
+            text = part.result
+        elif status == "done" and part.task != job.task and deliveries.state(ctx.tx, part.offer, me.id) == "queued":
             status, text = "failed", f"{me.name} ended without reading this task."
         tasks.update_part(ctx.tx, part, evidence=outcome.evidence)
         ledger.move(ctx, ledger.task_of(ctx, part), part, status, f"{text}\n\n{outcome.changes}".strip())

@@ -15,7 +15,7 @@ from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
 from agent_bridge.ops.post import collect
-from agent_bridge.store import deliveries, sessions
+from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
 
@@ -237,8 +237,11 @@ class Updated(Result):
     id: str
     status: Status
     late: bool = False
+    deferred: bool = False
 
     def render(self) -> str:
+        if self.deferred:
+            return f"{self.id} will be done, with this result and your diff, when this turn ends."
         if self.late:
             return f"{self.id} had already ended as {self.status}. Your report is on its timeline and changes nothing."
         return f"{self.id} is {self.status}."
@@ -270,6 +273,11 @@ def report(
             raise Refused(f"t{found.id} was amended. Do this too, then report again.", f"\n\n{shown}")
     if part.offer:
         deliveries.answer(ctx.tx, part.offer, ctx.caller.id)
+    job = jobs.get(ctx.tx, ctx.caller.id) if status == "done" and part.status not in FINAL else None
+    if job and job.worktree:
+        ledger.move(ctx, found, part, "working", note, progress)
+        store.update_part(ctx.tx, part, result=note)
+        return Updated(f"t{found.id}", part.status, deferred=True)
     # Once work has begun, `accepted` is only a sign of life.
     status = "working" if status == "accepted" and part.status == "working" else status
     if taken := ledger.move(ctx, found, part, status, note, progress):
