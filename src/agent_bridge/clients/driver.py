@@ -1,6 +1,7 @@
 """What a job's runner asks of a client. Each client's `launch` module has a `DRIVER`.
 
 A driver enforces the job's access whatever the user's own settings allow, and always gives the client our server.
+Every runner loads all drivers before it starts its client, so they import late whatever is slow to load.
 """
 
 import asyncio
@@ -85,6 +86,12 @@ class Driver:
 def ask_for(kind: AskKind, tool: str, detail: str, request: Json, sandbox: str = "", exact: bool = False) -> Ask:
     whole = msgspec.json.encode(request, order="sorted").decode()
     return Ask(kind, tool, detail or whole, whole, sandbox, exact)
+
+
+def new_uuid() -> str:
+    import uuid
+
+    return str(uuid.uuid4())
 
 
 def diff(path: str, old: str, new: str) -> str:

@@ -5,7 +5,6 @@ Worktrees lie inside the project, where they inherit the trust that the user has
 
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 from agent_bridge import repos
@@ -59,6 +58,8 @@ def create(folder: str, worktree: str, branch: str, base: str) -> str:
 
 def changes(worktree: str, branch: str, base: str) -> str:
     """Where the work is and its diff, new files included; nothing if there is none."""
+    import tempfile
+
     root = str(_root(worktree, branch))
     with tempfile.TemporaryDirectory() as scratch:
         index = os.path.join(scratch, "index")  # the job's own index stays as it is

@@ -5,13 +5,12 @@ call, whose refusal beats them all, and a `read` job does not have the tools tha
 """
 
 import asyncio
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from agent_bridge.clients.driver import SERVER, Driver, Host, Json, ask_for, diff
+from agent_bridge.clients.driver import SERVER, Driver, Host, Json, ask_for, diff, new_uuid
 from agent_bridge.model.jobs import AskKind, Plan, Verdict
 from agent_bridge.model.text import one_line
 
@@ -32,7 +31,7 @@ class ClaudeCode(Driver):
 
     def __init__(self, host: Host, plan: Plan) -> None:
         super().__init__(host, plan)
-        self.session = plan.resume or str(uuid.uuid4())
+        self.session = plan.resume or new_uuid()
         self.mode = "acceptEdits" if plan.access == "edit" else "manual"
         self._unread: dict[str, str] = {}
         self._requests: dict[str, asyncio.Task[None]] = {}
@@ -64,7 +63,7 @@ class ClaudeCode(Driver):
         return self.session
 
     def say(self, text: str) -> None:
-        self._unread[id := str(uuid.uuid4())] = text
+        self._unread[id := new_uuid()] = text
         self.write({"type": "user", "uuid": id, "message": {"role": "user", "content": text}})
 
     async def _listen(self) -> None:

@@ -2,15 +2,13 @@
 
 import os
 import time
-import tomllib
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from agent_bridge.clients.acp_driver import AcpDriver
-from agent_bridge.clients.driver import SERVER, ClientFailed, Json
+from agent_bridge.clients.driver import SERVER, ClientFailed, Json, new_uuid
 from agent_bridge.clients.gemini import data_folder
 
 READING = ["read_file", "list_directory", "glob", "grep_search"]
@@ -67,7 +65,7 @@ class Gemini(AcpDriver):
         else:
             raise ClientFailed(f"It has no transcript of {self.plan.fork} in {chats}.")
         projects = msgspec.json.decode((chats.parent / "projects.json").read_bytes())["projects"]
-        id = header["sessionId"] = str(uuid.uuid4())
+        id = header["sessionId"] = new_uuid()
         name = f"session-{time.strftime('%Y-%m-%dT%H-%M', time.gmtime())}-{id[:8]}.jsonl"
         copy = chats / projects[self.folder] / "chats" / name
         copy.parent.mkdir(exist_ok=True)
@@ -77,6 +75,8 @@ class Gemini(AcpDriver):
 
 
 def _rules(path: Path) -> list[Json]:
+    import tomllib
+
     with suppress(OSError, ValueError):  # the client skips such a file too
         return list(tomllib.loads(path.read_text("utf-8-sig")).get("rule", []))
     return []

@@ -1,7 +1,6 @@
 """opencode as a job. Only an agent's own permissions beat the user's, so each access has an agent."""
 
 import os
-import secrets
 from contextlib import closing, suppress
 
 import msgspec
@@ -40,7 +39,7 @@ class Opencode(AcpDriver):
         config["default_agent"] = agent = f"bridge-{self.rules}"
         config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": PERMISSIONS[self.rules]}
         env[CONFIG] = msgspec.json.encode(config).decode()
-        env["OPENCODE_SERVER_PASSWORD"] = secrets.token_urlsafe()  # it also opens an HTTP port
+        env["OPENCODE_SERVER_PASSWORD"] = os.urandom(24).hex()  # it also opens an HTTP port
         return ["acp"]
 
     def _totals(self) -> tuple[int, int]:
