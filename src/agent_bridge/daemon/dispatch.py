@@ -7,7 +7,6 @@ model's wait is confirmed only by its next call or hook, since clients abandon c
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -163,7 +162,8 @@ class Call(Generic[T]):
 
     def _fresh(self, ctx: Context) -> Context:
         fresh = self.hub.context(ctx.origin, ctx.caller.id)
-        return replace(fresh, subagent=ctx.subagent, after_commit=ctx.after_commit)
+        fresh.subagent, fresh.after_commit = ctx.subagent, ctx.after_commit
+        return fresh
 
     async def _act(self, ctx: Context, work: Callable[[Context], T]) -> Reply[T]:
         def both() -> Reply[T]:
@@ -195,32 +195,32 @@ class Call(Generic[T]):
         """Add the caller's mail, mark what is shown as handed over, and record the reply with its effects."""
         request, tx, me = self.request, self.tx, ctx.caller.id
         reply.session = me
-        if not reply.wait and not ctx.subagent and ctx.caller.kind != "remote" and deliveries.any_unread(tx, me):
-            self._hand(ctx, ctx.carried, wait)
-            # Urgent mail waits for `inbox`, and nothing overtakes a push.
-            if request.ride and not (wait and wait.doubtful) and not deliveries.tickets(tx, me, deliveries.PUSH):
-                ids, reply.mail = collect(ctx, me, RIDING_ROOM, urgent=0)
-                self._hand(ctx, ids, wait)
-                ctx.carried += ids
-            reply.urgent = [present(ctx, each) for each in deliveries.urgent(tx, me, 3) if each.id not in ctx.carried]
-            reply.carried = ctx.carried
-            reply.confirm = bool(ctx.carried) and request.peer.confirms and not (wait and wait.by_model)
+        if not reply.wait and not ctx.subagent and ctx.caller.kind != "remote":
+            reply.carried = self._hand(ctx, ctx.carried, wait)
+            if deliveries.any_waiting(tx, me):
+                # Urgent mail waits for `inbox`, and nothing overtakes a push.
+                if request.ride and not (wait and wait.doubtful) and not deliveries.tickets(tx, me, deliveries.PUSH):
+                    ids, reply.mail = collect(ctx, me, RIDING_ROOM, urgent=0)
+                    reply.carried += self._hand(ctx, ids, wait)
+                urgent = deliveries.urgent(tx, me, 3)
+                reply.urgent = [present(ctx, each) for each in urgent if each.id not in reply.carried]
+            reply.confirm = bool(reply.carried) and request.peer.confirms and not (wait and wait.by_model)
         if request.number and (tx.changes != before or request.replay):
             records.remember(tx, request.key, msgspec.json.encode(reply), ctx.awake)
             self.hub.timers.tidy_soon()
         return reply
 
-    def _hand(self, ctx: Context, ids: list[int], wait: Wait | None) -> None:
+    def _hand(self, ctx: Context, ids: list[int], wait: Wait | None) -> list[int]:
+        """Returns those that were unread."""
         peer, me = self.request.peer, ctx.caller.id
         if not ids:
-            return
+            return []
         if wait and wait.doubtful:
-            deliveries.doubt(self.tx, me, ids)
             ctx.after_commit.append(lambda: self.hub.nudge(me))
-        elif peer.confirms or (wait and wait.by_model):
-            deliveries.hand(self.tx, me, ids, peer.id, self.request.number)
-        else:
-            deliveries.deliver(self.tx, me, ids)
+            return deliveries.doubt(self.tx, me, ids)
+        if peer.confirms or (wait and wait.by_model):
+            return deliveries.hand(self.tx, me, ids, peer.id, self.request.number)
+        return deliveries.deliver(self.tx, me, ids)
 
     async def _wait(self, ctx: Context, so_far: Reply[T], poll: Callable[[Context, T], T | None]) -> Reply[T]:
         assert so_far.wait

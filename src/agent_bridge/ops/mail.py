@@ -14,7 +14,7 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import MOST_AT_ONCE, collect, draft, find_message, note_reply, post, present
+from agent_bridge.ops.post import MOST_AT_ONCE, draft, find_message, fitting, note_reply, post, present
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -140,13 +140,14 @@ def inbox(
         first = find_message(ctx, thread)
         only["thread"] = first.thread or first.id
     only = {name: value for name, value in only.items() if value}
-    ids, mail = collect(ctx, ctx.caller.id, most=limit, pushed=True, **only)
+    waiting = deliveries.waiting(ctx.tx, ctx.caller.id, limit + 1, pushed=True, **only)
+    ids, mail = fitting(ctx, waiting[:limit])
     if not mail:
         ctx.wait(wait)
         return Inbox([], timed_out=wait > 0)
     if not peek:
         ctx.carried += ids
-    return Inbox(mail, more=len(deliveries.waiting(ctx.tx, ctx.caller.id, len(ids) + 1, True, **only)) > len(ids))
+    return Inbox(mail, more=len(waiting) > len(ids))
 
 
 @inbox.waits

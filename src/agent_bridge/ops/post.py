@@ -120,9 +120,13 @@ def collect(
     **only: int | str | None,
 ) -> tuple[list[int], list[Mail]]:
     """The oldest waiting mail that fits in `room` characters, and at least one message. Nothing is marked."""
+    return fitting(ctx, deliveries.waiting(ctx.tx, session, most, pushed, **only), room)
+
+
+def fitting(ctx: Context, waiting: list[deliveries.Waiting], room: int = PAGE) -> tuple[list[int], list[Mail]]:
     ids: list[int] = []
     mail: list[Mail] = []
-    for each in deliveries.waiting(ctx.tx, session, most, pushed, **only):
+    for each in waiting:
         # Quoting costs two characters a line, and the heading some more.
         room -= len(each.message.text) + 2 * each.message.text.count("\n") + 150
         if room < 0 and mail:

@@ -118,6 +118,8 @@ class Store:
     def _open(self) -> None:
         db = self._connection
         db.set_busy_timeout(2000)
+        # Otherwise a statement with a bound LIMIT, or one that might use a partial index, is compiled at each run.
+        db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, True)
         version = db.pragma("user_version")
         owner = db.pragma("application_id")
         if owner != APPLICATION_ID and (owner or version or db.execute("SELECT 1 FROM sqlite_schema").fetchall()):

@@ -33,6 +33,13 @@ def any_unread(tx: Tx, session: int) -> bool:
     return bool(tx.value(f"SELECT 1 FROM deliveries WHERE session = :session AND {_UNREAD} LIMIT 1", session=session))
 
 
+def any_waiting(tx: Tx, session: int) -> bool:
+    """Whether `inbox` would return anything."""
+    sql = f"""SELECT 1 FROM deliveries WHERE session = :session AND {_UNREAD}
+              AND (state = 'queued' OR carrier = '{PUSH}') LIMIT 1"""
+    return bool(tx.value(sql, session=session))
+
+
 def count_unread(tx: Tx, session: int, most: int = 1000, state: str = _UNREAD) -> int:
     sql = f"SELECT count(*) FROM (SELECT 1 FROM deliveries WHERE session = :session AND {state} LIMIT :most)"
     return int(tx.value(sql, session=session, most=most))
@@ -70,22 +77,24 @@ def urgent(tx: Tx, session: int, most: int) -> list[Message]:
     return tx.all(Message, sql, session=session, most=most)
 
 
-def _each(tx: Tx, change: str, session: int, ids: list[int], **values: int | str) -> None:
-    sql = f"""UPDATE deliveries SET {change} WHERE session = :session AND +{_UNREAD}
-              AND message IN (SELECT value FROM json_each(:ids))"""
-    tx.run(sql, session=session, ids=str(ids), **values)
+def _each(tx: Tx, change: str, session: int, ids: list[int], **values: int | str) -> list[int]:
+    """Change those that are unread, and return them."""
+    sql = f"UPDATE deliveries SET {change} WHERE message = :id AND session = :session AND +{_UNREAD}"
+    return [id for id in ids if tx.run(sql, id=id, session=session, **values)]
 
 
-def hand(tx: Tx, session: int, ids: list[int], carrier: str, ticket: int) -> None:
-    _each(tx, "state = 'handed', carrier = :carrier, ticket = :ticket", session, ids, carrier=carrier, ticket=ticket)
+def hand(tx: Tx, session: int, ids: list[int], carrier: str, ticket: int) -> list[int]:
+    return _each(
+        tx, "state = 'handed', carrier = :carrier, ticket = :ticket", session, ids, carrier=carrier, ticket=ticket
+    )
 
 
-def deliver(tx: Tx, session: int, ids: list[int]) -> None:
-    _each(tx, "state = 'delivered', carrier = NULL", session, ids)
+def deliver(tx: Tx, session: int, ids: list[int]) -> list[int]:
+    return _each(tx, "state = 'delivered', carrier = NULL", session, ids)
 
 
-def doubt(tx: Tx, session: int, ids: list[int]) -> None:
-    _each(tx, "attempts = attempts + 1", session, ids)
+def doubt(tx: Tx, session: int, ids: list[int]) -> list[int]:
+    return _each(tx, "attempts = attempts + 1", session, ids)
 
 
 def handed(tx: Tx, session: int) -> list[tuple[str, int]]:
