@@ -247,5 +247,5 @@ class Call(Generic[T]):
                     await wait.news.wait()
         finally:
             timer.cancel()
-        await self.hub.finish(ctx)
+        await self.hub.finish(ctx, first=True)  # a reader has waited longer than the sender who woke it
         return reply

@@ -88,10 +88,10 @@ class Hub:
         tx, clock = self.store.tx, self.clock
         return Context(self, tx, self.config, sessions.get(tx, caller), origin, clock.now(), clock.awake())
 
-    async def finish(self, ctx: Context) -> None:
+    async def finish(self, ctx: Context, first: bool = False) -> None:
         """Wait until the context's work is on disk, then do what it put off until then."""
         try:
-            await self.store.committed()
+            await self.store.committed(first)
         except asyncio.CancelledError:  # the caller has gone, but its work stands
             if not self.closing:
                 self.spawn(self.finish(ctx))
@@ -257,7 +257,10 @@ class Hub:
         """A connection has closed for good. What it never confirmed comes again."""
         if self.peers.get(peer.id) is peer:
             del self.peers[peer.id]
-        self._bound.subtract(peer.sessions)
+        for session in peer.sessions:
+            self._bound[session] -= 1
+            if self._bound[session] <= 0:
+                del self._bound[session]
         if not self.closing and any(deliveries.handed(self.store.tx, id) for id in peer.sessions):
             self.later(lambda ctx: self.release(ctx, peer.id))
 

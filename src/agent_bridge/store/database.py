@@ -88,7 +88,7 @@ class Store:
         self.damage = ""
         self.on_commit: list[Callable[[], None]] = []  # called after each commit that changed something
         self.on_removed: Callable[[], None] = lambda: None
-        self._commit: asyncio.Future[None] | None = None
+        self._sharers: list[asyncio.Future[None]] | None = None  # while a transaction is open: who waits for it
         self._changes = 0
         if len(os.fsencode(path)) > LONGEST_PATH:
             raise Unavailable(f"{path} is too long a path for SQLite.", "Set AGENT_BRIDGE_HOME to a shorter one.")
@@ -170,14 +170,14 @@ class Store:
             raise Unavailable(self.damage)
         run = self.tx.run
         try:
-            if not self._commit:
+            if self._sharers is None:
                 if not self._in_place():
                     self.on_removed()
                 run("BEGIN")
                 loop = asyncio.get_running_loop()
-                self._commit = loop.create_future()
+                self._sharers = []
                 # Two turns, so that a reader whom this work wakes joins the same commit.
-                loop.call_soon(loop.call_soon, self._finish, self._commit)
+                loop.call_soon(loop.call_soon, self._finish, self._sharers)
             run("SAVEPOINT work")
             try:
                 return work()
@@ -191,20 +191,30 @@ class Store:
         except _TROUBLE as error:
             raise self._fail(error) from error
 
-    async def committed(self) -> None:
-        if self._commit:
-            await asyncio.shield(self._commit)
+    async def committed(self, first: bool = False) -> None:
+        """With `first`, go on before the others who share the commit."""
+        if self._sharers is not None:
+            done = asyncio.get_running_loop().create_future()
+            self._sharers.insert(0 if first else len(self._sharers), done)
+            await done
 
-    def _finish(self, commit: "asyncio.Future[None]") -> None:
-        if commit is not self._commit:
+    def _release(self, failure: Exception | None = None) -> None:
+        sharers, self._sharers = self._sharers, None
+        for done in sharers or ():
+            if failure and not done.cancelled():
+                done.set_exception(failure)
+            elif not done.cancelled():
+                done.set_result(None)
+
+    def _finish(self, sharers: "list[asyncio.Future[None]]") -> None:
+        if sharers is not self._sharers:
             return
         try:
             self.tx.run("COMMIT")
         except apsw.Error as error:
             self._fail(error)
             return
-        self._commit = None
-        commit.set_result(None)
+        self._release()
         if self._changes != (changes := self.tx.changes):
             self._changes = changes
             for listener in self.on_commit:
@@ -215,10 +225,7 @@ class Store:
         failure = self._explain(error)
         if self._connection.in_transaction:
             self.tx.run("ROLLBACK")
-        if commit := self._commit:
-            self._commit = None
-            commit.set_exception(failure)
-            commit.exception()  # there may be nobody else to collect it
+        self._release(failure)
         return failure
 
     def backup(self, target: Path) -> None:
@@ -232,6 +239,6 @@ class Store:
             source.close()
 
     def close(self) -> None:
-        if self._commit:
-            self._finish(self._commit)
+        if self._sharers is not None:
+            self._finish(self._sharers)
         self._connection.close(force=True)
