@@ -159,7 +159,7 @@ def test_the_command_line_has_the_public_keys(either):
     [
         (["send", "nobody", "x"], 1, "No session is called 'nobody'"),
         (["send", "human", "x", "--priority", "high"], 2, "urgent"),
-        (["send"], 2, "text"),
+        (["send"], 2, "TEXT"),
         (["sned"], 2, "No such command"),
         (["--as", "a b", "who"], 2, "cannot be a name"),
         (["mcp", "--nope"], 2, "--nope"),

@@ -22,13 +22,13 @@ def shared_options() -> list[click.Parameter]:
     ]
 
 
-def _parameter(each: Parameter, completer: Callable[..., list[str]] | None) -> click.Parameter:
+def _parameter(each: Parameter, default: object, completer: Callable[..., list[str]] | None) -> click.Parameter:
     schema = each.schema
     kind = click.Choice(schema["enum"]) if "enum" in schema else TYPES.get(schema["type"], click.STRING)
     many = schema["type"] in ("array", "object")
     complete = completer if each.name in ("to", "sender", "session", "of", "ref", "add", "remove") else None
     if each.positional:
-        # Whether one is missing is the operation's to say, as an optional one may come before it.
+        # Whether one is missing is for `parse` to say, as an optional one may come before it.
         name = each.name.upper() + "..." * many
         metavar = name if each.required else f"[{name}]"
         return click.Argument(
@@ -37,7 +37,8 @@ def _parameter(each: Parameter, completer: Callable[..., list[str]] | None) -> c
     flag = [f"--{each.name.replace('_', '-')}"]
     help = schema.get("description", "") + " (KEY=VALUE)" * (schema["type"] == "object")
     if schema["type"] == "boolean":
-        return click.Option(flag, is_flag=True, help=help)
+        flag = [f"{flag[0]}/--no-{flag[0][2:]}"] if default else flag
+        return click.Option(flag, is_flag=True, default=default, help=help)
     return click.Option(flag, type=kind, multiple=many, required=each.required, help=help, shell_complete=complete)
 
 
@@ -54,7 +55,8 @@ def command(op: Op[..., Any], completer: Callable[..., list[str]] | None = None)
         if each.positional and "enum" in each.schema
     ]
     notes += ["A text given as - is read from standard input."] * any(each.long for each in given)
-    parameters = [_parameter(each, completer) for each in given] + shared_options()
+    parameters = [_parameter(each, op.signature.parameters[each.name].default, completer) for each in given]
+    parameters += shared_options()
     return click.Command(op.name, params=parameters, help="\n\n".join([op.doc, *notes]))
 
 
@@ -84,12 +86,20 @@ def parse(raw: list[bytes], stdin: bytes) -> Parsed:
     except UnicodeError as error:
         raise BadInput(f"The text is not UTF-8 (at byte {error.start}).", "Convert it first.") from None  # type: ignore[attr-defined]
     except click.ClickException as error:
-        raise BadInput(error.format_message(), f"See: agent-bridge {op.name} --help") from None
+        said = error.format_message()
+        raise _misuse(op, f"{said}. Put a text of several words in quotes." if "extra arg" in said else said) from None
     if op.needs and op.needs not in arguments:  # `send --reply-to m1 TEXT`
         first = next(iter(op.parameters))
-        if first in arguments:
-            arguments[op.needs] = _value(op.parameters[op.needs], arguments.pop(first), stdin)
+        if first not in arguments or "reply_to" not in arguments:
+            raise _misuse(op, f"Give {first.upper()} and {op.needs.upper()}, or --reply-to and {op.needs.upper()}.")
+        arguments[op.needs] = _value(op.parameters[op.needs], arguments.pop(first), stdin)
+    if missing := [key.upper() for key, each in op.parameters.items() if each.required and key not in arguments]:
+        raise _misuse(op, f"Missing {' and '.join(missing)}.")
     return Parsed(op, arguments, name or "", as_json)
+
+
+def _misuse(op: Op[..., Any], fault: str) -> BadInput:
+    return BadInput(fault, f"See: agent-bridge {op.name} --help")
 
 
 def _value(parameter: Parameter, value: Any, stdin: bytes) -> Any:

@@ -24,6 +24,14 @@ MODULES = {
     "service": ("board", "mcp", "stop", "token", "completion"),
 }
 LOCAL = {name: module for module, names in MODULES.items() for name in names}
+# For `--help`. A command that is in none of these comes last.
+SECTIONS = {
+    "Set-up": "up board doctor status stop install uninstall",
+    "Sessions and mail": "who needs inbox send watch cancel me group pause resume",
+    "Tasks and jobs": "delegate tasks report reassign brief spawn jobs approvals decide prune",
+    "History and documents": "search read transcripts projects stats save docs ack",
+    "Several machines": "link unlink nats-config",
+}
 
 
 def _session_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
@@ -50,6 +58,15 @@ class Commands(click.Group):
         command = derived.command(op, _session_names)
         command.callback = lambda **_: sys.exit(oneshot.command(home(), sys.argv[1:]))
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = {title: names.split() for title, names in SECTIONS.items()}
+        listed = {name for names in sections.values() for name in names}
+        sections["For scripts and upkeep"] = sorted(set(self.list_commands(ctx)) - listed)
+        for title, names in sections.items():
+            with formatter.section(title):
+                found = {name: command for name in names if (command := self.get_command(ctx, name))}
+                formatter.write_dl([(f"{name:11}", each.get_short_help_str(200)) for name, each in found.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -162,6 +162,7 @@ def _confirm() -> bool:
     try:
         agreed = click.confirm("Make these changes?", default=None if not sys.stdin.isatty() else True)
     except click.Abort:
+        click.echo()
         raise Refused("Nothing was changed, as there was no answer.", hint="Pass --yes to agree.") from None
     if not agreed:
         click.echo("Nothing was changed.")
