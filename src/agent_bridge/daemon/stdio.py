@@ -79,6 +79,7 @@ class McpLink(Link):
         self.client_name: str | None = None
         self._own: Claim | None = None
         self._handshake = Connection.for_loop(cast(Any, None))
+        self._initialized = False
         self._runner: ServerRunner[Any] | None = None
         self._envelope: object = None
         self._running: dict[RequestId, int] = {}
@@ -109,7 +110,8 @@ class McpLink(Link):
             line = _decode(payload) if payload.strip() else Line()
         except (ValueError, RecursionError) as error:
             ids = _ID.findall(payload[:512] + payload[-512:])
-            broken = {"code": mcp_types.PARSE_ERROR, "message": f"Not a JSON-RPC request: {error}"}
+            code = mcp_types.INVALID_REQUEST if isinstance(error, msgspec.ValidationError) else mcp_types.PARSE_ERROR
+            broken = {"code": code, "message": f"Not a JSON-RPC request: {error}"}
             return frames.REPLY, _encode(msgspec.json.decode(ids[0]) if ids else None, error=broken)
         if (cancelled := line.cancels()) is not None:
             self._cancel(cancelled)
@@ -117,8 +119,12 @@ class McpLink(Link):
             return frames.REPLY, b""
         call = StdioCall(self, number, kind == frames.REPLAY, line.id)
         self._running[line.id] = number
+        opening = False
         try:
             reply = _encode(line.id, result=await self._serve_request(call, line.method, line.params))
+            # The next daemon is told only one opening, and a handshake is the one that later requests depend on.
+            opening = line.method == "initialize" or (line.method == "server/discover" and not self._initialized)
+            self._initialized |= line.method == "initialize"
         except Exception as error:
             reply = _encode(line.id, error=modern_error_data(error).model_dump(mode="json", exclude_none=True))
         finally:
@@ -126,7 +132,6 @@ class McpLink(Link):
         self._answered.remember(line.id, call)
         if kind == frames.PINNED:
             return frames.HELLO, b""
-        opening = line.method in ("initialize", "server/discover")
         return frames.REPLY_AND_PIN if opening else reply_kind(call.confirm), reply
 
     async def _serve_request(self, call: StdioCall, method: str, params: Json | None) -> Json:

@@ -73,9 +73,10 @@ class McpOverHttp:
         with suppress(ValueError, RecursionError):  # the SDK says what is wrong with it
             line = msgspec.json.decode(body, type=Line)
         if line.method == "server/discover" and "name" not in request.query_params:
-            # The era with no handshake has no session ids either. This sends a client back to the one that has.
-            error = {"code": mcp_types.METHOD_NOT_FOUND, "message": "Use initialize, or add ?name=NAME to the address."}
-            return await json_response({"jsonrpc": "2.0", "id": line.id, "error": error}, 404)(scope, receive, send)
+            # The era with no handshake has no session ids either. A client goes back to the one that has on a 400
+            # whose error is not of the new era; a 404 with "method not found" would tell it to stay.
+            error = {"code": mcp_types.INVALID_REQUEST, "message": "Use initialize, or add ?name=NAME to the address."}
+            return await json_response({"jsonrpc": "2.0", "id": line.id, "error": error}, 400)(scope, receive, send)
         key, peer = self._peer(request, line)
         try:
             if request.method == "POST":
@@ -83,7 +84,8 @@ class McpOverHttp:
             elif request.method == "GET":
                 await self._stream(peer, receive, send)
             else:
-                await Response(status_code=200 if request.method == "DELETE" else 405)(scope, receive, send)
+                status = 200 if request.method == "DELETE" else 405
+                await Response(status_code=status, headers={"Allow": "GET, POST, DELETE"})(scope, receive, send)
         finally:
             if peer.timer:
                 peer.timer.cancel()
