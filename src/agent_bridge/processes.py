@@ -25,8 +25,8 @@ def identity(pid: int) -> Process:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return NO_PROCESS
-        # Linux derives the start from the boot time, which moves whenever the clock is set.
-        return pid, round(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0), 2)
+        # On Linux and macOS `create_time()` moves when the clock is set. psutil's own key for a process does not.
+        return pid, round(process._ident[1] or process.create_time(), 2)  # type: ignore[attr-defined]
     except (psutil.Error, ValueError):
         return NO_PROCESS
 
@@ -93,6 +93,7 @@ def on_exit(process: Process, ended: Callable[[], object]) -> None:
     """Call back, in the running loop, when the process has ended."""
     loop = asyncio.get_running_loop()
     pid = process[0]
+    handle: int
     try:
         if sys.platform == "linux":
             handle = os.pidfd_open(pid)

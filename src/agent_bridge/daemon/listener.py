@@ -50,7 +50,7 @@ def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
 def unbind(address: str) -> None:
     """Remove a socket that `bind` had to put outside the home. The address may be another home's, if it was copied."""
     path = Path(address)
-    if path.match(f"/tmp/{ELSEWHERE}*/{SOCKET}"):
+    if sys.platform != "win32" and path.match(f"/tmp/{ELSEWHERE}*/{SOCKET}"):
         with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(address) == errno.ECONNREFUSED:
                 path.unlink()

@@ -6,6 +6,7 @@ again; the daemon has stored the number with the effect, so each acts once.
 
 import _socket
 import _thread
+import sys
 import time
 
 from agent_bridge.version import VERSION
@@ -176,7 +177,9 @@ def _post(*fields: str) -> str:
     address_variable, secret_variable, before_secret, after_secret = fields
     address, data = getenv(address_variable), (before_secret + getenv(secret_variable) + after_secret).encode()
     try:
-        if address.startswith("\\\\"):  # a Windows named pipe
+        if sys.platform == "win32":  # a named pipe
+            if not address.startswith("\\\\"):
+                return "it is not a named pipe"
             with open(address, "wb") as pipe:
                 pipe.write(data)
             return ""

@@ -50,7 +50,10 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     address, variables, _ = endpoint(home)
     if not address:
         return None
-    sock = _socket.socket(_socket.AF_INET if address.isdigit() else _socket.AF_UNIX)
+    if sys.platform == "win32":
+        sock = _socket.socket()
+    else:
+        sock = _socket.socket(_socket.AF_INET if address.isdigit() else _socket.AF_UNIX)
     try:
         if address.isdigit():
             _connect_tcp(sock, home, int(address))
@@ -124,9 +127,10 @@ def launch(command: list[str], env: dict[str, str] | None = None, timeout: float
     except OSError as error:
         return f"agent-bridge could not start {command[0]}: {error}."
     assert child.stdout
-    watchdog = threading.Timer(
-        timeout or 0, child.kill if sys.platform == "win32" else lambda: system.killpg(child.pid, 9)
-    )
+    if sys.platform == "win32":
+        watchdog = threading.Timer(timeout or 0, child.kill)
+    else:
+        watchdog = threading.Timer(timeout or 0, system.killpg, (child.pid, 9))
     if timeout:
         watchdog.start()
     with child.stdout:

@@ -5,7 +5,10 @@ The shim and hooks import this, so it uses built-in modules only: `os` alone wou
 
 import sys
 
-if sys.platform == "win32":
+TYPE_CHECKING = False
+if TYPE_CHECKING:  # the stubs of `nt` leave out most of what it has
+    import os as system
+elif sys.platform == "win32":
     import nt as system
 else:
     import posix as system
@@ -26,7 +29,10 @@ def getenv(name: str) -> str:
         import os
 
         return os.environ.get(name, "")
-    return system.environ.get(name.encode(), b"").decode(errors="surrogateescape")
+    else:  # noqa: RET505 (mypy skips the other system's code only in a branch)
+        from posix import environ
+
+        return environ.get(name.encode(), b"").decode(errors="surrogateescape")
 
 
 def home() -> str:

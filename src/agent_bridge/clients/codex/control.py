@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,8 @@ class Control:
 
         `in_use` are the processes that have started our server for a thread. Most threads start it only at need.
         """
+        if sys.platform == "win32":  # Python has no Unix sockets there, so its threads are woken by `codex queue`
+            return None
         path = (folder / "app-server-control" / "app-server-control.sock").resolve()
         if not path.exists():
             return None
