@@ -4,9 +4,9 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 
-from bench.seed import Prose, seed
+from bench.seed import PROJECTS, Prose, seed
 from bench.stage import stage
-from bench.table import figure, within
+from bench.table import within
 from bench.timing import Took, medians
 from tests.board.browser import chromium, sign_in
 
@@ -26,7 +26,9 @@ def live_team(stack, messages, people):
     made = stack.enter_context(stage(lambda each: seeded.extend(fill(each))))
     for number, session in enumerate(seeded):
         known = session.client == "claude-code"
-        driver = made.window(session.native_id) if known else made.driver(f"other-{number}")
+        if not (folder := made.sandbox.root / PROJECTS[number % len(PROJECTS)]).exists():
+            made.sandbox.repository(folder.name)
+        driver = made.window(session.native_id, folder) if known else made.driver(f"other-{number}")
         stack.enter_context(closing(driver)).call("me", status=session.title)
     return made, driver
 
@@ -53,10 +55,11 @@ def rows(quick):
             page.evaluate("window.drawn")
             return Took(page.evaluate(measure))
 
-        full, empty = medians(partial(load, large, 40), partial(load, small), rounds=2 if quick else 5, each=3)
+        full, empty = medians(partial(load, large, 30), partial(load, small), rounds=2 if quick else 5, each=3)
         size = f"{messages:,} messages and {people} live sessions"
         yield within(f"First page, drawn, with {size}", full, empty, "5 messages, 4 sessions", at_most=2)
-        yield figure("Of that, the daemon's answer", medians(partial(load, large, 40, ANSWER), rounds=1, each=5)[0])
+        full, empty = medians(partial(load, large, 30, ANSWER), partial(load, small, 0, ANSWER), rounds=1, each=5)
+        yield within("Of that, the daemon's answer", full, empty, "5 messages, 4 sessions")
 
         def sends(tab):
             """The mean of a long run, since an update delays only the few sends that meet it."""

@@ -24,6 +24,7 @@ def test_sending_replying_and_receipts(team, tab):
     page = tab(team)
     page.locator("#sidebar .person", has_text="ana").click()
     expect(page.locator("[name=to]")).to_have_value("ana")
+    expect(page.get_by_label("Text", exact=True)).to_be_focused()
     page.get_by_label("Priority").select_option("urgent")
     write(page, "rebase **first**")
     expect(page.locator("#m1 .prose strong")).to_have_text("first")
@@ -144,18 +145,18 @@ def test_a_tab_outlives_its_daemon_and_misses_nothing(team, tab):
     expect(page.locator("#toast")).to_contain_text("What you wrote is kept")
 
     page.context.set_offline(True)
-    texts = [f"number {number}" for number in range(45)]
+    texts = [f"number {number}" for number in range(35)]
     for text in texts:
         ana.send("human", text)
     page.context.set_offline(False)
     expect(page.locator("#lost")).to_be_hidden()
     expect(page.locator(".message .prose")).to_have_text(texts[5:])
-    expect(page.locator("#m45")).to_be_in_viewport()
+    expect(page.locator("#m35")).to_be_in_viewport()
 
     # The daemon takes the message, and its answer is lost on the way.
     page.route("**/api/send", lambda route: (route.fetch(), route.abort()), times=1)
     page.locator("#send").click()
-    expect(page.locator("#m46")).to_be_visible()
+    expect(page.locator("#m36")).to_be_visible()
     page.locator("#send").click()
     expect(page.get_by_label("Text", exact=True)).to_have_value("")
     assert [each.text for each in ana.inbox().messages] == ["typed meanwhile"]
@@ -166,16 +167,62 @@ def test_a_tab_outlives_its_daemon_and_misses_nothing(team, tab):
 
 def test_a_reader_who_has_scrolled_up_keeps_their_place(team, tab):
     ana, _ = team.join("ana", "bo")
-    for number in range(40):
+    for number in range(30):
         ana.send("bo", f"early {number}")
     page = tab(team)
     page.locator("#m1").scroll_into_view_if_needed()
     expect(page.locator("#latest")).to_be_visible()
     ana.send("bo", "late")
-    expect(page.locator("#m41")).to_be_attached()
+    expect(page.locator("#m31")).to_be_attached()
     expect(page.locator("#m1")).to_be_in_viewport()
     page.locator("#latest").click()
-    expect(page.locator("#m41")).to_be_in_viewport()
+    expect(page.locator("#m31")).to_be_in_viewport()
+
+
+def test_keys_the_theme_and_a_tab_in_the_background(team, tab):
+    ana, _ = team.join("ana", "bo")
+    first, _ = ana.send("bo", "one").id, ana.send("bo", "two")
+    page = tab(team)
+    page.keyboard.type("kkrme too\n")
+    assert [(each.reply_to, each.text) for each in ana.inbox(wait=20).messages] == [(first, "me too")]
+    page.keyboard.press("Escape")
+    page.keyboard.press("]")
+    expect(page.get_by_role("heading", level=1)).to_have_text("ana")
+
+    page.get_by_label("Light or dark").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    expect(page.locator(".message")).to_have_count(3)
+    show = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(show, True)
+    unseen = ana.send("human", "unseen").id
+    expect(page).to_have_title("(1) ana · agent-bridge")
+    assert [each.id for each in team.human.inbox(peek=True).messages] == [unseen]
+    page.evaluate(show, False)
+    expect(page.locator(f"#{unseen}")).to_be_visible()
+    expect(page).to_have_title("ana · agent-bridge")
+
+
+def test_the_bell_rings_in_a_browser_that_asks_for_it(team, tab):
+    for program in ("notify-send", "canberra-gtk-play", "osascript"):
+        team.sandbox.script(program, "")
+    (team.home / "config.toml").write_text("port = 0")
+    team.run("status")
+    page = tab(team)
+    page.evaluate("""() => void (window.Notification = class {
+        static permission = "granted";
+        static requestPermission() {}
+        constructor(_, { body }) { document.body.dataset.rung = body; }
+    })""")
+    page.get_by_role("button", name="Bell on").click()
+    page.get_by_label("Ring in this browser too").check()
+    team.join("ana").send("human", "Which port?", ask=True)
+    expect(page.locator("body")).to_have_attribute("data-rung", "ana has a question for you (m1)")
+    page.locator("#bell-on").click()
+    expect(page.locator("#bell-state")).to_have_text("Bell off")
 
 
 def test_search_leads_to_a_transcript_that_grows_live(team, tab):

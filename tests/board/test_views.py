@@ -54,6 +54,17 @@ def test_no_address_breaks_a_page(tmp_path):
         draws()
 
 
+def test_a_crowded_sidebar_keeps_the_chosen_session_and_links_to_the_rest(world):
+    for number in range(45):
+        world.agent(f"s{number}")
+    sidebar = world.run(pages.draw(world.hub, Query("session", "s44")))["regions"]["sidebar"][1]
+    assert sidebar.count('class="person') == 40 and "s44" in sidebar and "5 more" in sidebar
+    assert (
+        world.run(pages.draw(world.hub, Query("sessions", "No project")))["regions"]["page"][1].count("#/session/")
+        == 45
+    )
+
+
 def test_no_page_reads_more_of_a_larger_store(tmp_path):
     def steps(messages):
         world, name = seeded(tmp_path / str(messages), messages)

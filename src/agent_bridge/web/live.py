@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from agent_bridge.store.database import Store
 
-SHORTEST_REST, LONGEST_REST = 0.3, 3.0
+SHORTEST_REST, HURRIED_REST, LONGEST_REST = 0.1, 1.5, 3.0
 SHARE = 0.03  # of the daemon's time that keeping tabs current may take
 
 
@@ -22,6 +22,7 @@ class Pulse:
         self._life = secrets.token_hex(4)
         self._changed = asyncio.Event()
         self._rested = self._cost = 0.0
+        self._least = SHORTEST_REST
         store.on_commit.append(self._changed.set)
 
     @property
@@ -34,7 +35,10 @@ class Pulse:
             self._changed.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), patience)
-        await asyncio.sleep(self._rested - time.monotonic())
+        # One event shows at once. A stream of them is too fast to read anyway, and is shown in ever larger steps.
+        left = self._rested - time.monotonic()
+        self._least = min(2 * self._least, HURRIED_REST) if left > 0 and seen != self.version else SHORTEST_REST
+        await asyncio.sleep(left)
 
     @contextmanager
     def drawing(self) -> Iterator[None]:
@@ -43,4 +47,4 @@ class Pulse:
         yield
         before, self._cost = self._cost, time.thread_time() - began
         rest = min(before, self._cost) / SHARE  # a page's first drawing compiles it, and says nothing of the next
-        self._rested = time.monotonic() + min(max(rest, SHORTEST_REST), LONGEST_REST)
+        self._rested = time.monotonic() + min(max(rest, self._least), LONGEST_REST)

@@ -77,7 +77,7 @@ async def view(request: Request) -> Response:
 async def draw(hub: Hub, query: Query) -> dict[str, Any]:
     ctx = hub.context(Peer(), HUMAN)
     waiting = sorted((await ask(ctx, needs.needs)).needs, key=lambda need: need.kind != "approval")  # they expire
-    values = frame.surroundings(ctx, waiting) | {"query": query, "me": ctx.caller.name}
+    values = frame.surroundings(ctx, waiting, query.key) | {"query": query, "me": ctx.caller.name}
     regions = {name: _render(name, values) for name in ("sidebar", "presets")}
     ringer = hub.service(bell.Bell)
     answer: dict[str, Any] = {"release": VERSION, "count": len(waiting) or values["unread"]}

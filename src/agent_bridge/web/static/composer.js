@@ -8,6 +8,7 @@ const BUTTONS = { send: "Send", delegate: "Give task", spawn: "Start job" };
 let draft = "";
 let defaults = null;
 let sending = false;
+let picked = ""; // the page of a session that was picked with the mouse, to write to
 
 const values = () => Object.fromEntries(new FormData(form));
 
@@ -25,6 +26,8 @@ export function arrive(address, compose, fresh) {
   draft = `draft ${address.split("?")[0] || "#/"}`;
   if (fresh) fill(recall(draft) ?? defaults);
   else if (untouched && compose?.reply_to) set(compose); // a thread's last message has changed
+  if (fresh && address === picked) fields.text.focus();
+  if (fresh) picked = "";
 }
 
 function hint({ mode, to = "", priority, reply_to }) {
@@ -100,4 +103,5 @@ export function restoreAnswers() {
 }
 
 form.addEventListener("input", changed);
+$("#sidebar").addEventListener("pointerdown", ({ target, pointerType }) => (picked = pointerType === "mouse" && target.closest(".person")?.hash));
 document.addEventListener("input", ({ target }) => target.dataset.draft && remember(`draft ${target.dataset.draft}`, target.value));

@@ -18,7 +18,7 @@ from agent_bridge.web.markup import markdown
 from agent_bridge.web.views import Page, Query, ask, view
 from agent_bridge.web.views.frame import by_project
 
-SHOWN, MOST_KEPT = 40, 200
+SHOWN, MOST_KEPT = 30, 200
 MOST_RECEIPTS = 6  # a wider broadcast shows counts, and its thread the names
 MOST_CARRIERS = 5
 PART = 60_000  # characters of a long text on one page
@@ -148,4 +148,6 @@ async def session(ctx: Context, query: Query) -> Page:
 
 @view("sessions")
 async def everyone(ctx: Context, query: Query) -> Page:
-    return Page("sessions", "Sessions", {"listed": by_project(ctx, sessions.recent(ctx.tx, 0, 200))})
+    found = [ctx.hub.observe(each) for each in sessions.recent(ctx.tx, 0, 200)]
+    listed = [each for each in by_project(ctx, found, len(found)) if query.key in ("", each.name)]
+    return Page("sessions", "Sessions", {"listed": listed})
