@@ -371,3 +371,5 @@ def test_a_message_typed_on_the_board_wakes_a_real_claude_code(desk, tab):
     expect(page.locator(".message .receipt").first).to_have_text("Delivered")
     page.get_by_role("link", name="Transcript").click()
     expect(page.locator(".turn.peer")).to_contain_text(text)
+    go(page, "cost")
+    expect(page.locator(".row", has_text=window.name).locator(".amount")).to_have_text(["1", re.compile(r"^[1-9]")])

@@ -32,6 +32,12 @@ def test_a_document_from_windows_renders_like_any_other():
     assert markdown("\ufeff# Plan\r\n\r\n- one\r\n- two\r\n") == markdown("# Plan\n\n- one\n- two\n")
 
 
+def test_markdown_neither_hides_a_definition_nor_blows_up_a_table():
+    assert "unseen" in markdown("[a]: unseen")
+    assert "<td>1</td>" in markdown("a|b\n-|-\n1|2")
+    assert len(markdown("|a" * 500 + "\n" + "|-" * 500 + "\n" + "x\n" * 1000)) < 10_000
+
+
 def seeded(folder, messages):
     folder.mkdir()
     stage = SimpleNamespace(home=folder, sandbox=SimpleNamespace(project=folder))

@@ -30,8 +30,13 @@ def _colour(code: str, language: str, _: str) -> str:
     return str(highlight(code, *_colourer(language)))
 
 
-_PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True, "highlight": _colour})
-_PARSER.enable(["table", "strikethrough"]).disable("image")
+@cache
+def _parser(tables: bool) -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "highlight": _colour})
+    # A link's definition is not shown, so agents could say things there that the human would not see.
+    return parser.enable(["strikethrough", *["table"] * tables]).disable(["image", "reference"])
+
+
 _CLEANER = nh3.Cleaner(
     tags={"a", "blockquote", "br", "code", "em", "hr", "li", "ol", "p", "pre", "s", "span", "strong", "ul"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "table", "tbody", "td", "th", "thead", "tr"},
@@ -48,4 +53,8 @@ def visible(text: str) -> str:
 
 @lru_cache(maxsize=512)
 def markdown(text: str) -> Markup:
-    return Markup(_CLEANER.clean(_PARSER.render(visible(text).removeprefix("\ufeff"))))
+    text = visible(text).removeprefix("\ufeff")
+    lines = text.split("\n")
+    # Short rows are filled out to the header's width, so a small text could make a vast table.
+    modest = len(lines) * max(line.count("|") for line in lines) <= 2 * len(text)
+    return Markup(_CLEANER.clean(_parser(modest).render(text)))
