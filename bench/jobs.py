@@ -11,6 +11,7 @@ from tests.rig.model import Model
 from tests.rig.sandbox import until
 
 # Each client's own headless mode. The bridge is not installed, so it starts with no server and no hooks.
+# Gemini CLI starts itself a second time there, which a job spares it.
 BARE = {"claude-code": ["-p"], "codex": ["exec"], "opencode": ["run"], "gemini": ["-p"]}
 
 

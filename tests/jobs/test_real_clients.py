@@ -165,3 +165,11 @@ def test_edit_job_returns_its_diff_after_a_usage_limit(client, team, sandbox, mo
     assert re.search("(?i)limit|quota", blocked.result)
     assert "+fresh line" in blocked.result and not outside.exists()
     assert sandbox.run("git", "status", "--porcelain").stdout == ""
+
+
+def test_a_fork_that_opencode_would_leave_in_the_main_checkout_does_not_start(opencode, team, model):
+    ended(team, team.json("spawn", "opencode", "Look")["id"])
+    options = "--fork", "opencode-job", "--access", "edit", "--worktree"
+    refused = ended(team, team.json("spawn", "opencode", "Change it", *options)["id"])
+    assert refused.status == "failed" and "source's folder" in refused.result
+    assert not model.seen("Change it")

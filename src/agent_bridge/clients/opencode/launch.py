@@ -2,11 +2,12 @@
 
 import os
 from contextlib import closing, suppress
+from typing import Any
 
 import msgspec
 
 from agent_bridge.clients.acp_driver import AcpDriver
-from agent_bridge.clients.driver import SERVER, Json
+from agent_bridge.clients.driver import SERVER, ClientFailed, Json
 from agent_bridge.clients.opencode import data_folder
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -19,8 +20,7 @@ PERMISSIONS: dict[str, Json] = {
     "ask": {"*": "ask", **_READING, "todowrite": "allow", **_ALWAYS},
     "edit": {"edit": "allow", "external_directory": "ask", **_ALWAYS},
 }
-_TOTALS = """SELECT tokens_input + tokens_cache_read + tokens_cache_write, tokens_output + tokens_reasoning
-             FROM session WHERE id = ?"""
+_TOKENS = "tokens_input + tokens_cache_read + tokens_cache_write, tokens_output + tokens_reasoning"
 
 
 class Opencode(AcpDriver):
@@ -42,16 +42,15 @@ class Opencode(AcpDriver):
         env["OPENCODE_SERVER_PASSWORD"] = os.urandom(24).hex()  # it also opens an HTTP port
         return ["acp"]
 
-    def _totals(self) -> tuple[int, int]:
-        import apsw
+    async def fork(self, place: Json) -> str:
+        """A fork works in its source's folder, whichever we name."""
+        row = _stored("directory", self.plan.fork)
+        if self.plan.access != "read" and not (row and os.path.realpath(row[0]) == self.folder):
+            raise ClientFailed("opencode keeps a fork in its source's folder, which is not this job's. Use `read`.")
+        return await super().fork(place)
 
-        with suppress(apsw.Error):
-            path = str(data_folder(os.environ) / "opencode.db")
-            with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)) as store:
-                store.set_busy_timeout(1000)
-                for read, written in store.execute(_TOTALS, (self.session,)):
-                    return read, written
-        return self._counted
+    def _totals(self) -> tuple[int, int]:
+        return _stored(_TOKENS, self.session) or self._counted
 
     def count(self, usage: Json) -> None:
         """The usage in a reply is that of the turn's last step alone."""
@@ -65,6 +64,17 @@ class Opencode(AcpDriver):
             await self.call(
                 "session/set_config_option", sessionId=self.session, configId="model", value=self.plan.model
             )
+
+
+def _stored(columns: str, session: str) -> Any:
+    """From the session's row in the client's own database; None if it cannot be read."""
+    import apsw
+
+    path = str(data_folder(os.environ) / "opencode.db")
+    with suppress(apsw.Error), closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)) as store:
+        store.set_busy_timeout(1000)
+        return store.execute(f"SELECT {columns} FROM session WHERE id = ?", (session,)).fetchone()
+    return None
 
 
 DRIVER = Opencode
