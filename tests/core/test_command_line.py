@@ -4,6 +4,7 @@ from agent_bridge.cli import derived
 from agent_bridge.cli.main import SECTIONS, cli
 from agent_bridge.model.errors import BadInput
 from agent_bridge.ops import operations
+from agent_bridge.ops.upkeep import Status
 
 
 def parse(*words):
@@ -28,12 +29,27 @@ def test_a_group_is_made_from_the_command_line(team):
     assert parse("group", "crew", "--no-create").arguments["create"] is False
 
 
+def test_the_humans_project_is_the_one_that_the_command_is_run_in(team):
+    other = team.sandbox.repository("other")
+    team.run("--as", "here", "me")
+    team.run("--as", "there", "me", cwd=other)
+    for folder, name in ((team.sandbox.project, "here"), (other, "there")):
+        assert [each["name"] for each in team.json("send", "project", "hello", cwd=folder)["recipients"]] == [name]
+
+
+def test_the_status_of_a_part_is_shown_in_words():
+    link = {"connected": True, "problem": "", "online": ["desk", "cloud"], "backlog": {"desk": 2}, "allows": []}
+    shown = Status(1, "1", None, "home", 0, 0, {"link": link}).render()
+    assert shown.endswith("Link: connected; online: desk, cloud; backlog: desk: 2")
+
+
 @pytest.mark.parametrize(
     ("words", "says"),
     [
         ("send bo", "Give TO and TEXT, or --reply-to"),
         ("send --reply-to m1", "Give TO and TEXT, or --reply-to"),
         ("send bo hello there", "in quotes"),
+        ("send bo -item", "Put -- before"),
         ("delegate", "Missing TO and PROMPT"),
     ],
 )

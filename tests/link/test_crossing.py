@@ -60,7 +60,7 @@ def test_another_machines_human_is_not_ours(homes, linked):
     [mail] = take(linked[1], 1)
     assert (mail.sender, mail.human) == ("tester@a", False) and "(the human)" not in mail.render()
     assert linked[1].read(mail.id).entries[0].role == "peer"
-    linked[1].send("human@a", "really?")
+    assert "offline" not in linked[1].send("human@a", "really?").render()
     assert take(homes[0].human, 1)[0].text == "really?" and homes[1].human.inbox().messages == []
 
 

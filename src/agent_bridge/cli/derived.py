@@ -87,7 +87,10 @@ def parse(raw: list[bytes], stdin: bytes) -> Parsed:
         raise BadInput(f"The text is not UTF-8 (at byte {error.start}).", "Convert it first.") from None  # type: ignore[attr-defined]
     except click.ClickException as error:
         said = error.format_message()
-        raise _misuse(op, f"{said}. Put a text of several words in quotes." if "extra arg" in said else said) from None
+        said += ". Put a text of several words in quotes." * ("extra argument" in said)
+        if isinstance(error, click.NoSuchOption) and not error.possibilities:
+            said += " Put -- before a text that starts with a dash."
+        raise _misuse(op, said) from None
     if op.needs and op.needs not in arguments:  # `send --reply-to m1 TEXT`
         first = next(iter(op.parameters))
         if first not in arguments or "reply_to" not in arguments:

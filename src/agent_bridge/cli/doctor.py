@@ -24,7 +24,7 @@ from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import count, printable
 from agent_bridge.ops import surveys
 from agent_bridge.ops.team import SessionView
-from agent_bridge.ops.upkeep import Status
+from agent_bridge.ops.upkeep import Status, plain
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import home
 
@@ -115,7 +115,7 @@ def _detail(key: str, value: dict[str, Any]) -> Finding:
     """What a part of the daemon says of itself, such as the link to other machines."""
     if value.get("problem"):
         return Finding(key, str(value["problem"]), CURES.get(key, "See daemon.log in the bridge's folder."))
-    return Finding(key, ", ".join(f"{name} {each}" for name, each in value.items() if each))
+    return Finding(key, plain(value))
 
 
 def _check_history(bridge: Bridge) -> Finding:

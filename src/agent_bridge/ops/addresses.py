@@ -4,6 +4,7 @@ import difflib
 
 from msgspec import Struct
 
+from agent_bridge import repos
 from agent_bridge.model.errors import AmbiguousSession, NotFound, SelfSend, UnknownSession
 from agent_bridge.model.sessions import Session, slug
 from agent_bridge.ops.context import Context
@@ -84,7 +85,10 @@ def via_line(ctx: Context, address: Address) -> Address:
 def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:
     everyone = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH)
     if project_only:
-        return [each for each in everyone if each.project == ctx.caller.project]
+        # The human has no folder of their own, so theirs is where the command was run.
+        if not (project := ctx.caller.project or repos.locate(ctx.origin.folder).project):
+            raise UnknownSession("This call comes from no project's folder.", "Send to `all`, or to a #group.")
+        return [each for each in everyone if each.project == project]
     members = {each.id for each in groups.members(ctx.tx, client)}  # `all:NAME` also reaches #NAME, with no wake
     chosen = [each for each in everyone if each.client.lower().startswith(client) or each.id in members]
     if client and not chosen:

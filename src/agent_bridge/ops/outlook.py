@@ -23,6 +23,8 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "it is in the human's inbox and on the board"
     if session.kind == "line":
         return "no member of that line is online; it waits for the next"
+    if session.client == "remote-human":  # a human is never online
+        return "it goes to the inbox of that machine's human"
     if session.kind == "remote" and not session.live:
         return "it is offline, or its machine is out of reach; this waits for it"
     if session.kind == "remote" and session.state == "idle" and wakes:

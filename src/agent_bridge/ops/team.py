@@ -100,7 +100,7 @@ class Who(Result):
     def render(self) -> str:
         me = "the human" if self.me == self.human else f"{self.me}. The human is {self.human}"
         rows = [f"You are {me}.", *(each.render() for each in self.sessions)]
-        rows += ["No session is connected. `agent-bridge up` connects your clients."] * (not self.sessions)
+        rows += ["No session is connected. Start a client as usual, after `agent-bridge up`."] * (not self.sessions)
         rows += [f"And {self.more} more: narrow it with `query`."] * bool(self.more) + [self.note] * bool(self.note)
         return "\n".join(rows + [f"Groups: {' '.join(self.groups)}"] * bool(self.groups))
 

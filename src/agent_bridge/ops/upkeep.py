@@ -36,11 +36,15 @@ class Status(Result):
             f"{count(self.sessions, 'live session')}, {count(self.messages, 'message')}.",
             *([f"Board: {self.url} (`agent-bridge board` signs you in)"] if self.url else []),
         ]
-        return "\n".join(rows + [f"{key}: {_plain(value)}" for key, value in self.details.items() if value])
+        return "\n".join(rows + [plain({key.capitalize(): value}) for key, value in self.details.items() if value])
 
 
-def _plain(value: Any) -> str:
-    return ", ".join(f"{key} {each}" for key, each in value.items()) if isinstance(value, dict) else str(value)
+def plain(value: Any) -> str:
+    """A part's details as words, less those that are empty or false."""
+    if isinstance(value, dict):
+        named = {key.replace("_", " "): each for key, each in value.items() if each}
+        return "; ".join(key if each is True else f"{key}: {plain(each)}" for key, each in named.items())
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 @op(reads=True)
