@@ -176,3 +176,18 @@ def test_mail_that_a_command_could_not_print_comes_again(team):
     done = team.sandbox.run("sh", "-c", "agent-bridge inbox > /dev/full", check=False)
     assert done.returncode == 1 and "No space" in done.stderr and "Traceback" not in done.stderr
     assert team.human.inbox(wait=20).messages[0].text == "Do not lose this"
+
+
+def test_a_later_call_does_not_confirm_mail_that_the_shim_could_not_write(team):
+    sender, stuck = team.join("sender"), team.mcp("stuck")
+    sent = [f"{number} " + "x" * 3000 for number in range(60)]
+    for text in sent:
+        sender.send("stuck", text)
+    stop_reading(stuck)
+    for number in range(60):
+        stuck.write(request(1000 + number, "inbox", limit=1).rstrip())
+        sender.who()  # so that each call comes after the answer to the one before
+    stuck.close()
+    until(lambda: team.state("stuck") == "offline", "it to go offline")
+    rest = until(lambda: texts(team.script("stuck")), "the mail that was never passed on")
+    assert len(rest) >= 30 and rest == sent[-len(rest) :]

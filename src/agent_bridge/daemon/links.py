@@ -105,6 +105,7 @@ class Link(Peer):
         self.requests[number] = asyncio.create_task(self._reply(number, answering))
 
     async def _reply(self, number: int, answering: Coroutine[Any, Any, Answer]) -> None:
+        kind = frames.REPLY
         try:
             kind, payload = await answering
             self.send(kind, number, payload)
@@ -112,10 +113,12 @@ class Link(Peer):
             log.exception("a %s request failed", self.mode)
             self.send(frames.REPLY, number, self.failed)
         finally:
-            self.open.discard(number)
+            if kind != frames.REPLY_WITH_MAIL:  # that one is open until the relay has written it out
+                self.open.discard(number)
             self.requests.pop(number, None)
 
     async def _confirm(self, ticket: int) -> Answer:
+        self.open.discard(ticket)
         try:
             await self.hub.run(lambda ctx: deliveries.confirm(ctx.tx, self.id, ticket))
         except Unavailable as error:  # it will come again, as a repeat

@@ -21,7 +21,7 @@ class Peer:
         self.id = secrets.token_hex(9)
         self.folder = folder
         self.sessions: set[int] = set()  # that have called through it
-        self.open: set[int] = set()  # the numbers of its unanswered requests
+        self.open: set[int] = set()  # requests whose replies it cannot have seen yet
 
     def progress(self, text: str) -> None:
         return
