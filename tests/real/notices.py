@@ -6,13 +6,13 @@ NOTICE = "unread message"
 ARM = "mail can wake this session"
 
 
+def arm(request):
+    command = request.text.partition(ARM)[2].splitlines()[1].removesuffix("</hook_context>")
+    return Shell(command, {"is_background": True})
+
+
 def obey(model):
     """Start the waiter and read the inbox, ahead of any later rule."""
-
-    def arm(request):
-        command = request.text.partition(ARM)[2].splitlines()[1].removesuffix("</hook_context>")
-        return Shell(command, {"is_background": True})
-
     model.on(lambda request: ARM in request.text and NOTICE in request.text, arm, Call("inbox"), times=1000)
     model.on(ARM, arm, times=1000)
     model.on(NOTICE, Call("inbox"), times=1000)

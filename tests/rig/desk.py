@@ -28,13 +28,16 @@ class Desk(ExitStack):
         with ExitStack() as stack:
             self.model, self.sandbox = stack.enter_context(Model()), stack.enter_context(Sandbox())
             self.clients = {kind.name: kind(self.sandbox, self.model) for kind in kinds}
-            self.sandbox.bridge("install", *self.clients, "--yes", *options)
+            self.install(*options)
             # This process may be the one that starts the daemon.
             stack.enter_context(mock.patch.dict(os.environ, HOME=str(self.sandbox.home)))
             stack.enter_context(chdir(self.sandbox.project))
             self.team = stack.enter_context(Team(self.sandbox))
             self.human, self.peer = self.team.human, self.team.join("peer")
             self.push(stack.pop_all())
+
+    def install(self, *options):
+        self.sandbox.bridge("install", *self.clients, "--yes", *options)
 
     def live(self):
         return {each.name: each for each in self.human.who().sessions if each.state != "offline"}
