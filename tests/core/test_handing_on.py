@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agent_bridge.model import errors
+from tests.rig.sandbox import until
 
 
 def test_a_line_reaches_its_latest_live_member_or_waits_for_the_next(world):
@@ -128,3 +129,48 @@ def test_mail_to_a_closed_member_waits_for_that_member_unless_it_is_sent_via_the
     peer.send("closed", "private")
     peer.send("closed", "for whoever is on it", via_line=True)
     assert (live.texts(), closed.texts()) == (["for whoever is on it"], ["private"])
+
+
+def test_a_closed_window_is_off_its_line_at_once(team):
+    peer, stays, goes = team.join("peer"), team.mcp("stays"), team.mcp("goes")
+    for member in (stays, goes):
+        member.call("me", line="dsp")
+    goes.close()
+    until(lambda: team.state("goes") == "offline")
+    assert peer.send("dsp", "one").recipients[0].name == "stays"
+
+
+def test_joining_a_line_counts_as_being_active(world):
+    peer, early, late = (world.script(name) for name in ("peer", "early", "late"))
+    late.me(line="dsp")
+    early.me(line="dsp")
+    assert peer.send("dsp", "one").recipients[0].name == "early"
+
+
+def test_a_lines_mail_does_not_stay_with_a_script_that_never_came_back(world):
+    peer, gone = world.script("peer"), world.script("gone")
+    gone.me(line="dsp")
+    peer.send("dsp", "one")
+    world.advance(601)
+    heir = world.script("heir")
+    heir.me(line="dsp")
+    assert heir.texts() == ["one"]
+
+
+def test_an_unread_task_passes_down_its_line_with_its_amendments(world):
+    peer, heir, old = world.script("peer"), world.agent("heir", None), world.agent("old", None)
+    heir.me(line="dsp")
+    old.me(line="dsp")
+    task = peer.delegate("dsp", "port it")
+    peer.send(text="to arm", reply_to=task.id)
+    old.event("end")
+    assert heir.texts() == ["port it", "to arm"]
+
+
+def test_nobody_takes_over_the_giving_of_their_own_task(world):
+    old, heir = world.script("old"), world.script("heir")
+    old.me(line="dsp")
+    task = old.delegate("heir", "x")
+    assert heir.me(line="dsp", take_over=True).taken_over == []
+    heir.report(task.id, "done", note="finished")
+    assert "finished" in old.texts()[0]

@@ -217,3 +217,28 @@ def test_reading_a_thread_delivers_its_mail_unless_it_is_only_skimmed(trio):
     assert receipts(ana, sent.id) == {"bo": "queued"}
     bo.read(sent.id)
     assert receipts(ana, sent.id) == {"bo": "delivered"} and bo.texts() == []
+
+
+def test_withdrawing_a_broadcast_wakes_nobody(world):
+    sender, reader = world.script("sender"), world.agent("reader")
+    sent = sender.send("all", "lunch")
+    reader.inbox()
+    sender.cancel(sent.id)
+    assert reader.wakes == [] and "I withdraw" in reader.texts()[0]
+
+
+def test_the_humans_project_is_the_one_that_they_stand_in(team):
+    ana = team.join("ana")
+    team.run("send", "project", "freeze")
+    assert [mail.text for mail in ana.inbox().messages] == ["freeze"]
+    saved = ana.save("Plan", "first", context="x")
+    assert team.json("save", "Plan", "second", "--context", "x")["id"] == saved.id
+
+
+@pytest.mark.parametrize("text", ["x\n" * 2000, "x\r" * 2000, "\n" * 3999 + "x"], ids=["lines", "returns", "blanks"])
+def test_a_page_allows_for_what_quoting_adds(world, text):
+    sender, reader = world.script("sender"), world.script("reader")
+    for _ in range(8):
+        sender.send("reader", text, topic="long")
+    for page in (reader.log(peek=True), reader.inbox(peek=True), reader.read("topic:long")):
+        assert len(page.render()) <= 24_000

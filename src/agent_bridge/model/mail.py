@@ -37,6 +37,14 @@ class Message(Struct):
     data: str  # JSON that the sender attached
     text: str  # the first PREVIEW characters
 
+    @property
+    def wakes(self) -> bool:
+        return self.priority == "urgent" or (self.priority == "normal" and not is_broadcast(self.address))
+
+
+def is_broadcast(address: str) -> bool:
+    return address in ("all", "project") or address.startswith("all:")
+
 
 class Mail(Struct):
     """A message as its reader gets it."""
@@ -64,7 +72,7 @@ class Mail(Struct):
         facts = [
             "the human" if self.human else self.client,
             self.access and f"a job with {self.access} access",
-            (self.to.startswith(("#", "all:")) or self.to in ("all", "project")) and f"to {self.to}",
+            (self.to.startswith("#") or is_broadcast(self.to)) and f"to {self.to}",
             self.priority != "normal" and self.priority.upper(),
             self.task and f"{_ABOUT_TASK.get(self.kind, 'about')} {self.task}",
             self.reply_to and f"reply to {self.reply_to}",

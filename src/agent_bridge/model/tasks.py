@@ -78,4 +78,4 @@ class Evidence(Struct):
         lists = {"commits": self.commits, "changed": self.changed, "uncommitted": self.uncommitted}
         facts = [f"{label}: {one_line(', '.join(items), 400)}" for label, items in lists.items() if items]
         nothing = [] if self.commits or self.changed else ["nothing changed"]
-        return f"Evidence: branch {self.branch or 'unknown'}; " + "; ".join(nothing + facts)
+        return f"Evidence: branch {one_line(self.branch) or 'unknown'}; " + "; ".join(nothing + facts)

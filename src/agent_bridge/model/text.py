@@ -21,6 +21,10 @@ def quote(text: str) -> str:
     return "\n".join(f"> {line}" for line in text.splitlines() or [""])
 
 
+def quoted_size(text: str) -> int:
+    return len(text) + 2 * len(text.splitlines())
+
+
 def one_line(text: str, most: int = 100) -> str:
     words = " ".join(text[: most * 4].split())
     return words if len(words) <= most and len(text) <= most * 4 else words[: most - 1] + "…"

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from agent_bridge import repos
 from agent_bridge.model.errors import AmbiguousSession, NotFound, SelfSend, UnknownSession
+from agent_bridge.model.mail import is_broadcast
 from agent_bridge.model.sessions import Session, slug
 from agent_bridge.ops.context import Context
 from agent_bridge.store import groups, sessions
@@ -16,7 +17,10 @@ BROADCAST_REACH = 86_400  # an offline session gets broadcasts for this long aft
 class Address(Struct):
     name: str
     recipients: list[Session]
-    broadcast: bool = False
+
+    @property
+    def broadcast(self) -> bool:
+        return is_broadcast(self.name)
 
 
 def find_session(ctx: Context, name: str) -> Session | None:
@@ -61,8 +65,8 @@ def resolve(ctx: Context, to: str) -> Address:
     if to.startswith("#"):
         name = group(ctx, to)
         address = Address(f"#{name}", groups.members(ctx.tx, name))
-    elif word == "all" or to.lower() == "project":
-        address = Address(to.lower(), _audience(ctx, client, word == "project"), broadcast=True)
+    elif is_broadcast(to.lower()):
+        address = Address(to.lower(), _audience(ctx, client, word == "project"))
     elif (found := session(ctx, to)).id == ctx.caller.id:
         raise SelfSend(f"{found.name} is you.", "Choose another session from `who`; `save` keeps notes for yourself.")
     elif found.kind == "bridge":
@@ -82,13 +86,17 @@ def via_line(ctx: Context, address: Address) -> Address:
     return address
 
 
+def project(ctx: Context) -> str:
+    """The caller's. The human has none of their own, and is wherever their command runs."""
+    return ctx.caller.project or repos.locate(ctx.origin.folder).project
+
+
 def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:
     everyone = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH)
     if project_only:
-        # The human has no folder of their own, so theirs is where the command was run.
-        if not (project := ctx.caller.project or repos.locate(ctx.origin.folder).project):
+        if not (ours := project(ctx)):
             raise UnknownSession("This call comes from no project's folder.", "Send to `all`, or to a #group.")
-        return [each for each in everyone if each.project == project]
+        return [each for each in everyone if each.project == ours]
     members = {each.id for each in groups.members(ctx.tx, client)}  # `all:NAME` also reaches #NAME, with no wake
     chosen = [each for each in everyone if each.client.lower().startswith(client) or each.id in members]
     if client and not chosen:

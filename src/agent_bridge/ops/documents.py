@@ -43,10 +43,8 @@ def save(
         if not value.strip():
             raise BadInput(f"`{name}` is empty.", "A document needs a title, a body and its context.")
     address = addresses.resolve(ctx, to) if to else None
-    me = ctx.caller
-    document = Document(
-        0, kind, one_line(title, 200), me.project, me.id, address.name if address else "", topic, 0, ctx.now
-    )
+    project, addressee = addresses.project(ctx), address.name if address else ""
+    document = Document(0, kind, one_line(title, 200), project, ctx.caller.id, addressee, topic, 0, ctx.now)
     store.save(ctx.tx, document, context, body)
     signals.saved(ctx, document.id)
     ref = f"d{document.id}"

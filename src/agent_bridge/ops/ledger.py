@@ -59,12 +59,12 @@ def offer(
     text = [prompt or tasks.prompt(ctx.tx, task.id), task.deliverable and f"Deliverable: {task.deliverable}", note]
     if task.deadline:
         text.append(f"Deadline: in {duration(task.deadline - ctx.awake)}.")
-    for each in [] if prompt else messages.page(ctx.tx, "task", task.id, 200):
+    for each in [] if prompt else messages.instructions(ctx.tx, task.id):
         if each.kind == "amendment" and not each.withdrawn:
             text.append(f"Amended: {messages.whole_text(ctx.tx, each)}")
     for prior in tasks.priors(ctx.tx, task.id):
         text += [
-            f"Result of t{prior.id} ({prior.title}):\n{quote(each.result)}" for each in tasks.parts(ctx.tx, prior.id)
+            f"Result of t{prior.id} ({prior.title!r}):\n{quote(each.result)}" for each in tasks.parts(ctx.tx, prior.id)
         ]
     message = draft(ctx, "\n\n".join(filter(None, text)), "task", sender=task.delegator, task=task.id, topic=task.topic)
     readers = post(ctx, message, Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts]))
@@ -86,6 +86,11 @@ def hand_to(ctx: Context, part: Assignment, assignee: Session) -> None:
         tasks.unassign(ctx.tx, part.task, assignee.id)  # it may hold a part of this task already
     tasks.update_part(ctx.tx, part, session=assignee.id, offered_at=ctx.now, heard=ctx.awake, base=base, problem="")
     ctx.hub.due(ctx.awake + ctx.config.stall_after)
+
+
+def has_finished(ctx: Context, task: Task, session: Session) -> bool:
+    """A session holds one part of a task at most, so a second would overwrite its result."""
+    return any(part.session == session.id and part.status in FINAL for part in tasks.parts(ctx.tx, task.id))
 
 
 def reassign(ctx: Context, task: Task, part: Assignment, to: Session) -> None:
@@ -113,6 +118,12 @@ def amend(ctx: Context, message: Message, to: Address | None) -> Address | None:
         parts = [part for part in parts if part.session in {each.id for each in to.recipients}]
     if message.sender not in (task.delegator, HUMAN) or not parts or message.sender in {part.session for part in parts}:
         return None
+    make_amendment(ctx, message, task, parts)
+    # An assignee that has not been offered the task yet gets its amendments with the offer.
+    return to or Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts if part.offer])
+
+
+def make_amendment(ctx: Context, message: Message, task: Task, parts: list[Assignment]) -> None:
     message.kind = "amendment"
     tasks.add_step(ctx.tx, task.id, ctx.now, message.sender, "amended", message.text)
     for part in parts:
@@ -121,8 +132,6 @@ def amend(ctx: Context, message: Message, to: Address | None) -> Address | None:
             tasks.update_part(ctx.tx, part, inferable=True)
         tasks.update_part(ctx.tx, part, problem="", heard=ctx.awake)
     ctx.hub.due(ctx.awake + ctx.config.stall_after)
-    # An assignee that has not been offered the task yet gets its amendments with the offer.
-    return to or Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts if part.offer])
 
 
 def move(
@@ -135,8 +144,11 @@ def move(
     )
     if not allowed:
         return False
-    newly_blocked = status == "blocked" != part.status
-    progress = 100 if status == "done" else part.progress if progress is None else progress
+    newly_blocked = status == "blocked" and part.status != "blocked"
+    if status == "done":
+        progress = 100
+    elif progress is None:
+        progress = part.progress
     result = note if status in FINAL or status == "blocked" else ""
     tasks.update_part(ctx.tx, part, status=status, progress=progress, result=result, heard=ctx.awake, problem="")
     ctx.hub.due(ctx.awake + ctx.config.stall_after)
@@ -164,6 +176,12 @@ def flag(ctx: Context, part: Assignment, problem: str) -> None:
 
 def call_off(ctx: Context, task: Task, status: Status, reason: str) -> tuple[list[str], list[str]]:
     """End a task from outside. Returns the assignees who never saw it, and those who were told to stop."""
+    if ctx.caller.id == task.delegator and task.status not in FINAL:  # it knows, so it needs no mail
+        tasks.update(ctx.tx, task, notice=0)
+    return _end_parts(ctx, task, status, reason)
+
+
+def _end_parts(ctx: Context, task: Task, status: Status, reason: str) -> tuple[list[str], list[str]]:
     spared: list[str] = []
     told: list[str] = []
     for part in tasks.parts(ctx.tx, task.id):
@@ -178,9 +196,9 @@ def call_off(ctx: Context, task: Task, status: Status, reason: str) -> tuple[lis
 def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
     """Take back the unread offer and amendments. An assignee who has the offer gets the notice instead."""
     reached = False
-    for message in messages.page(ctx.tx, "task", task.id, 200):
-        if message.kind in ("task", "amendment"):
-            reached |= bool(deliveries.withdraw(ctx.tx, message.id, part.session)) and message.id == part.offer
+    for message in messages.instructions(ctx.tx, task.id):
+        if deliveries.withdraw(ctx.tx, message.id, part.session) and message.id == part.offer:
+            reached = True
     assignee = sessions.get(ctx.tx, part.session)
     if reached and assignee.kind != "remote":
         post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, wake=not assignee.job)
@@ -194,13 +212,13 @@ def _follow_parts(ctx: Context, task: Task) -> None:
     tasks.update(ctx.tx, task, status=status, ended_at=ctx.now if status in FINAL else None)
     if status not in FINAL:
         return
-    if ctx.caller.id == task.delegator:  # it has just cancelled, so it knows
-        tasks.update(ctx.tx, task, notice=0)
     ctx.hub.nudge(task.delegator)
     ctx.hub.nudge(-task.id)
     _release_followers(ctx, task)
     if task.notice is None:
         conclude(ctx, task, parts)
+    elif task.batch and not tasks.batch_has_more(ctx.tx, task):
+        deliveries.wake_for_batch(ctx.tx, task.delegator, task.batch)
 
 
 def _release_followers(ctx: Context, task: Task) -> None:
@@ -209,7 +227,7 @@ def _release_followers(ctx: Context, task: Task) -> None:
         if follower.status != "pending":
             continue
         if task.status != "done":
-            call_off(ctx, follower, "cancelled", f"It never started, as t{task.id} ended as {task.status}.")
+            _end_parts(ctx, follower, "cancelled", f"It never started, as t{task.id} ended as {task.status}.")
         elif all(prior.status == "done" for prior in tasks.priors(ctx.tx, follower.id)):
             offer(ctx, follower, tasks.parts(ctx.tx, follower.id))
 
@@ -245,17 +263,18 @@ def _tell(ctx: Context, id: int) -> None:
     if task.notice is not None:
         return
     lines = [f"t{id} ({task.title}) ended: {task.status}."]
-    for part in parts:
-        evidence = evidence_of(part)
-        lines += [
-            f"{sessions.name_of(ctx.tx, part.session)}: {part.status}." * (len(parts) > 1),
-            "It did not report; the result is inferred from its final answer." * part.inferred,
-            evidence.render() if evidence else "",
-            part.result if len(parts) == 1 else quote(part.result[: PREVIEW // len(parts)]),
-        ]
     reported = len(parts) == 1 and task.status not in ("cancelled", "timeout")
+    for part in parts:
+        if len(parts) > 1:
+            lines.append(f"{sessions.name_of(ctx.tx, part.session)}: {part.status}.")
+        if part.inferred:
+            lines.append("It did not report; the result is inferred from its final answer.")
+        if evidence := evidence_of(part):
+            lines.append(evidence.render())
+        if part.result:  # in the bridge's own message, another's words need a frame of their own
+            lines.append(part.result if reported else quote(part.result[: PREVIEW // len(parts)]))
     sender = parts[0].session if reported else BRIDGE
-    message = draft(ctx, "\n".join(filter(None, lines)), "result", sender=sender, task=id, topic=task.topic)
+    message = draft(ctx, "\n".join(lines), "result", sender=sender, task=id, topic=task.topic)
     delegator = sessions.get(ctx.tx, task.delegator)
     if task.status == "done":
         budget.restart_streak(ctx, delegator)

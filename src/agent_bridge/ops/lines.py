@@ -2,9 +2,10 @@
 
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import Session, check_name
+from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import ledger
 from agent_bridge.ops.context import Context
-from agent_bridge.ops.post import line_reader
+from agent_bridge.ops.post import is_present, line_reader
 from agent_bridge.store import deliveries, sessions, tasks
 
 
@@ -17,14 +18,19 @@ def join(ctx: Context, session: Session, name: str) -> None:
     sessions.update(ctx.tx, session, line=line.id if line else None)
     if former and former != session.line:
         pass_on(ctx, former, session)
+    if session.id == ctx.caller.id:
+        sessions.update(ctx.tx, session, active_at=ctx.now, active_awake=ctx.awake)
     if session.live or session.id == ctx.caller.id:
         pick_up(ctx, session)
 
 
 def pick_up(ctx: Context, member: Session) -> None:
     """Give an active member what has been waiting for one."""
-    if member.line and deliveries.any_unread(ctx.tx, member.line):
-        _move(ctx, member.line, member.line, member)
+    if not member.line:
+        return
+    for holder in sessions.offline_with_line_mail(ctx.tx, member.line):
+        if holder.id != member.id and not is_present(ctx, holder):
+            _move(ctx, member.line, holder.id, member)
 
 
 def pass_on(ctx: Context, line: int, leaver: Session) -> None:
@@ -38,6 +44,7 @@ def _move(ctx: Context, line: int, source: int, target: Session) -> None:
     for part in tasks.open_parts(ctx.tx, source):
         if part.offer and not deliveries.state(ctx.tx, part.offer, source):
             ledger.hand_to(ctx, part, target)
+            deliveries.move_amendments(ctx.tx, part.task, source, target.id)
 
 
 def take_over(ctx: Context, heir: Session) -> list[int]:
@@ -49,12 +56,16 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
         if member.id == heir.id or ctx.hub.observe(member).state == "busy":
             continue
         for part in tasks.open_parts(ctx.tx, member.id):
-            if (task := ledger.task_of(ctx, part)).delegator != heir.id:
+            task = ledger.task_of(ctx, part)
+            if task.delegator != heir.id and not ledger.has_finished(ctx, task, heir):
                 ledger.reassign(ctx, task, part, heir)
                 taken.append(task.id)
         for task in tasks.given_open(ctx.tx, member.id, 1000):
+            if any(part.session == heir.id and part.status not in FINAL for part in tasks.parts(ctx.tx, task.id)):
+                continue  # it would report to itself
             tasks.update(ctx.tx, task, delegator=heir.id)
             tasks.add_step(ctx.tx, task.id, ctx.now, heir.id, "taken over", f"from {member.name}")
             taken.append(task.id)
         deliveries.move_results(ctx.tx, member.id, heir.id)
+    ctx.hub.nudge(heir.id)
     return taken

@@ -9,7 +9,7 @@ from agent_bridge.model.text import PAGE, quote
 from agent_bridge.ops import addresses, documents, history, ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, arg, op
-from agent_bridge.ops.post import find_message, present
+from agent_bridge.ops.post import find_message, present, shown_size
 from agent_bridge.store import aliases, messages, records, sessions, tasks
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
@@ -46,7 +46,9 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
         return _document(ctx, ref)
     if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
         raise NotFound(f"No document is called {ref[:80]!r}.", 'read(ref="docs") lists them.')
-    return _document(ctx, f"d{min(titled, key=lambda each: each.project != ctx.caller.project).id}")
+    project = addresses.project(ctx)
+    nearest = next((each for each in titled if each.project == project), titled[0])
+    return _document(ctx, f"d{nearest.id}")
 
 
 def _document(ctx: Context, ref: str) -> Shown:
@@ -114,12 +116,12 @@ def log(
     for seen, each in enumerate(reversed(messages.page(ctx.tx, by, key, most + 1, end, floor))):
         if each.at < moment:
             break
-        if seen == most or len(found.messages) == limit or room < 0:
+        room -= shown_size(each) if wanted(each) else 0
+        if seen == most or len(found.messages) == limit or (room < 0 and found.messages):
             found.before = f"m{end}"
             break
         end = each.id
         if wanted(each):
-            room -= len(each.text) + 150
             found.messages.insert(0, present(ctx, each))
             ctx.carried += [] if peek else [each.id]
     return found

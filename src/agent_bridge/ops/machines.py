@@ -1,6 +1,7 @@
 """Joining and leaving other machines. The code that links them loads only on a machine that has been linked."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -168,7 +169,7 @@ def _is_text(value: object) -> bool:
 
 
 def _path(ctx: Context, path: str) -> str:
-    return path and str(Path(ctx.origin.folder, Path(path).expanduser()))
+    return path and str(Path(ctx.origin.folder, os.path.expanduser(path)))
 
 
 @op(human=True)

@@ -18,6 +18,7 @@ from agent_bridge.ops.post import MOST_AT_ONCE, draft, find_message, fitting, no
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]  # the most that can cross to another machine
 FOREVER = 1e9
 
 
@@ -46,7 +47,7 @@ def send(
     priority: Annotated[Priority, arg("fyi wakes nobody; urgent means drop everything")] = "normal",
     ask: Annotated[bool, arg("Keep it open until answered")] = False,
     wait: Annotated[Seconds, arg("Seconds, for the answer")] = 0,
-    data: Annotated[dict[str, str | int | None] | None, arg("Labels for programs", hidden=True)] = None,
+    data: Annotated[dict[str, str | Int64 | None] | None, arg("Labels for programs", hidden=True)] = None,
     max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
     via_line: Annotated[bool, arg("If the recipient is offline and on a line, send to the line", hidden=True)] = False,
 ) -> Sent:
@@ -61,7 +62,9 @@ def send(
     if message.hops > (limit := min(ctx.config.max_hops, FOREVER if max_hops is None else max_hops)):
         raise HopLimit(f"This chain is {limit:g} replies deep.", "End it, or sum up in a new message with no reply_to.")
     address = addresses.resolve(ctx, to) if to else inherited
-    if message.task and (amended := ledger.amend(ctx, message, address if to else None)):
+    # An answer to someone's own words is for them alone, though the task has other assignees.
+    pointed = to or (parent and parent.kind != "task" and parent.sender != ctx.caller.id)
+    if message.task and (amended := ledger.amend(ctx, message, address if pointed else None)):
         address = amended
     if not address:
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
@@ -73,8 +76,7 @@ def send(
         for reader in readers:
             budget.restart_streak(ctx, reader)
     ctx.wait(wait)
-    wakes = priority == "urgent" or (priority == "normal" and not address.broadcast)
-    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, wakes), timed_out=wait > 0)
+    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), timed_out=wait > 0)
 
 
 def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:
@@ -229,7 +231,7 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     told = [each for each in everyone if each.id in reached and each.kind != "remote"]
     if told:
         notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
-        post(ctx, notice, Address(message.address, told), wake=message.priority != "fyi")
+        post(ctx, notice, Address(message.address, told), wake=message.wakes)
     signals.withdrawn(ctx, message, reason)
     spared = [each.name for each in everyone if each.id not in reached]
     return spared, [each.name for each in everyone if each.id in reached]

@@ -5,13 +5,14 @@ import msgspec
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import Mail, Message, MessageKind, Priority, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.text import PAGE
+from agent_bridge.model.text import PAGE, quoted_size
 from agent_bridge.ops import signals
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.store import deliveries, messages, sessions
 
 MOST_AT_ONCE = 50
+HEADING = 200  # characters that frame a message, roughly
 SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it counts as live between them
 
 
@@ -46,7 +47,7 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
     message.address = address.name
     messages.add(ctx.tx, message)
     if wake is None:
-        wake = message.priority == "urgent" or (message.priority == "normal" and not address.broadcast)
+        wake = message.wakes
     readers = [
         (line_reader(ctx, each, message.sender), each.id) if each.kind == "line" else (each, None)
         for each in address.recipients
@@ -65,10 +66,16 @@ def note_reply(ctx: Context, parent: Message) -> None:
         deliveries.close_question(ctx.tx, parent.id)
 
 
+def is_present(ctx: Context, member: Session) -> bool:
+    if member.live or member.kind != "script":
+        return member.live
+    closed = member.pid and member.active_at <= member.since  # the last thing that it did was to close a connection
+    return not closed and ctx.awake - member.active_awake < SCRIPT_PRESENCE
+
+
 def line_reader(ctx: Context, line: Session, sender: int) -> Session:
     for member in sessions.on_line(ctx.tx, line.id):
-        present = member.live or (member.kind == "script" and ctx.awake - member.active_awake < SCRIPT_PRESENCE)
-        if present and member.id != sender:
+        if is_present(ctx, member) and member.id != sender:
             return member
     return line
 
@@ -111,6 +118,10 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
     )
 
 
+def shown_size(message: Message) -> int:
+    return quoted_size(message.text) + HEADING
+
+
 def collect(
     ctx: Context,
     session: int,
@@ -127,8 +138,7 @@ def fitting(ctx: Context, waiting: list[deliveries.Waiting], room: int = PAGE) -
     ids: list[int] = []
     mail: list[Mail] = []
     for each in waiting:
-        # Quoting costs two characters a line, and the heading some more.
-        room -= len(each.message.text) + 2 * each.message.text.count("\n") + 150
+        room -= shown_size(each.message)
         if room < 0 and mail:
             break
         ids.append(each.message.id)

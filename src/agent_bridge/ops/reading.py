@@ -14,7 +14,7 @@ from agent_bridge.ops import documents, ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result
 from agent_bridge.ops.outlook import Recipient, receipts, render_recipients
-from agent_bridge.ops.post import find_message, present
+from agent_bridge.ops.post import find_message, present, shown_size
 from agent_bridge.search.protocol import About
 from agent_bridge.store import messages, records, sessions, tasks
 from agent_bridge.store.database import NEWEST
@@ -97,7 +97,8 @@ def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cur
     entries: list[Entry] = []
     room, older = PAGE, None
     for seen, message in enumerate(found):
-        room -= (wanted := query.lower() in message.text.lower()) and len(message.text) + 200
+        if wanted := query.lower() in message.text.lower():
+            room -= shown_size(message)
         if len(entries) == last or (room < 0 and entries) or message.id <= floor or seen == 1000:
             older = f"{OLDER}{message.id + 1}"
             break
@@ -141,4 +142,5 @@ def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
             part.result,
         ]
     heading = f"t{found.id} from {sessions.name_of(ctx.tx, found.delegator)} to {found.address}, {found.status}:"
-    return _slice(ref, Entry(_role(found.delegator), "\n".join(filter(None, rows)), heading, found.created_at), cursor)
+    # Even in the human's task, the notes and results are a peer's.
+    return _slice(ref, Entry("peer", "\n".join(filter(None, rows)), heading, found.created_at), cursor)

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
 from agent_bridge.model.mail import ref_number
-from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Evidence, Reported, Status, Task
 from agent_bridge.model.text import PAGE, PREVIEW, duration, one_line, quote
 from agent_bridge.ops import addresses, ledger
@@ -14,7 +14,7 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import collect
+from agent_bridge.ops.post import collect, line_reader
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
@@ -72,7 +72,7 @@ class TaskView(Struct):
             self.problem,
         ]
         status = ", ".join([self.status, *(str(fact) for fact in facts if fact)])
-        lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title}"]
+        lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
         for each in self.assignees:
             lines += [f"{each.name}: {each.status}"] * (len(self.assignees) > 1)
             lines += [one_line(each.evidence.render(), max(80, room // len(self.assignees)))] if each.evidence else []
@@ -212,9 +212,9 @@ def _settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
         for task in found
         if task.delegator == ctx.caller.id
         for each in deliveries.waiting(ctx.tx, ctx.caller.id, 50, task=task.id)
-        if each.message.kind in ("result", "notice")
+        if each.message.kind == "result" or (each.message.kind == "notice" and each.message.sender == BRIDGE)
     ]
-    if any(task.notice is None for task in found) and all(task.ended_at for task, _ in news):
+    if any(task.notice is None for task in found) and not any(store.is_stuck(ctx.tx, task.id) for task, _ in news):
         return None
     # The others' results do not fit, and stay in the inbox.
     ctx.carried += [message.id for task, message in news if task in found[:MOST_LISTED]]
@@ -317,6 +317,8 @@ def tasks(
     me = ctx.caller.id
     if status not in (None, "open", *FINAL, *MOVES):
         raise BadInput(f"{status!r} is not a status.", f"Use open, {', '.join([*MOVES, *sorted(FINAL)])}.")
+    if ctx.caller.kind == "remote" and {ledger.find_task(ctx, ref).delegator for ref in ids or []} != {me}:
+        raise Forbidden("Another machine sees only the tasks that it has started here.", "Name those.")
     if ids or (wait and store.given_open(ctx.tx, me, 1)):
         found = [ledger.find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
         mine = [task for task in found if task.delegator == me and task.notice is None]
@@ -350,6 +352,8 @@ def reassign(
         raise Forbidden(f"t{found.id} is not yours to reassign.", "Ask its delegator or the human.")
     if heir.id == found.delegator:
         raise SelfSend(f"{heir.name} gave this task.", "Cancel it instead.")
+    if heir.kind == "remote" and sessions.get(ctx.tx, found.delegator).kind == "remote":
+        raise Refused(f"t{found.id} came from another machine.", "Choose a session here, or reassign it there.")
     ledger.check_access(ctx, [heir])
     whose = addresses.session(ctx, assignee).id if assignee else None
     parts = [
@@ -358,5 +362,8 @@ def reassign(
     if len(parts) != 1:
         hint = "Name one in `assignee`." if parts else "Delegate a new task."
         raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
+    reader = line_reader(ctx, heir, found.delegator) if heir.kind == "line" else heir
+    if reader.id == parts[0].session or ledger.has_finished(ctx, found, reader):
+        raise Refused(f"{reader.name} already has t{found.id}.", "Choose another session, or delegate a new task.")
     ledger.reassign(ctx, found, parts[0], heir)
     return Done(f"t{found.id} is now with {heir.name}.")

@@ -8,7 +8,7 @@ from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
 from agent_bridge.model.text import count, duration, one_line
-from agent_bridge.ops import addresses, brief, budget, history, lines, mail, signals
+from agent_bridge.ops import addresses, brief, budget, history, ledger, lines, mail, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, arg, op
 from agent_bridge.search.protocol import Listing, Sessions
@@ -262,6 +262,8 @@ def pause(ctx: Context, session: str) -> Done:
 def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
     """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
     if split_ref(ref):
+        if (task := ledger.find_task(ctx, ref)).ended_at:
+            raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
         return Done(mail.send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)
     budget.refill(ctx, found)

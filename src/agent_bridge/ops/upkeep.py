@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import stat
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from agent_bridge.model.errors import Refused, Unavailable
+from agent_bridge.model.errors import BadInput, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
 from agent_bridge.ops import tasks as task_ops
@@ -72,10 +73,16 @@ def archive(ctx: Context, *, days: Annotated[float, arg("Keep this many days in 
 
 
 def _target(ctx: Context, path: str) -> Path:
-    target = Path(ctx.origin.folder or ctx.hub.home, os.path.expanduser(path))
     if ctx.caller.job:
         raise Refused("A job cannot have the bridge write files.", "Ask the human.")
-    if target.is_file() or (target.is_dir() and any(target.iterdir())):
+    try:
+        target = Path(ctx.origin.folder or ctx.hub.home, os.path.expanduser(path))
+        taken = not stat.S_ISDIR(target.stat().st_mode) or any(target.iterdir())
+    except FileNotFoundError:
+        return target
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{path[:80]!r} cannot be used ({str(error)[:80]}).", "Choose another place.") from None
+    if taken:
         raise Refused(f"{target} already exists.", "Name a place that is new.")
     return target
 

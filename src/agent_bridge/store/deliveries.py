@@ -194,3 +194,16 @@ def move_results(tx: Tx, source: int, target: int) -> None:
     sql = f"""UPDATE OR IGNORE deliveries SET session = :target, state = 'queued' WHERE session = :source AND {_UNREAD}
               AND (SELECT kind FROM messages WHERE id = message) = 'result'"""
     tx.run(sql, source=source, target=target)
+
+
+def move_amendments(tx: Tx, task: int, source: int, target: int) -> None:
+    sql = """UPDATE OR IGNORE deliveries SET session = :target WHERE session = :source AND +state = 'queued'
+             AND message IN (SELECT id FROM messages WHERE task = :task AND kind = 'amendment')"""
+    tx.run(sql, task=task, source=source, target=target)
+
+
+def wake_for_batch(tx: Tx, session: int, batch: str) -> None:
+    """Make the results that were held back for the rest of their batch due a wake."""
+    sql = f"""UPDATE deliveries SET wake = {DUE} WHERE session = :session AND +state = 'queued' AND wake = {QUIET}
+              AND message IN (SELECT notice FROM tasks WHERE batch = :batch AND batch != '')"""
+    tx.run(sql, session=session, batch=batch)

@@ -85,6 +85,11 @@ def backwards(tx: Tx, by: str, key: int | str, before: int, first: int) -> Itera
         before, first = found[0].id, min(4 * first, 400)
 
 
+def instructions(tx: Tx, task: int) -> list[Message]:
+    """A task's offers and amendments, oldest first."""
+    return tx.all(Message, f"{SELECT} WHERE task = :task AND kind IN ('task', 'amendment') ORDER BY id", task=task)
+
+
 def first_reply(tx: Tx, message: Message, to: int) -> Message | None:
     sql = f"""{SELECT} JOIN deliveries ON deliveries.message = messages.id AND session = :to
               WHERE thread = :thread AND id > :id AND reply_to = :id AND NOT withdrawn ORDER BY id LIMIT 1"""

@@ -104,6 +104,13 @@ def on_line(tx: Tx, line: int) -> list[Session]:
     return tx.all(Session, f"{SELECT} WHERE line = :line ORDER BY active_at DESC", line=line)
 
 
+def offline_with_line_mail(tx: Tx, line: int) -> list[Session]:
+    """The line itself and its offline members, if mail that came through the line is queued for them."""
+    sql = f"""{SELECT} WHERE (id = :line OR line = :line) AND state = 'offline' AND EXISTS (
+                  SELECT 1 FROM deliveries WHERE session = sessions.id AND state = 'queued' AND line = :line)"""
+    return tx.all(Session, sql, line=line)
+
+
 def wakes_since(tx: Tx, id: int, awake: float) -> int:
     tx.run("DELETE FROM wakes WHERE session = :id AND awake < :awake", id=id, awake=awake)
     wakes: int = tx.value("SELECT count(*) FROM wakes WHERE session = :id", id=id)

@@ -13,6 +13,7 @@ _PARTS = f"SELECT {columns(Assignment, 'assignments')} FROM assignments"
 _FIELDS = Task.__struct_fields__[1:]
 _INSERT = f"INSERT INTO tasks ({', '.join(_FIELDS)}) VALUES (:{', :'.join(_FIELDS)})"
 _WATCHED = "open AND problem = '' AND status NOT IN ('pending', 'blocked')"
+_STUCK = "open AND (problem != '' OR status = 'blocked')"
 
 
 def add(tx: Tx, task: Task, prompt: str, priors: list[int]) -> None:
@@ -63,8 +64,12 @@ def open_parts(tx: Tx, session: int, most: int = 1000) -> list[Assignment]:
 
 
 def stuck_parts(tx: Tx, most: int) -> list[Assignment]:
-    sql = f"{_PARTS} WHERE open AND (problem != '' OR status = 'blocked') ORDER BY task DESC LIMIT :most"
+    sql = f"{_PARTS} WHERE {_STUCK} ORDER BY task DESC LIMIT :most"
     return tx.all(Assignment, sql, most=most)
+
+
+def is_stuck(tx: Tx, task: int) -> bool:
+    return bool(tx.value(f"SELECT 1 FROM assignments WHERE task = :task AND {_STUCK} LIMIT 1", task=task))
 
 
 def quiet_parts(tx: Tx, before: float) -> list[Assignment]:
@@ -86,7 +91,11 @@ def untold(tx: Tx) -> list[Task]:
 
 
 def batch_has_more(tx: Tx, task: Task) -> bool:
-    sql = "SELECT 1 FROM tasks WHERE batch = :batch AND batch != '' AND notice IS NULL AND id != :id LIMIT 1"
+    """Whether another outcome is on its way. A stuck task may never end, nor one that waits in a batch with it."""
+    fellows = "FROM tasks WHERE batch = :batch AND batch != '' AND notice IS NULL AND id != :id"
+    stuck = f"EXISTS (SELECT 1 FROM assignments WHERE task = tasks.id AND {_STUCK})"
+    sql = f"""SELECT 1 {fellows} AND NOT {stuck}
+              AND (status != 'pending' OR NOT EXISTS (SELECT 1 {fellows} AND {stuck})) LIMIT 1"""
     return bool(task.batch and tx.value(sql, batch=task.batch, id=task.id))
 
 
