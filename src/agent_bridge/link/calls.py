@@ -11,13 +11,39 @@ from agent_bridge.link import outgoing, packets
 from agent_bridge.link.incoming import Sender
 from agent_bridge.link.roster import describe
 from agent_bridge.model.errors import Forbidden, Unavailable, by_code
+from agent_bridge.model.text import one_line, quote
 from agent_bridge.ops.context import Context, Runtime
 from agent_bridge.ops.declare import Op, R
 from agent_bridge.ops.machines import NEEDS, Allowance
+from agent_bridge.ops.reading import Reading
 
 T = TypeVar("T")
 
 PATIENCE = 20.0
+
+
+class _Outcome(msgspec.Struct):
+    error: dict[str, str] | None = None
+
+
+def _result(machine: str, op: Op[..., R], reply: bytes) -> R:
+    """Another machine's answer, in our terms: its references carry its name, and its human is a peer."""
+    if error := msgspec.json.decode(reply, type=_Outcome).error:
+        raise by_code(error.get("code", ""))(f"On {machine}: {one_line(error.get('message', ''), 2000)}")
+    result = msgspec.json.decode(reply, type=op.result_type)
+    for each in (result, *getattr(result, "tasks", [])):
+        for field in ("id", "ref"):
+            if re.fullmatch(r"[\w.:-]+", ref := getattr(each, field, "")):
+                setattr(each, field, f"{ref}@{machine}")
+    if isinstance(result, Reading):
+        result.note = result.note and quote(result.note)
+        for entry in result.entries:
+            heading = entry.heading or f"{entry.role}:"
+            entry.heading = f"On {machine}, {one_line(heading.replace('(the human', '(its human'), 300)}"
+            entry.role = "peer" if entry.role == "user" else entry.role
+            if entry.message:
+                entry.message.human = False
+    return result
 
 
 class Calls:
@@ -31,18 +57,13 @@ class Calls:
         self._waiting[machine, question.key] = answer = asyncio.get_running_loop().create_future()
         try:
             await self.hub.run(lambda bridge: outgoing.send(bridge, machine, question))
-            reply = msgspec.json.decode(await asyncio.wait_for(answer, PATIENCE), type=dict)
+            return _result(machine, op, await asyncio.wait_for(answer, PATIENCE))
         except TimeoutError:
             raise Unavailable(f"{machine} did not answer in time.", "It may still act on this.") from None
+        except msgspec.MsgspecError:
+            raise Unavailable(f"{machine}'s answer cannot be read.", "Run the same release on both.") from None
         finally:
             self._waiting.pop((machine, question.key), None)
-        if error := reply.get("error"):
-            raise by_code(str(error["code"]))(f"On {machine}: {error['message']}")
-        for each in (reply, *reply.get("tasks", [])):  # its numbers mean nothing here without its name
-            for field in ("id", "ref"):
-                if re.fullmatch(r"[\w.:-]+", str(each.get(field, ""))):
-                    each[field] += f"@{machine}"
-        return msgspec.convert(reply, op.result_type)
 
     def take(self, sender: Sender, packet: Any) -> None:
         if isinstance(packet, packets.Response):
@@ -57,7 +78,7 @@ class Calls:
             arguments = {name: value for name, value in question.arguments.items() if name != "wait"}
             reply = await self.hub.call_as(caller, question.op, arguments, f"{machine}/{question.key}")
         else:
-            hint = f"Its owner can link it with --allow {needed}." * bool(needed)
+            hint = f"Its owner can link it with --allow {needed}." if needed else ""
             reply = {"error": {"code": Forbidden.code, "message": f"That stays on its own machine. {hint}".strip()}}
         response = packets.Response(question.key, msgspec.json.encode(reply))
         await self.hub.run(lambda ctx: outgoing.send(ctx, machine, response))

@@ -7,7 +7,7 @@ import msgspec
 
 from agent_bridge.link import outgoing, packets, roster
 from agent_bridge.model.errors import Forbidden
-from agent_bridge.model.mail import MessageKind
+from agent_bridge.model.mail import Message, MessageKind
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import one_line
@@ -60,29 +60,42 @@ class Sender:
             name = name.removesuffix(f"@{outgoing.here(ctx)}") if "@" in name else f"{name}@{self.machine}"
         # Each assignee here has a copy of a shared task, and so gets its own copy of mail about it.
         for each in ([reader] for reader in readers) if letter.task else [readers] * bool(readers):
-            task = self._task_between(letter.task, ctx.caller, each[0])
+            shared = self._task_between(letter.task, ctx.caller, each[0])
             data = msgspec.json.encode(letter.data).decode() if letter.data else ""
             kind: MessageKind = "document" if letter.document else "mail"
             message = draft(
                 ctx, text, kind, parent=parent, topic=letter.topic, priority=letter.priority, ask=letter.ask, data=data
             )
-            message.task, message.hops, message.at = task, letter.hops, min(ctx.now, letter.at + self.skew)
-            address = Address(name or each[0].name, each, broadcast=name.startswith("all"))
-            if task:
-                ledger.amend(ctx, message, address)
-            post(ctx, message, address)
-            machines.cross(self.tx, message.id, letter.uid, self.machine)
+            message.task = shared.id if shared else None
+            message.hops, message.at = letter.hops, min(ctx.now, letter.at + self.skew)
+            holders = self._amend(message, shared) if letter.amends and shared else []
+            post(ctx, message, Address(name or each[0].name, holders or each))
+            machines.cross(self.tx, message.id, letter.uid, self.machine, each[0].name if holders else "")
         if parent:
             note_reply(ctx, parent)
 
-    def _task_between(self, uid: str | None, sender: Session, reader: Session) -> int | None:
-        for id in reversed(self._ours(uid, "t")):
-            if {sender.id, reader.line or 0, reader.id} & {part.session for part in tasks.parts(self.tx, id)}:
-                return id
+    def _task_between(self, uid: str | None, sender: Session, reader: Session) -> machines.Crossing | None:
+        for copy in reversed(machines.copies(self.tx, uid) if uid and uid.startswith("t") else []):
+            holders = {part.session for part in tasks.parts(self.tx, copy.id)}
+            if self._offered_to(copy, reader.name) or holders & {sender.id, reader.line, reader.id}:
+                return copy
         return None
 
+    def _offered_to(self, copy: machines.Crossing, name: str) -> bool:
+        """Whether that name, which may be a later one, is of the session or line that the copy was made for."""
+        then, now = self._local(copy.assignee), self._local(name)
+        return copy.assignee == name or bool(then and now and then.id == now.id)
+
+    def _amend(self, message: Message, copy: machines.Crossing) -> list[Session]:
+        """Returns who must read it: the task may have changed hands here, of which its owner knows nothing."""
+        parts = [part for part in tasks.parts(self.tx, copy.id) if part.status not in FINAL]
+        if copy.machine != self.machine or not parts:
+            return []
+        ledger.make_amendment(self.ctx, message, ledger.task_of(self.ctx, parts[0]), parts)
+        return [sessions.get(self.tx, part.session) for part in parts]
+
     def _receipt(self, receipt: packets.Receipt) -> None:
-        reader = roster.find(self.ctx, self.machine, receipt.reader)
+        reader = roster.recognise(self.ctx, self.machine, self.epoch, receipt.reader_id, receipt.reader)
         for message in self._ours(receipt.uid, "m"):
             machines.set_receipt(self.tx, message, reader.id, receipt.answered)
 
@@ -116,9 +129,9 @@ class Sender:
         for id in self._ours(report.task, "t"):
             task = ledger.find_task(ctx, f"t{id}")
             for part in [part for part in tasks.parts(self.tx, id) if part.session == assignee.id and part.offer]:
-                problem = one_line(report.problem, 400)
+                problem = report.problem and f"{self.machine} says {one_line(report.problem, 400)!r}"
                 if problem and report.status != "blocked":
-                    ledger.flag(ctx, part, f"on {self.machine}, {problem}")
+                    ledger.flag(ctx, part, problem)
                     continue
                 if part.status not in FINAL:
                     evidence = msgspec.json.encode(report.evidence).decode() if report.evidence else ""
@@ -127,7 +140,7 @@ class Sender:
                     tasks.update_part(self.tx, part, problem=problem)
 
     def _verdict(self, verdict: packets.Verdict) -> None:
-        copies = [each for each in self._its_own(verdict.task, "t") if each.assignee == verdict.assignee]
+        copies = [each for each in self._its_own(verdict.task, "t") if self._offered_to(each, verdict.assignee)]
         if not copies or verdict.status not in FINAL:
             return
         task = ledger.find_task(self.ctx, f"t{copies[-1].id}")

@@ -207,7 +207,7 @@ class Node:
             self._take(ctx, message)
 
     def _take(self, ctx: Context, message: "Msg") -> None:
-        name, piece = self._read(message, Piece)
+        name, piece = self._read(message, f"mail.{self.name}", Piece)
         if not piece:
             return
         last, other = machines.received(ctx.tx, name, piece.epoch), self._other(name)
@@ -224,6 +224,7 @@ class Node:
             machines.keep_piece(ctx.tx, name, piece.epoch, piece.data, MOST_PIECES)
             return
         sender = incoming.Sender(ctx, name, piece.epoch, other.skew)
+        effects = len(ctx.after_commit)
         try:
             packet = packets.decode(machines.take_pieces(ctx.tx, name, piece.epoch) + piece.data)
             act = self.calls.take if isinstance(packet, packets.Question | packets.Response) else incoming.Sender.apply
@@ -231,11 +232,14 @@ class Node:
         except Unavailable:
             raise
         except Exception as error:  # one bad packet must not hold up all that follow it
+            del ctx.after_commit[effects:]
             log.warning("dropped a packet from %s: %s: %.200s", name, type(error).__name__, error)
 
-    def _read(self, message: "Msg", kind: type[calls.T]) -> tuple[str, calls.T | None]:
-        """The sender's name is the one part of a message that the server vouches for."""
-        name = message.subject.split(".")[1] if message.subject.startswith("bridge.") else ""
+    def _read(self, message: "Msg", subject: str, kind: type[calls.T]) -> tuple[str, calls.T | None]:
+        """The server vouches only for the subject. A machine can have its own mail sent on to our inbox."""
+        name = message.subject.removeprefix("bridge.").partition(".")[0]
+        if message.subject != f"bridge.{name}.{subject}":
+            return name, None
         with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
             if is_machine_name(name) and (name != self.name or kind is Beat):
                 return name, msgspec.msgpack.decode(message.data, type=kind)
@@ -290,7 +294,7 @@ class Node:
         await self.hub.run(lambda ctx: roster.update(ctx, name, "", [], 0))
 
     async def _on_beat(self, message: "Msg") -> None:
-        name, beat = self._read(message, Beat)
+        name, beat = self._read(message, "beat", Beat)
         if not beat or (name == self.name and beat.epoch == self.epoch):
             return
         if beat.hello:
@@ -312,7 +316,7 @@ class Node:
         other.digest = beat.digest
 
     async def _on_confirm(self, message: "Msg") -> None:
-        name, confirm = self._read(message, Confirm)
+        name, confirm = self._read(message, f"confirm.{self.name}", Confirm)
         if confirm and confirm.wants_sessions:
             await self._beat(whole=True)
         elif confirm and confirm.epoch == self.epoch:

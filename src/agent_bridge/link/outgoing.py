@@ -8,7 +8,7 @@ import msgspec
 
 from agent_bridge.link import packets, roster
 from agent_bridge.link.roster import bare_name, describe, machine_of
-from agent_bridge.model.mail import Message
+from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.ops import ledger, signals
@@ -64,7 +64,7 @@ def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
         *ours, rest = f"{text}\n".split("\n", 1 if message.kind == "result" else 2)
         head = re.sub(rf"\b(t{message.task}|a\d+)\b", rf"\1@{here(ctx)}", "\n".join(ours))
         text = f"{head}\n{rest}".removesuffix("\n")
-    wide = message.address.startswith(("#", "all:")) or message.address == "all"
+    wide = message.address.startswith("#") or is_broadcast(message.address)
     shared_task = message.task and machines.crossing(ctx.tx, "t", message.task)
     for machine, names in away.items():
         letter = packets.Letter(
@@ -82,6 +82,7 @@ def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
             at=message.at,
             data=msgspec.json.decode(message.data or "{}"),
             text=text,
+            amends=message.kind == "amendment",
         )
         send(ctx, machine, letter)
 
@@ -149,5 +150,5 @@ def _acknowledged(ctx: Context, id: int, note: str) -> None:
 
 
 def receipts(ctx: Context) -> None:
-    for machine, message, reader, answered in machines.take_receipts(ctx.tx):
-        send(ctx, machine, packets.Receipt(message, reader, bool(answered)))
+    for machine, message, reader, reader_id, answered in machines.take_receipts(ctx.tx):
+        send(ctx, machine, packets.Receipt(message, reader, reader_id, bool(answered)))

@@ -85,11 +85,13 @@ class Letter(Packet):
     at: Time
     data: Annotated[dict[Word, Word | int | None], Meta(max_length=200)]
     text: Text
+    amends: bool = False  # believed only of the task's owner
 
 
 class Receipt(Packet):
     uid: Uid
     reader: Name
+    reader_id: Number  # the name may be newer than its machine's last heartbeat
     answered: bool
 
 

@@ -3,10 +3,10 @@
 from agent_bridge.link.packets import MOST_SESSIONS, Who
 from agent_bridge.model.sessions import HUMAN, Session, slug
 from agent_bridge.model.text import one_line
-from agent_bridge.ops import presence
+from agent_bridge.ops import ledger, presence
 from agent_bridge.ops.addresses import BROADCAST_REACH
 from agent_bridge.ops.context import Context
-from agent_bridge.store import machines, sessions
+from agent_bridge.store import machines, sessions, tasks
 
 
 def machine_of(session: Session) -> str:
@@ -35,11 +35,21 @@ def find(ctx: Context, machine: str, name: str) -> Session:
     return sessions.named(ctx.tx, full) or sessions.add(ctx.tx, full, "remote")
 
 
+def recognise(ctx: Context, machine: str, epoch: str, id: int, name: str) -> Session:
+    """As `find`, but a session that has just been renamed is known by its id."""
+    if session := sessions.named(ctx.tx, f"{name}@{machine}"):
+        return session
+    renamed = sessions.with_native_id(ctx.tx, f"{machine}/{epoch}/{id}")
+    return renamed[0] if renamed else find(ctx, machine, name)
+
+
 def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
     """Keep all but its state, which only a fresh heartbeat can tell."""
-    key, name = f"{machine}/{epoch}/{who.id}", f"{who.name}@{machine}"
-    session = sessions.named(ctx.tx, name) or next(iter(sessions.with_native_id(ctx.tx, key)), None)
-    session = session or find(ctx, machine, who.name)
+    store, name = f"{machine}/{epoch}/", f"{who.name}@{machine}"
+    session = recognise(ctx, machine, epoch, who.id, who.name)
+    if session.native_id and not session.native_id.startswith(store):
+        for part in tasks.open_parts(ctx.tx, session.id):
+            ledger.flag(ctx, part, f"{machine} has a new store, which may not hold this task")
     if not sessions.named(ctx.tx, name):
         sessions.rename(ctx.tx, session, name)
     if who.kind == "human" and not sessions.named(ctx.tx, f"human@{machine}"):
@@ -49,11 +59,11 @@ def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
     sessions.update(
         ctx.tx,
         session,
-        native_id=key,
+        native_id=f"{store}{who.id}",
         client="remote-human" if "human" in client else client,  # never our own human
         folder=one_line(who.folder, 300),
         project=f"{one_line(who.folder, 300)}@{machine}",
-        branch=one_line(who.branch),
+        branch="-".join(one_line(who.branch).split()),  # as in git, so that it cannot be a sentence
         title=one_line(who.title),
         status=one_line(who.status, 200),
         access=who.access,
@@ -69,6 +79,7 @@ def update(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: floa
     left = {each.id: each for each in machines.sessions_of(ctx.tx, machine)}
     for who in listed:
         session = learn(ctx, machine, epoch, who)
+        sessions.update(ctx.tx, session, name=f"{who.name}@{machine}")  # it may have gone back to an earlier one
         if who.state != "offline" and who.kind in ("agent", "script"):
             left.pop(session.id, None)
             if who.state != session.state:

@@ -113,12 +113,13 @@ def any_receipt_due(tx: Tx) -> bool:
     return bool(tx.value("SELECT 1 FROM receipts_due LIMIT 1"))
 
 
-def take_receipts(tx: Tx) -> list[tuple[str, str, str, bool]]:
-    """The sender's machine, the message's uid, the name that it was addressed to, and whether it is answered."""
-    sql = """SELECT machine, uid, name, deliveries.state = 'answered' FROM receipts_due
+def take_receipts(tx: Tx) -> list[tuple[str, str, str, int, bool]]:
+    """The sender's machine, the message's uid, the name and id that it was addressed to, and whether it is answered."""
+    sql = """SELECT machine, uid, name, sessions.id, deliveries.state = 'answered' FROM receipts_due
              CROSS JOIN deliveries USING (message, session)
              JOIN crossings ON crossings.kind = 'm' AND crossings.id = message
-             JOIN sessions ON sessions.id = coalesce(deliveries.line, session)"""
+             JOIN sessions ON sessions.id = coalesce(
+                 (SELECT session FROM names WHERE name = assignee), deliveries.line, deliveries.session)"""
     due = tx.rows(sql)
     tx.run("DELETE FROM receipts_due")
     return due
