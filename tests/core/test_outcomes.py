@@ -87,7 +87,7 @@ def test_handing_a_part_on_never_overwrites_a_finished_one(lead, pair):
     one.report("t1", "done", note="my findings")
     for each in (two, one):
         each.me(line="reviews")
-    for heir in ("one", "reviews", "two"):
+    for heir in ("one", "reviews"):
         with pytest.raises(errors.Refused, match="already"):
             lead.reassign("t1", heir)
     assert one.me(take_over=True).taken_over == []

@@ -156,9 +156,8 @@ class Ledger(InWorld):
         if task.status in FINAL:
             return
         if action == "cancel":
-            before = {ref for ref, status in self.status.items() if status in FINAL}
             self.lead.cancel(task.id)
-            self.cancelled |= {each.id for each in self.lead.tasks(limit=200).tasks if each.status in FINAL} - before
+            self.cancelled.add(task.id)
         elif action == "amend":
             self.lead.send(text="also this", reply_to=task.id)
         elif len(task.assignees) == 1:

@@ -363,7 +363,10 @@ def reassign(
         hint = "Name one in `assignee`." if parts else "Delegate a new task."
         raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
     reader = line_reader(ctx, heir, found.delegator) if heir.kind == "line" else heir
-    if reader.id == parts[0].session or ledger.has_finished(ctx, found, reader):
-        raise Refused(f"{reader.name} already has t{found.id}.", "Choose another session, or delegate a new task.")
+    if ledger.has_finished(ctx, found, reader):
+        raise Refused(
+            f"{reader.name} has already finished its part of t{found.id}.",
+            "Choose another session, or delegate a new task.",
+        )
     ledger.reassign(ctx, found, parts[0], heir)
     return Done(f"t{found.id} is now with {heir.name}.")
