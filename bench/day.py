@@ -106,7 +106,7 @@ class Day(Desk):
     def mail_flowing(self):
         def flow():
             for window in itertools.cycle(self.windows):
-                if stop.wait(1):
+                if stop.wait(0.3):
                     return
                 self.human.resume(window.name)  # no prompt refills its wake budget
                 self.peer.send(window.name, self.letter(window))
@@ -236,6 +236,7 @@ def count_the_letters(day):
     assert {window.name for window in day.windows} == day.live().keys() - {"peer"}
     print(f"Each of {len(day.letters)} messages entered its recipient's context once.")
     day.command("doctor")
+    assert "unanswered" not in (day.team.home / "daemon.log").read_text(), "a daemon was slow to leave"
 
 
 def play(day, *scenes):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,6 +11,9 @@ from agent_bridge.clients.gemini import adapter
 from agent_bridge.clients.gemini.signs import Signs
 from agent_bridge.daemon import hooks
 from agent_bridge.daemon.peers import Peer
+from agent_bridge.wire.home import launch_command
+from tests.faults.probes import stop
+from tests.rig.sandbox import until
 from tests.world import PROCESS
 
 
@@ -54,3 +58,15 @@ def test_only_the_clients_own_last_word_ends_a_turn(tmp_path, lines, ending):
     signs.read(str(log))
     found = signs.ending(since=datetime.now(UTC).timestamp() - 10**6)
     assert (found and found[0]) == ending
+
+
+def test_a_waiter_does_not_hold_up_a_stop_and_is_woken_by_the_next_daemon(team):
+    start = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(team.sandbox.project)}
+    team.run("hook", "gemini", input=json.dumps(start))
+    command = launch_command("hook", "gemini", "--event", "Wait")
+    waiter = subprocess.Popen(command, env=team.sandbox.env, stdout=subprocess.PIPE)
+    (session,) = until(lambda: [each for each in team.human.who().sessions if each.wakeable], "the waiter")
+    stop(team)
+    assert "unanswered" not in (team.home / "daemon.log").read_text()
+    team.human.send(session.name, "hello")
+    assert b"1 unread message" in waiter.communicate(timeout=30)[0]

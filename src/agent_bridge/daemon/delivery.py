@@ -30,6 +30,7 @@ class Courier:
         self.hub = hub
         self.routes: dict[int, Route] = {}  # of sessions that the bridge runs itself
         self._waiters: dict[Process, asyncio.Future[str]] = {}
+        self._all_waiters: set[asyncio.Future[str]] = set()
         self._to_consider: set[int] = set()
         self._waking: dict[int, asyncio.Event] = {}  # set when there has been news meanwhile
         self._rechecks: dict[int, asyncio.TimerHandle] = {}
@@ -46,15 +47,20 @@ class Courier:
     def has_waiter(self, session: Session) -> bool:
         return session.live and session.process in self._waiters
 
+    def waiters_open(self) -> int:
+        return sum(not waiter.done() for waiter in self._all_waiters)
+
     async def await_wake(self, session: Session) -> str:
         """For a background command whose exit wakes its client. Only the first of a process is answered."""
-        if (waiter := self._waiters.get(session.process)) and not waiter.done():
-            return await asyncio.Future()
-        self._waiters[session.process] = waiter = asyncio.Future()
-        self.consider(session.id)
+        waiter = asyncio.Future[str]()
+        if not (first := self._waiters.get(session.process)) or first.done():
+            self._waiters[session.process] = waiter
+            self.consider(session.id)
+        self._all_waiters.add(waiter)
         try:
             return await waiter
         finally:
+            self._all_waiters.discard(waiter)
             if self._waiters.get(session.process) is waiter:
                 del self._waiters[session.process]
 

@@ -121,7 +121,7 @@ class Daemon:
             self.farewell.set_result(farewell)
 
     async def _drain(self, farewell: bytes) -> None:
-        """Finish what was admitted. A stop ends waits; a handover leaves them to be replayed."""
+        """Finish what was admitted. A stop ends waits; a handover leaves them to be replayed, as both do waiters."""
         hub = self.hub
         log.info("leaving: %s", "a newer release takes over" if farewell == frames.HANDOVER else "stopped or idle")
         links = [peer for peer in hub.peers.values() if isinstance(peer, Link)]
@@ -130,8 +130,11 @@ class Daemon:
             if farewell == frames.STOPPED:
                 hub.end_waits()
             await asyncio.sleep(0.01)
-            if sum(len(link.requests) for link in links) <= hub.waits_open() * (farewell == frames.HANDOVER):
+            lasting = hub.courier.waiters_open() + hub.waits_open() * (farewell == frames.HANDOVER)
+            if sum(len(link.requests) for link in links) <= lasting:
                 break
+        else:
+            log.warning("leaving with requests unanswered")
         for link in links:
             link.send(farewell)
             link.close()
