@@ -52,8 +52,8 @@ def unbind(address: str) -> None:
     path = Path(address)
     if sys.platform != "win32" and path.match(f"/tmp/{ELSEWHERE}*/{SOCKET}"):
         with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(address) == errno.ECONNREFUSED:
-                path.unlink()
+            if probe.connect_ex(address) in (errno.ECONNREFUSED, errno.ENOENT):
+                path.unlink(missing_ok=True)  # from Python 3.13, closing the server has done it
                 path.parent.rmdir()
 
 

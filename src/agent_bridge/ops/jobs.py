@@ -19,6 +19,7 @@ from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import quote
 from agent_bridge.ops import addresses, approvals, ledger, presence, runs
 from agent_bridge.ops.addresses import Address
+from agent_bridge.ops.approvals import ApprovalView
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.machines import Machines
@@ -145,7 +146,7 @@ class JobView(Struct):
     output_tokens: int
     cost: float | None  # in US dollars, where the client says
     output: str
-    approvals: list[approvals.ApprovalView]  # open ones
+    approvals: list[ApprovalView]  # open ones
 
     def render(self) -> str:
         facts = [self.status if self.state == "ended" else self.state, f"{self.access} access", self.branch]
