@@ -8,10 +8,10 @@ from contextlib import ExitStack
 
 import psutil
 
-from bench.mail import BLOCKED_WITHIN, MIB, TEXT
+from bench.mail import MIB, TEXT, trip
 from bench.stage import Stage, stage
 from bench.table import figure, within
-from bench.timing import Took, medians
+from bench.timing import medians
 from tests.link.conftest import Nats, link_of
 from tests.rig.sandbox import until
 
@@ -39,23 +39,14 @@ def rows(quick):
 
 
 def _latency(near, far, rounds):
-    def trip(receiver, name):
-        def step():
-            receiver.start("inbox", wait=20)
-            time.sleep(BLOCKED_WITHIN)
-            began = time.perf_counter()
-            sender.start("send", to=name, text=TEXT)
-            assert TEXT in receiver.finish()
-            took = Took(time.perf_counter() - began)
-            sender.finish()
-            return took
-
-        return step
+    def step(receiver, name, home):
+        daemon = home.daemon()
+        return lambda: trip(sender, receiver, name, TEXT, daemon, quiet=0.05)
 
     remote = far.driver("far", "--home", str(far.home))
     with near.driver("sender") as sender, near.driver("near") as local, remote:
         until(lambda: near.human.who(query="far@").sessions)
-        times = medians(trip(remote, "far@n1"), trip(local, "near"), rounds=rounds, each=20)
+        times = medians(step(remote, "far@n1", far), step(local, "near", near), rounds=rounds, each=20)
     return within("Send until a blocked receiver on another machine has it", *times, "same machine", 5)
 
 

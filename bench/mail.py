@@ -53,21 +53,25 @@ def _until_blocked(*processes):
         asleep = asleep + 1 if all(each.status() == psutil.STATUS_SLEEPING for each in processes) else 0
 
 
+def trip(sender, receiver, name, text, daemon, quiet):
+    """The time from a send until its receiver, blocked in `inbox` at that daemon, has the text."""
+    receiver.start("inbox", wait=20)
+    _until_blocked(psutil.Process(receiver.process.pid), daemon)
+    time.sleep(quiet)
+    began = time.perf_counter()
+    sender.start("send", to=name, text=text)
+    assert text in receiver.finish()
+    took = Took(time.perf_counter() - began)
+    sender.finish()
+    return took
+
+
 def _wake(here, hcom, rounds, measure, quiet):
     """Each text is numbered, so that earlier mail cannot pass for it."""
     texts, name = (f"{number}: {TEXT}" for number in itertools.count()), f"receiver-{quiet}"
 
     def ours():
-        text = next(texts)
-        receiver.start("inbox", wait=20)
-        _until_blocked(shim, daemon)
-        time.sleep(quiet)
-        began = time.perf_counter()
-        sender.start("send", to=name, text=text)
-        assert text in receiver.finish()
-        took = Took(time.perf_counter() - began)
-        sender.finish()
-        return took
+        return trip(sender, receiver, name, next(texts), daemon, quiet)
 
     def theirs():
         text = next(texts)
@@ -82,7 +86,7 @@ def _wake(here, hcom, rounds, measure, quiet):
         return took
 
     with here.driver("caller") as sender, here.driver(name) as receiver:
-        shim, daemon = psutil.Process(receiver.process.pid), here.daemon()
+        daemon = here.daemon()
         times = medians(ours, theirs, rounds=rounds, each=10 if quiet else 40)
     return faster(measure, *times, "hcom", 5, 8)
 

@@ -29,10 +29,6 @@ def add(tx: Tx, message: Message, session: int, wake: bool, line: int | None) ->
     )
 
 
-def any_unread(tx: Tx, session: int) -> bool:
-    return bool(tx.value(f"SELECT 1 FROM deliveries WHERE session = :session AND {_UNREAD} LIMIT 1", session=session))
-
-
 def any_waiting(tx: Tx, session: int) -> bool:
     """Whether `inbox` would return anything."""
     sql = f"""SELECT 1 FROM deliveries WHERE session = :session AND {_UNREAD}
