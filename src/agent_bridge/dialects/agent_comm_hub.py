@@ -7,7 +7,7 @@ from agent_bridge.dialects.base import Core, Dialect, Json, Tools, first_known, 
 from agent_bridge.model.errors import BadInput, BridgeError, HopLimit, Refused
 from agent_bridge.model.mail import Mail
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.ops import aliases, lookup, mail, tasks, team, upkeep
+from agent_bridge.ops import aliases, lookup, mail, task_view, tasks, team, upkeep
 from agent_bridge.ops.declare import Text, arg
 
 MAX_HOPS = 5
@@ -26,7 +26,7 @@ def _channel(group: str) -> str:
     return f"#{group.removeprefix('#')}"
 
 
-def _ack(task: tasks.TaskView, note: str) -> Json:
+def _ack(task: task_view.TaskView, note: str) -> Json:
     return {"kind": "ack", "ref": task.id, "content": {"status": task.status, "note": note}}
 
 
@@ -62,7 +62,7 @@ def _receipt(sent: mail.Sent | tasks.Delegated) -> Json:
     return {"ok": True, "id": sent.id, "delivery": {each.name: each.outlook for each in sent.recipients}}
 
 
-def _task(task: tasks.TaskView) -> Json:
+def _task(task: task_view.TaskView) -> Json:
     def status(ours: str) -> str:
         return STATUSES.get(ours, ours)
 
@@ -130,7 +130,7 @@ async def bridge_task(
     threadId: Thread = "",
 ) -> Json:
     """Hand a task to a peer or a group. Its id is the ref for acks and waits."""
-    text = prompt + f"\n\nContext: {context}" * bool(context and prompt.strip())
+    text = f"{prompt}\n\nContext: {context}" if context and prompt.strip() else prompt
 
     async def give(peer: str) -> tasks.Delegated:
         return await core(tasks.delegate, peer, text, deliverable=deliverable, deadline=timeoutMs / 1e3, topic=threadId)
@@ -304,7 +304,7 @@ class Hub(Dialect):
     }
 
     def explain(self, error: BridgeError) -> Json:
-        return {"ok": False, "error": "hop limit exceeded. " * isinstance(error, HopLimit) + str(error)}
+        return {"ok": False, "error": f"hop limit exceeded. {error}" if isinstance(error, HopLimit) else str(error)}
 
 
 DIALECT = Hub

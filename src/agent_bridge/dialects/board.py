@@ -59,7 +59,8 @@ async def bridge_setup(core: Core, adminName: Alias = "", watchmanRule: bool = F
         await core(aliases.human, adminName)
     board, status = await core(overview.overview), await core(upkeep.status)
     rows = [f"Admin: {board.human}. Bell: {'on' if board.bell else 'off'}. Web interface: {status.url or 'off'}."]
-    rows += ["No watchman is needed: the bridge wakes sessions by itself."] * watchmanRule
+    if watchmanRule:
+        rows.append("No watchman is needed: the bridge wakes sessions by itself.")
     return "\n".join([*rows, f"You are {board.me}. On the board:", board.roster()])
 
 
@@ -77,7 +78,7 @@ async def post_message(
 ) -> str:
     """Write on the board. Only a message to one session wakes it, unless it is P0; working and ack wake nobody."""
     parent = reference(replyTo) if replyTo else None
-    note = message + f" ({progress})" * (progress != "")
+    note = message if progress == "" else f"{message} ({progress})"
     if parent and status in REPORTS and (updated := await core.report_on(parent, REPORTS[status], note)):
         posted = updated.render()
     else:
@@ -130,7 +131,7 @@ async def get_messages(
             start = reference(start)
         found = await core(
             lookup.log,
-            of="me" * mine,
+            of="me" if mine else "",
             received=mine,
             thread=first,
             topic=topic,
@@ -155,7 +156,7 @@ async def mark_read(core: Core) -> str:
     """Mark your new messages as read. Each is listed in a line, so that none passes unseen."""
     found = await core(mail.inbox, limit=200)
     rows = [f"{each.heading()}\n{quote(one_line(each.text))}" for each in found.messages]
-    more = ["There are more: call mark_read again."] * found.more
+    more = ["There are more: call mark_read again."] if found.more else []
     return "\n".join([f"Marked {count(len(rows), 'message')} as read.", *rows, *more])
 
 
@@ -193,7 +194,8 @@ async def list_docs(
     me, found = await core(team.me), await core(documents.docs, kind="doc", cursor=cursor)
     kept = [each for each in found.documents if archived or not each.acknowledged.keys() & {me.name, each.to}]
     hidden = len(found.documents) - len(kept)
-    return documents.Documents(kept, found.cursor).render() + f"\n{hidden} archived: archived=true." * bool(hidden)
+    listed = documents.Documents(kept, found.cursor).render()
+    return f"{listed}\n{hidden} archived: archived=true." if hidden else listed
 
 
 @tools.add(reads=True)

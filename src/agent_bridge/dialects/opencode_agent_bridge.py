@@ -31,7 +31,8 @@ async def agent_bridge_wait(
         return f"Timed out. {given.render()} agent_bridge_check shows how far it is."
     if given.task.cut:
         return (await core(lookup.show, given.id)).render()
-    return given.render() + "\nIt sent no text: agent_bridge_check has its last messages." * (not given.result)
+    silent = "" if given.result else "\nIt sent no text: agent_bridge_check has its last messages."
+    return given.render() + silent
 
 
 @tools.add()

@@ -59,7 +59,8 @@ class Sender:
         if name.startswith("#"):
             name = name.removesuffix(f"@{outgoing.here(ctx)}") if "@" in name else f"{name}@{self.machine}"
         # Each assignee here has a copy of a shared task, and so gets its own copy of mail about it.
-        for each in ([reader] for reader in readers) if letter.task else [readers] * bool(readers):
+        audiences = [[reader] for reader in readers] if letter.task else [readers]
+        for each in audiences if readers else []:
             shared = self._task_between(letter.task, ctx.caller, each[0])
             data = msgspec.json.encode(letter.data).decode() if letter.data else ""
             kind: MessageKind = "document" if letter.document else "mail"

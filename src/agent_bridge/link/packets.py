@@ -9,8 +9,8 @@ from agent_bridge.model.mail import Priority
 from agent_bridge.model.sessions import State
 from agent_bridge.model.tasks import Evidence, Status
 from agent_bridge.model.text import MAX_TEXT
+from agent_bridge.ops.machines import MACHINE
 
-MACHINE = "[a-z0-9][a-z0-9-]{0,31}"
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.:-]{0,49}\Z")]
 FullName = Annotated[str, Meta(pattern=rf"\A[A-Za-z0-9][A-Za-z0-9_.:-]{{0,49}}@{MACHINE}\Z")]
 Uid = Annotated[str, Meta(pattern=rf"\A[mtd][0-9]{{1,15}}@{MACHINE}/[0-9a-f]{{16}}\Z")]

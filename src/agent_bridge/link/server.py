@@ -4,6 +4,7 @@ import secrets
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from json import dumps
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
@@ -94,11 +95,10 @@ async def open_consumer(client: "Client", machine: str) -> None:
 
 def configuration(names: list[str], listen: str, folder: str, cert: str, key: str) -> tuple[str, dict[str, str]]:
     """The text of a server configuration, and the password that it gives each machine."""
-    from json import dumps
-
     passwords = {name: secrets.token_hex(24) for name in names}
     lines = [f"listen: {dumps(listen)}", f"jetstream {{ store_dir: {dumps(folder)} }}"]
-    lines += [f"tls {{ cert_file: {dumps(cert)}, key_file: {dumps(key)} }}"] * bool(cert)
+    if cert:
+        lines.append(f"tls {{ cert_file: {dumps(cert)}, key_file: {dumps(key)} }}")
     lines += ["authorization {", "  users: ["]
     for name in names:
         publish = [f"bridge.{name}.>", f"$JS.ACK.{STREAM}.{name}.>", f"$JS.API.STREAM.INFO.{STREAM}"]
@@ -107,7 +107,8 @@ def configuration(names: list[str], listen: str, folder: str, cert: str, key: st
             f"$JS.API.CONSUMER.CREATE.{STREAM}.{name}.bridge.*.mail.{name}",
         ]
         # Whoever defines the stream could have it republish under any name.
-        publish += [f"$JS.API.STREAM.CREATE.{STREAM}"] * (name == names[0])
+        if name == names[0]:
+            publish.append(f"$JS.API.STREAM.CREATE.{STREAM}")
         subscribe = ["bridge.*.beat", f"bridge.*.confirm.{name}", f"{inbox(name)}.>"]
         lines += [
             f"    {{ user: {dumps(name)}, password: {dumps(passwords[name])}, permissions: {{",

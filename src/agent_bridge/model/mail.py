@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from agent_bridge.model.errors import BadInput
-from agent_bridge.model.text import MARK, count, duration, quote
+from agent_bridge.model.text import MARK, count, duration, joined, quote
 
 Priority = Literal["urgent", "normal", "fyi"]
 Receipt = Literal["queued", "delivered", "answered", "withdrawn"]
@@ -81,7 +81,7 @@ class Mail(Struct):
             self.age >= 60 and f"sent {duration(self.age)} ago",
             self.repeat and "repeat: you may have seen it",
         ]
-        shown = ", ".join(str(fact) for fact in facts if fact)
+        shown = joined(", ", *facts)
         return f"{self.id} from {self.sender}" + (f" ({shown}):" if shown else ":")
 
     def render(self) -> str:

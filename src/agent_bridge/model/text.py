@@ -30,6 +30,11 @@ def one_line(text: str, most: int = 100) -> str:
     return words if len(words) <= most and len(text) <= most * 4 else words[: most - 1] + "…"
 
 
+def joined(separator: str, *parts: object) -> str:
+    """The parts that are not empty or false, so that one can be given as `condition and text`."""
+    return separator.join([str(part) for part in parts if part])
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= size * (2 if unit == "d" else 1):

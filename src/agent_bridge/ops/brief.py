@@ -4,7 +4,7 @@ from typing import Annotated
 
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Task
-from agent_bridge.model.text import MARK, duration, one_line
+from agent_bridge.model.text import MARK, duration, joined, one_line
 from agent_bridge.ops import addresses, ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, arg, op
@@ -53,9 +53,8 @@ def _build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         names = []
         for part in tasks.parts(tx, task.id)[:4]:
             owner = sessions.get(tx, part.session)
-            names.append(
-                owner.name + f" on {one_line(owner.branch, 40)}" * bool(owner.branch) + ", stalled" * bool(part.problem)
-            )
+            where = joined(" on ", owner.name, one_line(owner.branch, 40))
+            names.append(f"{where}, stalled" if part.problem else where)
         return "; ".join(names)
 
     def row(task: Task, whose: str) -> str:
@@ -101,7 +100,8 @@ def _fit(head: str, sections: dict[str, list[str]], tail: list[str]) -> str:
         lines = [head]
         for title, number in kept.items():
             lines += [f"{title}:", *(f"- {row}" for row in sections[title][:number])]
-            lines += ["- and more"] * (number < len(sections[title]) or number >= MOST_ROWS)
+            if number < len(sections[title]) or number >= MOST_ROWS:
+                lines.append("- and more")
         text = "\n".join(lines + tail)
         if len(text) <= MOST_CHARACTERS or not any(kept.values()):
             return text[:MOST_CHARACTERS]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import ref_number
-from agent_bridge.model.text import duration, one_line
+from agent_bridge.model.text import duration, joined, one_line
 from agent_bridge.ops import addresses, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Text, arg, op
@@ -60,7 +60,9 @@ def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
     name, _, number = ref.partition(".")
     if not (document := store.get(ctx.tx, ref_number(name, "d"))):
         raise NotFound(f"There is no document {name}.", 'read(ref="docs") lists them.')
-    wanted = document.version if not number else int(number) if number.isdecimal() and len(number) < 9 else 0
+    wanted = document.version
+    if number:
+        wanted = int(number) if number.isdecimal() and len(number) < 9 else 0
     if not (version := store.version(ctx.tx, document.id, wanted)):
         raise NotFound(f"There is no {ref}.", f"{name} has versions 1 to {document.version}.")
     return document, version
@@ -98,8 +100,10 @@ class DocumentView(Struct):
 
     def render(self) -> str:
         facts = [f"{self.kind} by {self.author}", f"version {self.version}", f"{duration(self.age)} ago"]
-        facts += [f"for {self.to}"] * bool(self.to)
-        facts += [f"acknowledged by {name}" + f": {note!r}" * bool(note) for name, note in self.acknowledged.items()]
+        if self.to:
+            facts.append(f"for {self.to}")
+        for name, note in self.acknowledged.items():
+            facts.append(f"acknowledged by {name}: {note!r}" if note else f"acknowledged by {name}")
         return f"{self.id} {self.title!r} ({', '.join(facts)})"
 
 
@@ -115,7 +119,7 @@ class Documents(Result):
 
     def render(self) -> str:
         rows = [each.render() for each in self.documents] or ["No documents. `save` makes one."]
-        return "\n".join(rows + [f"Older ones: cursor={self.cursor}"] * bool(self.cursor))
+        return joined("\n", *rows, self.cursor and f"Older ones: cursor={self.cursor}")
 
 
 @op(reads=True)

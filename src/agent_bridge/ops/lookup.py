@@ -73,7 +73,7 @@ class Log(Result):
     before: str | None = None  # for the page of older ones
 
     def render(self) -> str:
-        rows = [f'Older ones: before="{self.before}"'] * bool(self.before)
+        rows = [f'Older ones: before="{self.before}"'] if self.before else []
         return "\n\n".join(rows + [mail.render() for mail in self.messages]) or "No messages."
 
 
@@ -100,9 +100,10 @@ def log(
         keys["thread"] = (first := find_message(ctx, thread)).thread or first.id
     if topic:
         keys["topic"] = topic
-    after = split_ref(since)
+    floor = 0 if since or before or thread else records.fact(ctx.tx, "archived", 0)
+    if after := split_ref(since):
+        floor = after[1]
     moment = 0 if after else history.moment(since, ctx.now)
-    floor = after[1] if after else 0 if since or before or thread else records.fact(ctx.tx, "archived", 0)
     end = find_message(ctx, before).id if before else NEWEST
     by, key = next(iter(keys.items()), ("all", 0))
     most = MOST_SCANNED if len(keys) > 1 or received else limit

@@ -22,12 +22,13 @@ Allowance = Literal["transcripts", "spawn", "approvals"]
 # The operations that can run on another machine, and what its owner must have allowed.
 NEEDS: dict[str, Allowance] = {"read": "transcripts", "decide": "approvals"}
 NEEDS |= dict.fromkeys(("spawn", "tasks", "cancel"), "spawn")
+MACHINE = "[a-z0-9][a-z0-9-]{0,31}"
 _FOREIGN_REF = re.compile(r"([mtd]\d+)(\.\d+)?@([a-z0-9-]+)")
 _REFS = ("ref", "reply_to", "task", "ids", "after", "document", "thread")
 
 
 def is_machine_name(name: str) -> bool:
-    return re.fullmatch(r"[a-z0-9][a-z0-9-]{0,31}", name) is not None
+    return re.fullmatch(MACHINE, name) is not None
 
 
 class Settings(msgspec.Struct):
@@ -130,14 +131,16 @@ class Machines(Service):
         """Turn each `m42@laptop` that we have a copy of into our own reference for it."""
 
         def ours(ref: Any) -> Any:
-            if not (found := _FOREIGN_REF.fullmatch(ref) if isinstance(ref, str) else None):
-                return [ours(each) for each in ref] if isinstance(ref, list) and all(map(_is_text, ref)) else ref
+            if not isinstance(ref, str) or not (found := _FOREIGN_REF.fullmatch(ref)):
+                return ref
             if found[3] == self.name:
                 return found[1] + (found[2] or "")
             copies = machines.known_as(self.hub.store.tx, f"{found[1]}@{found[3]}")
             return f"{ref[0]}{copies[0].id}{found[2] or ''}" if copies else ref
 
-        arguments.update({name: ours(arguments[name]) for name in _REFS if name in arguments})
+        for name in arguments.keys() & _REFS:
+            given = arguments[name]
+            arguments[name] = [ours(each) for each in given] if isinstance(given, list) else ours(given)
 
     def elsewhere(
         self, op: Op[..., Any], given: dict[str, Any], key: str
@@ -162,10 +165,6 @@ class Machines(Service):
             return await self.node.calls.ask(ctx, machine, op, theirs, key)
 
         return ask
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
 
 
 def _path(ctx: Context, path: str) -> str:
@@ -211,4 +210,4 @@ async def unlink(ctx: Context) -> Done:
     service.problem = ""
     await service.close()
     kept = sum(machines.backlog(ctx.tx).values())
-    return Done("Unlinked." + f" {count(kept, 'packet')} will be sent if you link again." * bool(kept))
+    return Done(f"Unlinked. {count(kept, 'packet')} will be sent if you link again." if kept else "Unlinked.")

@@ -32,7 +32,7 @@ class Sent(Result):
     def render(self) -> str:
         if self.answer:
             return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
-        late = "\nNo answer yet. It will come as mail." * self.timed_out
+        late = "\nNo answer yet. It will come as mail." if self.timed_out else ""
         return f"Sent {self.id}. {render_recipients(self.recipients)}{late}"
 
 
@@ -59,8 +59,9 @@ def send(
     message = draft(
         ctx, text, parent=parent, task=task, topic=topic, priority=priority, ask=ask or wait > 0, data=labels
     )
-    if message.hops > (limit := min(ctx.config.max_hops, FOREVER if max_hops is None else max_hops)):
-        raise HopLimit(f"This chain is {limit:g} replies deep.", "End it, or sum up in a new message with no reply_to.")
+    limit = ctx.config.max_hops if max_hops is None else min(ctx.config.max_hops, max_hops)
+    if message.hops > limit:
+        raise HopLimit(f"This chain is {limit} replies deep.", "End it, or sum up in a new message with no reply_to.")
     address = addresses.resolve(ctx, to) if to else inherited
     # An answer to someone's own words is for them alone, though the task has other assignees.
     pointed = to or (parent and parent.kind != "task" and parent.sender != ctx.caller.id)
@@ -117,7 +118,7 @@ class Inbox(Result):
     def render(self) -> str:
         if not self.messages:
             return "No mail came while you waited." if self.timed_out else "No new mail."
-        rest = ["There is more: call inbox again."] * self.more
+        rest = ["There is more: call inbox again."] if self.more else []
         return "\n\n".join([*(mail.render() for mail in self.messages), *rest])
 
 
@@ -183,11 +184,9 @@ def _watched(ctx: Context, _: Watched, arguments: dict[str, Any]) -> Watched | N
     if waking and not (deliveries.has_wake(ctx.tx, me.id, deliveries.DUE) and budget.spend(ctx, me)):
         return None
     found: Inbox = inbox.function(ctx)
-    return (
-        Watched(found.messages, found.more and arguments["once"], again=not arguments["once"])
-        if found.messages
-        else None
-    )
+    if not found.messages:
+        return None
+    return Watched(found.messages, found.more and arguments["once"], again=not arguments["once"])
 
 
 class Cancelled(Result):

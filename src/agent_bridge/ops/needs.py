@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.model.text import count, duration, one_line, quote
+from agent_bridge.model.text import count, duration, joined, one_line, quote
 from agent_bridge.ops import ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, op
@@ -25,20 +25,19 @@ class Need(Struct):
     cure: str  # the command that settles it
     age: float = 0
 
+    def render(self) -> str:
+        subject = self.ref if self.ref == self.session else f"{self.ref} ({self.session})"
+        facts = joined(", ", subject, duration(self.age), self.stuck and f"holds up {count(self.stuck, 'task')}")
+        return f"{self.kind}: {facts}\n{quote(self.text[:400])}\n  {self.cure}"
+
 
 class Needs(Result):
     needs: list[Need]
 
     def render(self) -> str:
-        rows = [
-            f"{each.kind}: {each.ref}{f' ({each.session})' * (each.ref != each.session)}, {duration(each.age)}"
-            f"{f', holds up {count(each.stuck, TASK)}' * bool(each.stuck)}\n{quote(each.text[:400])}\n  {each.cure}"
-            for each in self.needs
-        ]
-        return "\n\n".join(rows) or "Nothing needs you."
+        return "\n\n".join(each.render() for each in self.needs) or "Nothing needs you."
 
 
-TASK = "task"
 SOURCES: list[Callable[[Context], list[Need]]] = []
 
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from agent_bridge.model.mail import Message, Receipt
 from agent_bridge.model.sessions import HUMAN, Session
-from agent_bridge.model.text import count, duration
+from agent_bridge.model.text import count, duration, joined
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import notify
 from agent_bridge.store import deliveries, sessions
@@ -70,8 +70,7 @@ def receipts(ctx: Context, message: Message) -> list[Recipient]:
 
 def render_recipients(recipients: list[Recipient], with_receipt: bool = False) -> str:
     lines = [
-        f"{each.name}: " + ", ".join(filter(None, [each.receipt * with_receipt, each.outlook])) + "."
-        for each in recipients[:MOST_SHOWN]
+        f"{each.name}: {joined(', ', with_receipt and each.receipt, each.outlook)}." for each in recipients[:MOST_SHOWN]
     ]
     if len(recipients) > MOST_SHOWN:
         lines.append(f"And {count(len(recipients) - MOST_SHOWN, 'more recipient')}.")

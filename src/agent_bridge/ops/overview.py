@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN, Session
-from agent_bridge.model.text import duration, one_line, quote
+from agent_bridge.model.text import duration, joined, one_line, quote
 from agent_bridge.ops import addresses, signals, team
 from agent_bridge.ops.aliases import Line, line_view
 from agent_bridge.ops.context import Context, Service
@@ -28,9 +28,9 @@ class Member(Struct):
     silent: float  # seconds, once a session that says it is at work has been quiet for too long
 
     def render(self) -> str:
-        also = ", ".join(map(repr, filter(None, [*self.aliases[:10], self.session.id])))
-        silence = f" SILENT for {duration(self.silent)}." * bool(self.silent)
-        return self.session.render() + silence + f" Also: {also}." * bool(also)
+        also = ", ".join(repr(name) for name in [*self.aliases[:10], self.session.id] if name)
+        silence = self.silent and f"SILENT for {duration(self.silent)}."
+        return joined(" ", self.session.render(), silence, also and f"Also: {also}.")
 
 
 class Overview(Result):
@@ -106,7 +106,10 @@ class UrgentFile(Service):
             return
         self._written, path = text, self.hub.home / URGENT_FILE
         try:
-            path.write_text(text, "utf-8") if text else path.unlink(missing_ok=True)
+            if text:
+                path.write_text(text, "utf-8")
+            else:
+                path.unlink(missing_ok=True)
         except OSError as error:
             log.warning("%s cannot be kept: %s", path, error)
 

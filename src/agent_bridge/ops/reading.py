@@ -57,8 +57,10 @@ class Reading(Result):
                 rows[-1] += f'\n{mail.more} more characters: read(ref="{mail.id}", cursor="{len(mail.text)}")'
             if entry.receipts:
                 rows[-1] += "\n" + render_recipients(entry.receipts, with_receipt=True)
-        rows += ["Nothing is there."] * (not self.entries)
-        rows += [f'More: read(ref="{self.ref}", cursor="{self.cursor}")'] * bool(self.cursor)
+        if not self.entries:
+            rows.append("Nothing is there.")
+        if self.cursor:
+            rows.append(f'More: read(ref="{self.ref}", cursor="{self.cursor}")')
         return ("\n" if self.format == "compact" else "\n\n").join(rows)
 
 
@@ -131,9 +133,8 @@ def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
     found = ledger.find_task(ctx, ref)
     rows = [tasks.prompt(ctx.tx, found.id), found.deliverable and f"\nDeliverable: {found.deliverable}", "\nTimeline:"]
     for at, by, status, progress, note in tasks.steps(ctx.tx, found.id):
-        rows.append(
-            f"+{at - found.created_at:.0f} s {by}: {status}{f' {progress}%' * bool(progress)} {one_line(note, 500)}"
-        )
+        step = f"{status} {progress}%" if progress else status
+        rows.append(f"+{at - found.created_at:.0f} s {by}: {step} {one_line(note, 500)}")
     for part in tasks.parts(ctx.tx, found.id):
         evidence = ledger.evidence_of(part)
         rows += [

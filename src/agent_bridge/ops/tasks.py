@@ -2,121 +2,24 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
-
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
 from agent_bridge.model.mail import ref_number
-from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Evidence, Reported, Status, Task
-from agent_bridge.model.text import PAGE, PREVIEW, duration, one_line, quote
+from agent_bridge.model.sessions import BRIDGE, HUMAN
+from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status, Task
+from agent_bridge.model.text import PAGE, PREVIEW, one_line
 from agent_bridge.ops import addresses, ledger
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
 from agent_bridge.ops.post import collect, line_reader
+from agent_bridge.ops.task_view import TaskView, view
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
 
 MOST_LISTED = 30
 Wait = Annotated[Seconds, arg("Seconds")]
-
-
-class Assignee(Struct):
-    name: str
-    status: Status
-    progress: int | None
-    problem: str
-    result: str | None
-    inferred: bool
-    branch: str
-    evidence: Evidence | None
-
-
-class Step(Struct):
-    at: float
-    by: str
-    status: str
-    progress: int | None
-    note: str
-
-
-class TaskView(Struct):
-    id: str
-    status: Status
-    result: str | None
-    title: str
-    delegator: str = field(name="from")
-    to: str
-    deliverable: str
-    topic: str
-    progress: int | None
-    problem: str
-    inferred: bool
-    cut: bool  # `read` has the whole result
-    after: list[str]
-    due_in: float | None
-    created_at: float
-    ended_at: float | None
-    assignees: list[Assignee]
-    timeline: list[Step]
-
-    def render(self, room: int = PREVIEW) -> str:
-        """`room` is for the evidence."""
-        facts = [
-            self.progress is not None and self.status not in FINAL and f"{self.progress}%",
-            self.inferred and "inferred from its final answer",
-            self.status == "pending" and f"after {', '.join(self.after)}",
-            self.due_in is not None and f"due in {duration(self.due_in)}",
-            self.problem,
-        ]
-        status = ", ".join([self.status, *(str(fact) for fact in facts if fact)])
-        lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
-        for each in self.assignees:
-            lines += [f"{each.name}: {each.status}"] * (len(self.assignees) > 1)
-            lines += [one_line(each.evidence.render(), max(80, room // len(self.assignees)))] if each.evidence else []
-            lines += [quote(each.result)] if each.result else []
-        if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
-            lines.append(quote(one_line(last.note, 300)))
-        return "\n".join(lines + [f'The rest: read(ref="{self.id}")'] * self.cut)
-
-
-def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> TaskView:
-    """`room` is shared by the assignees' results."""
-    parts = store.parts(ctx.tx, task.id)
-    share = room // len(parts)
-    assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
-    results = [f"{each.name}: " * (len(parts) > 1) + each.result for each in assignees if each.result]
-    progress = [part.progress for part in parts if part.progress is not None]
-    timeline = store.steps(ctx.tx, task.id, steps) if steps else []
-    return TaskView(
-        id=f"t{task.id}",
-        status=task.status,
-        result="\n".join(results) if results else None,
-        title=task.title,
-        delegator=sessions.name_of(ctx.tx, task.delegator),
-        to=task.address,
-        deliverable=task.deliverable,
-        topic=task.topic,
-        progress=sum(progress) // len(parts) if progress else None,
-        problem="; ".join(part.problem for part in parts if part.problem),
-        inferred=any(part.inferred for part in parts),
-        cut=any(len(part.result) > share for part in parts),
-        after=[f"t{id}" for id in store.prior_ids(ctx.tx, task.id)],
-        due_in=task.deadline - ctx.awake if task.deadline and not task.ended_at else None,
-        created_at=task.created_at,
-        ended_at=task.ended_at,
-        assignees=assignees,
-        timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
-    )
-
-
-def _assignee(session: Session, part: Assignment, room: int) -> Assignee:
-    result, evidence = part.result[:room] or None, ledger.evidence_of(part)
-    return Assignee(
-        session.name, part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence
-    )
 
 
 class Delegated(Result):
@@ -131,7 +34,8 @@ class Delegated(Result):
         if self.task:
             return self.task.render()
         state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
-        return f"Task {self.id}. {state}\n{'It has not ended yet. ' * self.timed_out}The result will come as mail."
+        late = "It has not ended yet. " if self.timed_out else ""
+        return f"Task {self.id}. {state}\n{late}The result will come as mail."
 
 
 @op(tool=True)
@@ -295,8 +199,10 @@ class Tasks(Result):
         lines = [task.render(PAGE // 4 // len(shown)) for task in shown] or ["No tasks."]
         if rest := self.tasks[MOST_LISTED:]:
             lines.append(f"Ask for these by id: {', '.join(f'{task.id} ({task.status})' for task in rest)}.")
-        lines += [f'Older ones: tasks(cursor="{self.cursor}")'] if self.cursor else []
-        lines += ["Not all have ended. Their results will come as mail, with one wake."] * self.timed_out
+        if self.cursor:
+            lines.append(f'Older ones: tasks(cursor="{self.cursor}")')
+        if self.timed_out:
+            lines.append("Not all have ended. Their results will come as mail, with one wake.")
         return "\n".join(lines)
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
-from agent_bridge.model.text import count, duration, one_line
+from agent_bridge.model.text import count, duration, joined, one_line
 from agent_bridge.ops import addresses, brief, budget, history, ledger, lines, mail, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, arg, op
@@ -48,7 +48,7 @@ class SessionView(Struct):
         state = {"waiting": "waiting on the human"}.get(self.state, self.state)
         facts = [
             self.client,
-            state + f" for {duration(self.duration)}" * (self.state == "waiting" or self.duration >= 60),
+            f"{state} for {duration(self.duration)}" if self.state == "waiting" or self.duration >= 60 else state,
             self.job and f"job {self.job} with {self.access} access",
             self.line and f"line {self.line}",
             self.paused and "wakes paused",
@@ -56,10 +56,10 @@ class SessionView(Struct):
             self.problem and f"could not wake: {self.problem}",
             self.unread and f"{self.unread} unread",
             self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
-            self.folder and one_line(self.folder + f" on {self.branch}" * bool(self.branch), 200),
+            self.folder and one_line(joined(" on ", self.folder, self.branch), 200),
         ]
         doing = self.status or self.title
-        return f"{self.name} ({', '.join(str(fact) for fact in facts if fact)})" + f" {doing!r}" * bool(doing)
+        return joined(" ", self.name, f"({joined(', ', *facts)})", doing and repr(doing))
 
 
 def view(ctx: Context, session: Session) -> SessionView:
@@ -99,10 +99,15 @@ class Who(Result):
 
     def render(self) -> str:
         me = "the human" if self.me == self.human else f"{self.me}. The human is {self.human}"
-        rows = [f"You are {me}.", *(each.render() for each in self.sessions)]
-        rows += ["No session is connected. Start a client as usual, after `agent-bridge up`."] * (not self.sessions)
-        rows += [f"And {self.more} more: narrow it with `query`."] * bool(self.more) + [self.note] * bool(self.note)
-        return "\n".join(rows + [f"Groups: {' '.join(self.groups)}"] * bool(self.groups))
+        return joined(
+            "\n",
+            f"You are {me}.",
+            *(each.render() for each in self.sessions),
+            not self.sessions and "No session is connected. Start a client as usual, after `agent-bridge up`.",
+            self.more and f"And {self.more} more: narrow it with `query`.",
+            self.note,
+            self.groups and f"Groups: {' '.join(self.groups)}",
+        )
 
 
 @op(tool=True, reads=True)
@@ -151,9 +156,8 @@ class Me(Result):
     brief: str  # for a new member of a line
 
     def render(self) -> str:
-        rows = [f"You are {self.session.render()}", self.brief]
-        rows += [f"You have taken over {', '.join(self.taken_over)}."] * bool(self.taken_over)
-        return "\n".join(filter(None, rows))
+        taken = self.taken_over and f"You have taken over {', '.join(self.taken_over)}."
+        return joined("\n", f"You are {self.session.render()}", self.brief, taken)
 
 
 @op(tool=True)
@@ -229,7 +233,8 @@ def group(
     if create and not (groups.find(ctx.tx, name.removeprefix("#")) or remove or delete):
         groups.create(ctx.tx, check_name(name.removeprefix("#"), address=False), ctx.caller.id)
         # The human sees all traffic anyway, and should not be assigned the tasks of every group they make.
-        add = [*(add or []), *["me"] * (ctx.caller.id != HUMAN)]
+        if ctx.caller.id != HUMAN:
+            add = [*(add or []), "me"]
     name = addresses.group(ctx, name)
     if "@" in name and (add or remove or delete):
         raise Refused(f"#{name} is another machine's group.", "Change it there.")

@@ -111,6 +111,10 @@ _MY_PART = "EXISTS (SELECT 1 FROM assignments WHERE task = tasks.id AND +session
 _RARE = "SELECT count(*) < 1000 FROM (SELECT 1 FROM tasks WHERE status = :status LIMIT 1000)"
 
 
+def _for_role(role: str | None, given: list[str], taken: list[str]) -> list[str]:
+    return {"given": given, "taken": taken}.get(role or "", given + taken)
+
+
 def listing(
     tx: Tx, session: int | None, most: int, status: str | None = None, role: str | None = None, before: int = NEWEST
 ) -> list[Task]:
@@ -122,14 +126,14 @@ def listing(
         arms = [f"SELECT id FROM tasks WHERE {wanted if status else 1}"]
     elif status in FINAL and tx.value(_RARE, status=status):
         # Few of a busy session's tasks may have this status, so it is quicker to go through those that have it.
-        mine = ["+delegator = :session"] * (role != "taken") + [_MY_PART] * (role != "given")
+        mine = _for_role(role, ["+delegator = :session"], [_MY_PART])
         arms = [f"SELECT id FROM tasks WHERE status = :status AND ({' OR '.join(mine)})"]
     else:
-        ended = [0] if status in FINAL else [1] if status else [0, 1]
-        given = [(_GIVEN if 0 in ended else _GIVEN_OPEN) + (f" AND +{wanted}" if status else "")]
+        opens = [int(status not in FINAL)] if status else [0, 1]  # the values of `open` to look under
+        given = [(_GIVEN if 0 in opens else _GIVEN_OPEN) + (f" AND +{wanted}" if status else "")]
         check = f" AND (SELECT {wanted} FROM tasks WHERE tasks.id = task)" if status else ""
-        taken = [f"{_TAKEN} {flag}{check}" for flag in ended]
-        arms = given * (role != "taken") + taken * (role != "given")
+        taken = [f"{_TAKEN} {flag}{check}" for flag in opens]
+        arms = _for_role(role, given, taken)
     union = " UNION ".join(f"SELECT id FROM ({arm} AND id < :before ORDER BY id DESC LIMIT :most)" for arm in arms)
     sql = f"{SELECT} WHERE id IN ({union}) ORDER BY id DESC LIMIT :most"
     return tx.all(Task, sql, session=session, status=status, before=before, most=most)

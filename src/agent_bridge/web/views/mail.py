@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.ops import addresses, documents, outlook, tasks, team
+from agent_bridge.ops import addresses, documents, outlook, task_view, team
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import find_message
 from agent_bridge.store import board, deliveries, groups, messages, records, sessions
@@ -76,7 +76,7 @@ async def part_of(text: str, part: int) -> dict[str, Any]:
 
 @view("")
 async def traffic(ctx: Context, query: Query) -> Page:
-    under_way = [tasks.view(ctx, task, 0, steps=0) for task in task_store.listing(ctx.tx, None, 10, "open")]
+    under_way = [task_view.view(ctx, task, 0, steps=0) for task in task_store.listing(ctx.tx, None, 10, "open")]
     under_way.sort(key=lambda task: task.status == "pending")
     values = {"tasks": under_way, "documents": (await ask(ctx, documents.docs, limit=4)).documents}
     return Page("traffic", "All traffic", conversation(ctx, query, "all", 0) | values, {})
@@ -133,7 +133,7 @@ def profile(ctx: Context, session: Session) -> dict[str, Any]:
         "session": team.view(ctx, session),
         "its_groups": board.groups_of(ctx.tx, session.id),
         "members": [ctx.hub.observe(each) for each in sessions.on_line(ctx.tx, session.id)],
-        "tasks": [tasks.view(ctx, task, 0, steps=0) for task in its_tasks],
+        "tasks": [task_view.view(ctx, task, 0, steps=0) for task in its_tasks],
     }
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.tasks import FINAL, Status
-from agent_bridge.ops import jobs, ledger, tasks
+from agent_bridge.ops import jobs, ledger, task_view
 from agent_bridge.ops.context import Context
 from agent_bridge.store import board
 from agent_bridge.store import tasks as store
@@ -25,7 +25,7 @@ def picture(ctx: Context, starts: list[int]) -> Graph | None:
     ids = [id for id in starts if board.neighbours(ctx.tx, id, 1)][:MOST_DRAWN]
     for id in ids:  # grows as it is walked
         ids += [each for each in board.neighbours(ctx.tx, id, MOST_DRAWN) if each not in ids][: MOST_DRAWN - len(ids)]
-    return lay_out([tasks.view(ctx, ledger.find_task(ctx, f"t{id}"), 0, steps=0) for id in sorted(ids)])
+    return lay_out([task_view.view(ctx, ledger.find_task(ctx, f"t{id}"), 0, steps=0) for id in sorted(ids)])
 
 
 @view("tasks")
@@ -38,7 +38,7 @@ async def listing(ctx: Context, query: Query) -> Page:
         if query.only in ("", status) and (
             found := store.listing(ctx.tx, None, most + 1, status, before=query.before or NEWEST)
         ):
-            views = [tasks.view(ctx, task, 0, steps=0) for task in found[:most]]
+            views = [task_view.view(ctx, task, 0, steps=0) for task in found[:most]]
             sections.append((status, views, found[most - 1].id if len(found) > most else 0))
             under_way += [task.id for task in found if status not in FINAL]
     return Page("tasks", "Tasks", {"sections": sections, "graph": picture(ctx, under_way)})
@@ -47,7 +47,7 @@ async def listing(ctx: Context, query: Query) -> Page:
 @view("task")
 async def one(ctx: Context, query: Query) -> Page:
     task = ledger.find_task(ctx, query.key)
-    shown = tasks.view(ctx, task, RESULT_ROOM)
+    shown = task_view.view(ctx, task, RESULT_ROOM)
     job = next((each for each in (await ask(ctx, jobs.jobs, ref=shown.id)).jobs if each.task == shown.id), None)
     values: dict[str, Any] = {
         "task": shown,
