@@ -74,6 +74,16 @@ def test_a_request_ends_the_wait_of_a_supervisor_that_waits_for_the_job(world):
     assert asked.to == "lead" and asked.id in boss.take_wakes()
 
 
+def test_a_terminal_that_waits_for_the_job_is_told_of_a_request_for_the_human(world, monkeypatch):
+    shown = []
+    monkeypatch.setattr("agent_bridge.daemon.peers.Peer.progress", lambda _, text: shown.append(text))
+    job = spawn(world.human, access="ask")
+    waiting = world.human.begin("tasks", [job.task], wait=100)
+    asked = job.asks()
+    assert [text.split(":")[0] for text in shown] == [f"{asked.id} waits for you"] and not waiting.done()
+    world.human.cancel(job.task)
+
+
 def test_silence_denies_but_sleep_does_not(world):
     job = spawn(world.human, access="ask")
     job.asks()

@@ -226,7 +226,7 @@ class Call(Generic[T]):
         assert so_far.wait
         seconds, on = so_far.wait
         self.request.waited = True
-        wait = Wait(ctx.caller.id, on, self.request.by_model)
+        wait = Wait(ctx.caller.id, on, self.request.by_model, self.request.peer)
 
         def look() -> Reply[T] | None:
             before, result = self.tx.changes, so_far.unwrap()

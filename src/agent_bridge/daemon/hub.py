@@ -223,6 +223,10 @@ class Hub:
                 if not self._waits[key]:
                     del self._waits[key]
 
+    def tell_terminals(self, task: int, text: str) -> None:
+        for wait in self._waits.get(-task, ()):
+            wait.peer.progress(text)
+
     def waits_open(self) -> int:
         return sum(len(waits) for key, waits in self._waits.items() if key > 0)
 

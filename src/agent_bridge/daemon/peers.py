@@ -79,6 +79,7 @@ class Wait:
     session: int
     on: set[int]
     by_model: bool
+    peer: Peer
     news: asyncio.Event = field(default_factory=asyncio.Event)
     doubtful: bool = False  # its session has done something else since, so nobody may be listening
     over: bool = False

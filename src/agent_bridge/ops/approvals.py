@@ -152,6 +152,8 @@ def _address(ctx: Context, approval: Approval, whom: int, note: str = "") -> Non
     jobs.update(ctx.tx, approval, addressee=whom, message=message.id)
     if waiting:
         ctx.hub.end_waits(whom)
+    if whom == HUMAN:  # who may be sitting in `spawn --wait`, and would see nothing until the request was denied
+        ctx.hub.tell_terminals(approval.task, f"{ref} waits for you: see `agent-bridge approvals`, or the board.\n")
 
 
 def escalate(ctx: Context, approval: Approval, note: str) -> None:

@@ -74,6 +74,9 @@ class Runtime(Protocol):
 
     def end_waits(self, session: int) -> None: ...
 
+    def tell_terminals(self, task: int, text: str) -> None:
+        """Show a line in each terminal that waits for the task."""
+
     def recheck(self, session: int) -> None:
         """Its turn has ended, so a wake that is still on its way should have arrived."""
 
