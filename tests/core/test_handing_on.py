@@ -174,3 +174,12 @@ def test_nobody_takes_over_the_giving_of_their_own_task(world):
     assert heir.me(line="dsp", take_over=True).taken_over == []
     heir.report(task.id, "done", note="finished")
     assert "finished" in old.texts()[0]
+
+
+def test_the_injected_brief_has_no_words_of_a_predecessor(world):
+    old, heir, _ = world.script("old"), world.agent("heir", None), world.script("worker")
+    old.me(line="dsp")
+    old.delegate("worker", "PEER WORDS")
+    heir.me(line="dsp", take_over=True)
+    context = heir.event("start", source="compact").context
+    assert "t1 offered" in context and "PEER WORDS" not in context

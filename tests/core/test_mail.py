@@ -2,6 +2,7 @@ import pytest
 
 from agent_bridge.model import errors
 from agent_bridge.model.text import MAX_TEXT, PAGE, PREVIEW
+from agent_bridge.ops import operations
 
 
 @pytest.fixture
@@ -242,3 +243,13 @@ def test_a_page_allows_for_what_quoting_adds(world, text):
         sender.send("reader", text, topic="long")
     for page in (reader.log(peek=True), reader.inbox(peek=True), reader.read("topic:long")):
         assert len(page.render()) <= 24_000
+
+
+def test_a_groups_bare_name_is_answered_with_its_address(trio):
+    trio[0].group("api", add=["bo"])
+    with pytest.raises(errors.UnknownSession, match="Nearest: #api"):
+        trio[0].send("API", "x")
+
+
+def test_the_callers_urgent_mail_hides_no_key_of_a_result():
+    assert [name for name, op in operations().items() if "urgent" in op.result_type.__struct_fields__] == []

@@ -124,3 +124,14 @@ def test_a_peers_words_never_pass_for_the_humans_or_the_bridges(world, lead):
     assert "'PEER TITLE'" in worker.texts()[0] and "'PEER TITLE'" in worker.tasks([first.id]).render()
     worker.report(second.id, "done", note="PEER RESULT")
     assert not any(entry.role == "user" and "PEER" in entry.text for entry in lead.read(second.id).entries)
+
+
+@pytest.mark.parametrize("to", [None, "tester"])
+def test_an_amendment_to_a_task_that_is_held_comes_once_with_the_task(world, lead, to):
+    builder, tester = world.script("builder"), world.script("tester")
+    build = lead.delegate("builder", "build")
+    test = lead.delegate("tester", "test it", after=[build.id])
+    assert f"goes out with {test.id}" in lead.send(to, "on arm too", reply_to=test.id).render()
+    builder.report(build.id, "done")
+    [offer] = tester.texts()
+    assert "on arm too" in offer

@@ -1,9 +1,10 @@
 """Tasks and receipts across the link, while names, owners and stores change under them."""
 
+import psutil
 import pytest
 
 from agent_bridge.model import errors
-from tests.link.conftest import drained, eventually, take
+from tests.link.conftest import drained, eventually, link_of, take
 from tests.link.test_crossing import receipt, states
 from tests.link.test_faults import as_machine
 from tests.rig.sandbox import until
@@ -103,3 +104,21 @@ def test_a_piece_that_was_meant_for_another_machine_is_not_taken(nats, homes, li
     ana.send("cy@c", "for cy again")
     ana.send("bo@b", "for bo")
     assert take(bo, 1)[0].text == "for bo"
+
+
+def test_a_server_that_goes_silent_under_load_is_noticed_and_nothing_is_lost(nats, linked):
+    ana, bo, _ = linked
+    psutil.Process(nats.process.pid).suspend()
+    for number in range(30):
+        ana.send("bo@b", f"{number} " + "x" * 400_000)
+    until(lambda: not link_of(ana)["connected"])
+    psutil.Process(nats.process.pid).resume()
+    assert [mail.text.split()[0] for mail in take(bo, 30)] == [str(number) for number in range(30)]
+
+
+def test_an_alias_here_cannot_stand_in_for_a_session_there(homes, linked):
+    ana = linked[0]
+    ana.alias("di@b")
+    di = homes[1].join("di")
+    di.send("ana@a", "hello")
+    assert take(ana, 1)[0].sender == "di@b" and ana.me().session.client == "script"

@@ -150,14 +150,16 @@ class Node:
     async def _disconnect(self, reason: str) -> None:
         client, self._client, self.problem = self._client, None, reason
         if client:
-            with suppress(Exception):
-                await asyncio.wait_for(client.close(), 1)
+            await server.hang_up(client)
         for name in list(self.others):
             with suppress(Unavailable):
                 await self._out_of_reach(name)
 
     async def _until_lost(self) -> None:
-        await self._lost.wait()
+        # With mail in its buffers, the library gives up on a silent server without telling us.
+        while self._client and not (self._lost.is_set() or self._client.is_closed):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._lost.wait(), self.settings.heartbeat)
         raise Unavailable(f"The connection to {self.settings.server} has closed.")
 
     async def _say(self, subject: str, value: object) -> None:

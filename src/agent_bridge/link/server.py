@@ -1,5 +1,6 @@
 """Our use of a NATS server: the subjects, the stream, and a configuration that holds each machine to its own."""
 
+import asyncio
 import secrets
 import ssl
 from collections.abc import Awaitable, Callable
@@ -63,6 +64,14 @@ async def connect(settings: Settings, closed: Callable[[], Awaitable[None]]) -> 
         await client.close()
         raise Refused(f"{settings.server} lets anyone in.", "Give it users; `agent-bridge nats-config` writes them.")
     return client
+
+
+async def hang_up(client: "Client") -> None:
+    """The library closes only once the server has taken all that is buffered, which a silent one never does."""
+    with suppress(Exception):
+        await asyncio.wait_for(client.close(), 1)
+    if writer := getattr(client._transport, "_io_writer", None):
+        writer.transport.abort()
 
 
 async def open_consumer(client: "Client", machine: str) -> None:

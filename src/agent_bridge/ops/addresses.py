@@ -46,6 +46,8 @@ def session(ctx: Context, name: str) -> Session:
     known = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH, 200) + sessions.lines(ctx.tx)
     names = [each.name for each in known if each.id != ctx.caller.id]
     partial = [each.name for each in known if wanted and wanted in f"{each.name} {each.client}".lower()]
+    if found_group := groups.find(ctx.tx, wanted):
+        partial.insert(0, f"#{found_group}")
     near = list(dict.fromkeys(partial + difflib.get_close_matches(wanted, names, 5, 0.5)))[:5]
     hint = f"Nearest: {', '.join(near)}." if near else f"Known: {', '.join([*names[:5], 'human'])}."
     raise UnknownSession(f"No session is called {name[:80]!r}.", f"{hint} `who` lists them all.")

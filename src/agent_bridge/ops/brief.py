@@ -58,7 +58,7 @@ def _build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         return "; ".join(names)
 
     def row(task: Task, whose: str) -> str:
-        return f"t{task.id} {task.status}, {whose}{words(task.title, task.delegator)}"
+        return f"t{task.id} {task.status}, {whose}{words(task.title, 0 if quotes else tasks.author(tx, task.id))}"
 
     ids = [each.id for each in people]
     given = [task for id in ids for task in tasks.given_open(tx, id, MOST_ROWS)]

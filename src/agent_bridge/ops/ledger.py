@@ -120,7 +120,9 @@ def amend(ctx: Context, message: Message, to: Address | None) -> Address | None:
         return None
     make_amendment(ctx, message, task, parts)
     # An assignee that has not been offered the task yet gets its amendments with the offer.
-    return to or Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts if part.offer])
+    later = {part.session for part in parts if not part.offer}
+    to = to or Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts])
+    return Address(to.name, [each for each in to.recipients if each.id not in later])
 
 
 def make_amendment(ctx: Context, message: Message, task: Task, parts: list[Assignment]) -> None:

@@ -28,8 +28,11 @@ class Sent(Result):
     recipients: list[Recipient]
     answer: Mail | None = None
     timed_out: bool = False
+    amends: str | None = None
 
     def render(self) -> str:
+        if self.amends and not self.recipients:
+            return f"Sent {self.id}. It goes out with {self.amends}, once the tasks before that are done."
         if self.answer:
             return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
         late = "\nNo answer yet. It will come as mail." if self.timed_out else ""
@@ -77,7 +80,8 @@ def send(
         for reader in readers:
             budget.restart_streak(ctx, reader)
     ctx.wait(wait)
-    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), timed_out=wait > 0)
+    amends = f"t{message.task}" if message.kind == "amendment" else None
+    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), None, wait > 0, amends)
 
 
 def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:
@@ -107,7 +111,7 @@ def _answered(ctx: Context, sent: Sent, _: dict[str, Any]) -> Sent | None:
     if not (reply := messages.first_reply(ctx.tx, find_message(ctx, sent.id), ctx.caller.id)):
         return None
     ctx.carried.append(reply.id)
-    return Sent(sent.id, sent.to, sent.recipients, present(ctx, reply))
+    return msgspec.structs.replace(sent, answer=present(ctx, reply), timed_out=False)
 
 
 class Inbox(Result):

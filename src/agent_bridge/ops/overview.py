@@ -40,7 +40,7 @@ class Overview(Result):
     unread: int
     members: list[Member]
     lines: list[Line]
-    urgent: dict[str, list[str]]  # who has not read each
+    unread_urgent: dict[str, list[str]]  # who has not read each. In any reply, `urgent` is the caller's own
     questions: list[Mail]
 
     def roster(self) -> str:
@@ -48,7 +48,7 @@ class Overview(Result):
 
     def render(self) -> str:
         rows = [f"You are {self.me}, with {self.unread} unread. The human is {self.human}.", self.roster()]
-        rows += _urgent_rows(self.urgent) or ["No urgent mail is pending."]
+        rows += _urgent_rows(self.unread_urgent) or ["No urgent mail is pending."]
         rows += ["Open questions:" if self.questions else "No open questions."]
         return "\n".join(rows + [f"{each.heading()}\n{quote(one_line(each.text, 200))}" for each in self.questions])
 
@@ -82,7 +82,7 @@ def overview(ctx: Context) -> Overview:
         unread=deliveries.count_unread(ctx.tx, ctx.caller.id),
         members=[member(each) for each in recent],
         lines=[line_view(ctx, each) for each in sessions.lines(ctx.tx)[: team.MOST_LISTED]],
-        urgent=_unread_urgent(ctx.tx),
+        unread_urgent=_unread_urgent(ctx.tx),
         questions=[present(ctx, each) for each in pending.questions(ctx.tx, MOST)],
     )
 

@@ -165,6 +165,11 @@ def add_step(tx: Tx, task: int, at: float, session: int, status: str, note: str,
     tx.run(sql, task=task, at=at, session=session, status=status, progress=progress, note=note[:PREVIEW])
 
 
+def author(tx: Tx, task: int) -> int:
+    """Who wrote the prompt. Its delegator may since have taken it over."""
+    return int(tx.value("SELECT session FROM task_steps WHERE task = :task AND number = 1", task=task) or 0)
+
+
 def steps(tx: Tx, task: int, most: int = -1) -> list[tuple[float, str, str, int | None, str]]:
     """When, who, status, progress and note of the last `most`, oldest first."""
     sql = """SELECT at, name, task_steps.status, progress, note FROM task_steps JOIN sessions ON id = session
