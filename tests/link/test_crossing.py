@@ -178,3 +178,15 @@ def test_transcripts_and_jobs_stay_local_unless_allowed(nats, homes, linked):
     assert [entry.text for entry in eventually(lambda: ana.read("bo@b")).entries] == ["a local word"]
     with pytest.raises(errors.Forbidden, match="--allow spawn"):
         ana.spawn("codex", "x", machine="b")
+
+
+def test_a_task_that_follows_very_large_results_still_crosses(homes, linked):
+    ana, bo, _ = linked
+    worker = homes[0].join("worker")
+    priors = [ana.delegate("worker", "dump it").id for _ in range(3)]
+    for task in priors:
+        worker.report(task, "done", note="x" * (MAX_TEXT - 1))
+    ana.delegate("bo@b", "sum them up", after=priors)
+    [offer] = take(bo, 1)
+    assert offer.text.startswith("sum them up")
+    assert "cut here" in bo.read(offer.id, cursor=str(len(offer.text) + offer.more - 100)).entries[0].text

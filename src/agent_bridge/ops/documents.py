@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import ref_number
-from agent_bridge.model.text import duration, joined, one_line
+from agent_bridge.model.text import PREVIEW, duration, joined, one_line
 from agent_bridge.ops import addresses, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Text, arg, op
@@ -98,12 +98,14 @@ class DocumentView(Struct):
     age: float
     acknowledged: dict[str, str]  # each reader's note
 
-    def render(self) -> str:
+    def render(self, room: int = PREVIEW) -> str:
+        """`room` is for the readers' notes."""
         facts = [f"{self.kind} by {self.author}", f"version {self.version}", f"{duration(self.age)} ago"]
         if self.to:
             facts.append(f"for {self.to}")
-        for name, note in self.acknowledged.items():
-            facts.append(f"acknowledged by {name}: {note!r}" if note else f"acknowledged by {name}")
+        notes = [f"{name}: {note!r}" if note else name for name, note in self.acknowledged.items()]
+        if notes:
+            facts.append(f"acknowledged by {one_line('; '.join(notes), room)}")
         return f"{self.id} {self.title!r} ({', '.join(facts)})"
 
 
@@ -118,7 +120,7 @@ class Documents(Result):
     cursor: int | None
 
     def render(self) -> str:
-        rows = [each.render() for each in self.documents] or ["No documents. `save` makes one."]
+        rows = [each.render(200) for each in self.documents] or ["No documents. `save` makes one."]
         return joined("\n", *rows, self.cursor and f"Older ones: cursor={self.cursor}")
 
 

@@ -12,12 +12,14 @@ from agent_bridge.model.errors import Forbidden, NotFound
 from agent_bridge.model.mail import Message, ref_number
 from agent_bridge.model.sessions import ACCESS_RANK, BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Evidence, Status, Task, overall
-from agent_bridge.model.text import PREVIEW, duration, quote
+from agent_bridge.model.text import MAX_TEXT, PREVIEW, duration, quote
 from agent_bridge.ops import budget, signals
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context, Runtime
 from agent_bridge.ops.post import draft, notify, post
 from agent_bridge.store import deliveries, messages, sessions, tasks
+
+MOST_OFFERED = MAX_TEXT + (1 << 20)  # the longest prompt, and room for what goes with it
 
 
 def find_task(ctx: Context, ref: str) -> Task:
@@ -66,7 +68,12 @@ def offer(
         text += [
             f"Result of t{prior.id} ({prior.title!r}):\n{quote(each.result)}" for each in tasks.parts(ctx.tx, prior.id)
         ]
-    message = draft(ctx, "\n\n".join(filter(None, text)), "task", sender=task.delegator, task=task.id, topic=task.topic)
+    whole = "\n\n".join(filter(None, text))
+    if len(whole) > MOST_OFFERED:
+        whole = (
+            f"{whole[:MOST_OFFERED]}\n\nThe amendments and earlier results are cut here. `read` has each task whole."
+        )
+    message = draft(ctx, whole, "task", sender=task.delegator, task=task.id, topic=task.topic)
     readers = post(ctx, message, Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts]))
     for part, reader in zip(parts, readers, strict=True):
         hand_to(ctx, part, reader)

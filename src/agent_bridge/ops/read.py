@@ -54,7 +54,7 @@ def _stored(ctx: Context, ref: str, last: int, query: str, cursor: str | None) -
             return reading.document(ctx, ref, cursor)
     if ref == "docs":
         listed = documents.docs.function(ctx, **documents.docs.check({"limit": min(last, 200), "cursor": cursor}))
-        entries = [Entry("peer", each.render(), each.id) for each in listed.documents]
+        entries = [Entry("peer", each.render(200), each.id) for each in listed.documents]
         return Reading(ref, entries, listed.cursor and str(listed.cursor))
     if ref.startswith("#"):
         if not messages.page(ctx.tx, "group", ref, 1):  # a deleted group's mail can still be read

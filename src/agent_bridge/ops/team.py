@@ -7,7 +7,7 @@ from msgspec import Struct
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
-from agent_bridge.model.text import count, duration, joined, one_line
+from agent_bridge.model.text import PAGE, count, duration, joined, one_line
 from agent_bridge.ops import addresses, brief, budget, history, ledger, lines, mail, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, arg, op
@@ -208,7 +208,8 @@ class Groups(Result):
     deleted: str | None = None
 
     def render(self) -> str:
-        rows = [f"{each.name}: {one_line(', '.join(each.members), 2000) or 'no members'}" for each in self.groups]
+        room = PAGE // 2 // max(1, len(self.groups))
+        rows = [f"{each.name}: {one_line(', '.join(each.members), room) or 'no members'}" for each in self.groups]
         return f"{self.deleted} is deleted; its mail is kept." if self.deleted else "\n".join(rows) or "No groups."
 
 
