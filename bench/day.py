@@ -48,7 +48,8 @@ class Agents:
             agenda.append(arm(request))
         if NOTICE in request.text:
             agenda.append(Call("inbox"))
-        for cue in [cue for cue in self.plans if cue in request.text]:
+        # A prompt typed during a step of opencode's can stand before that step's answer, so not only the newest counts.
+        for cue in [cue for cue in list(self.plans) if cue in request.text or "user" in request.roles(cue)]:
             agenda += self.plans.pop(cue)
         for approval in re.findall(r'decide\(approval="(a\d+)"', request.text):
             if approval not in self.reported:
@@ -96,11 +97,11 @@ class Day(Desk):
             requests = self.model.seen(session=window.session)
             return [each for each in requests if any(text in piece.text for piece in each.pieces)]
 
-        return window.until(heard, f"{window.name} to be given {text!r}", PATIENCE)[0]
+        return window.until(heard, f"{window.client.name} to be given {text!r}", PATIENCE)[0]
 
     def tell(self, window, *steps):
         window.prompt(cue := self.agents.plan(*steps))
-        return self.model.wait(cue, timeout=PATIENCE)
+        return self.hears(window, cue)
 
     @contextmanager
     def mail_flowing(self):
