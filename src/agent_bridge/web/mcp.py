@@ -40,9 +40,10 @@ class HttpPeer(peers.Peer):
     mode = "mcp"
     client_process = NO_PROCESS
 
-    def __init__(self, hub: Hub, claim: Claim) -> None:
+    def __init__(self, hub: Hub, claim: Claim, connection: object) -> None:
         super().__init__()
         self.claim = claim
+        self.connection = connection  # held, so that its `id` stays its own
         self.env: dict[str, str] = {}
         self.answered = Answered(hub)
         self.numbers = itertools.count(1)
@@ -128,11 +129,12 @@ class McpOverHttp:
             raise NotFound("That MCP session id is not one of ours.", "Initialize again.")
         elif request.method != "POST":
             raise BadInput("This needs the Mcp-Session-Id header.", "Initialize first.")
-        key = key or (f"name {name}" if name else f"port {request.client and request.client.port}")
+        connection = request.scope["client"]  # one object for each connection, whereas a port is used again
+        key = key or (f"name {name}" if name else f"connection {id(connection)}")
         if key not in self._peers:
             native_id = key if issued else secrets.token_hex(12)
             claim = Claim(client, NO_PROCESS, name=name) if name else Claim(client, self._process, native_id=native_id)
-            self._peers[key] = peer = HttpPeer(self.hub, claim)
+            self._peers[key] = peer = HttpPeer(self.hub, claim, connection)
             self.hub.peers[peer.id] = peer
         return key, self._peers[key]
 
