@@ -114,3 +114,9 @@ def test_a_secret_in_a_prompt_is_not_shown_to_other_sessions(world):
     agent.delegate("human", "approve it")
     shown = world.human.who().render() + world.human.brief("api").text
     assert shown.count("postgres://app:[secret]@db") == 2 and "hunter2" not in shown
+
+
+def test_a_query_that_is_a_name_puts_that_session_first(world):
+    world.script("bo")
+    world.agent("robot")
+    assert [each.name for each in world.human.who(query="BO").sessions] == ["bo", "robot"]

@@ -116,7 +116,7 @@ async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended
     wanted = query.lower()
     found = sessions.recent(ctx.tx, 0 if past or query else ctx.now - LATELY, 5000)
     found = [each for each in found if not wanted or wanted in _about(each) or wanted == each.state]
-    found.sort(key=lambda each: (not each.live, each.project != ctx.caller.project))
+    found.sort(key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project))
     shown = [view(ctx, each) for each in found[:MOST_LISTED]]
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
     result = Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, len(found) - len(shown))
