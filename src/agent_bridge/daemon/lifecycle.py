@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -182,9 +181,7 @@ def run(home: Path, stay: bool, broken: str, started: Callable[[], None]) -> Non
     logging.getLogger("agent_bridge").setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk must not fill the terminal too
     for module in SERVICES:
-        with suppress(ModuleNotFoundError):
-            if find_spec(f"agent_bridge.{module}"):
-                import_module(f"agent_bridge.{module}")
+        import_module(f"agent_bridge.{module}")
 
     async def serve() -> None:
         try:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import cache
-from importlib import import_module
 from typing import Any, cast
 
 import mcp_types
@@ -11,6 +10,7 @@ import msgspec
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
+from agent_bridge import dialects
 from agent_bridge.clients.adapter import Adapter, Json, text
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.dispatch import Reply
@@ -137,8 +137,7 @@ def adapter_for(hub: Hub, client_name: str) -> Adapter:
 
 def toolset_for(dialect: str) -> Toolset:
     """Raises `BadInput` for an unknown dialect."""
-    toolset: Toolset = import_module("agent_bridge.dialects").toolset(dialect) if dialect else Toolset()
-    return toolset
+    return dialects.toolset(dialect) if dialect else Toolset()
 
 
 Context = ServerRequestContext[Any, Any]
