@@ -10,6 +10,10 @@ from types import ModuleType
 CLIENTS = ("claude-code", "codex", "opencode", "gemini")
 ADAPTER_ONLY = ("antigravity",)  # we read no transcripts of these, and start no jobs in them
 
+# What clients know our MCP server by, and its tool for their hooks.
+SERVER = "bridge"
+HOOK_TOOL = "hook"
+
 
 def package(client: str) -> ModuleType:
     """It has `data_folder(env)`, and the `FOLDER_VARIABLE` that moves that folder."""

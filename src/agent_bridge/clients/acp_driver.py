@@ -3,7 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from agent_bridge.clients.driver import SERVER, ClientFailed, Driver, Host, Json, ask_for, denial, diff
+from agent_bridge.clients import SERVER
+from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial, diff
 from agent_bridge.model.jobs import AskKind, Plan
 from agent_bridge.model.text import one_line
 

@@ -15,7 +15,6 @@ from agent_bridge.model.text import MARK
 from agent_bridge.wire.home import launch_command
 
 Json = dict[str, Any]
-SERVER = "bridge"
 
 
 class ClientFailed(Exception):

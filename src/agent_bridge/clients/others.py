@@ -5,11 +5,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.shell import cmd_line, posix_line
 from agent_bridge.clients.skill import skill_archive, skill_in
 from agent_bridge.clients.target import (
     HOOK_SECONDS,
-    SERVER,
     File,
     Json,
     Settings,

@@ -7,7 +7,8 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 
-from agent_bridge.clients.target import SERVER, Finding, Json
+from agent_bridge.clients import SERVER
+from agent_bridge.clients.target import Finding, Json
 from agent_bridge.wire.home import home
 
 PATIENCE = 60

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from agent_bridge.clients import HOOK_TOOL, SERVER
 from agent_bridge.wire.home import launch_command
 
-SERVER = "bridge"
-HOOK_TOOL = "hook"
 HOOK_SECONDS = 10
 MARK = "from agent_bridge.entry import"
 """In every command that starts the bridge."""

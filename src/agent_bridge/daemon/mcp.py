@@ -11,6 +11,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from agent_bridge import dialects
+from agent_bridge.clients import HOOK_TOOL, SERVER
 from agent_bridge.clients.adapter import Adapter, Json, text
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.dispatch import Reply
@@ -24,10 +25,8 @@ from agent_bridge.ops.toolset import Toolset
 from agent_bridge.store import deliveries
 from agent_bridge.version import VERSION
 
-HOOK_TOOL = "hook"
 # Listed only for clients that call nothing else, and marked so that they keep it from the model.
 HIDDEN_HOOK = {"name": HOOK_TOOL, "inputSchema": {"type": "object"}, "_meta": {"ui": {"visibility": []}}}
-MCP_NAME = "bridge"
 MOST_REMEMBERED = 32
 
 RequestId = int | str
@@ -161,7 +160,7 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
         result = await call_of(ctx).run(toolset, params.name, meta, params.arguments or {})
         return result | {"resultType": "complete"}
 
-    server: Server[Any] = Server(MCP_NAME, version=VERSION, instructions=toolset.instructions)
+    server: Server[Any] = Server(SERVER, version=VERSION, instructions=toolset.instructions)
     server.add_request_handler("tools/list", mcp_types.PaginatedRequestParams, list_tools)
     server.add_request_handler("tools/call", mcp_types.CallToolRequestParams, call_tool)
     server.middleware.clear()  # tracing, which nothing here collects

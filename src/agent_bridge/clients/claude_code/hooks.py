@@ -1,6 +1,7 @@
 """Claude Code's hooks."""
 
-from agent_bridge.clients.target import HOOK_SECONDS, SERVER, HookTable, Setup, group, tool_hook
+from agent_bridge.clients import SERVER
+from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Setup, group, tool_hook
 
 EDITING_TOOLS = "Edit|MultiEdit|Write|NotebookEdit"
 # A field that the payload lacks becomes an empty string, so this is whichever of the two the tool has.

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.claude_code import hooks
 from agent_bridge.clients.probe import ask, listing
 from agent_bridge.clients.skill import skill_in
-from agent_bridge.clients.target import SERVER, File, Finding, Hooks, Item, Settings, Setup, Table, Target, folder_from
+from agent_bridge.clients.target import File, Finding, Hooks, Item, Settings, Setup, Table, Target, folder_from
 
 
 def target() -> Target:

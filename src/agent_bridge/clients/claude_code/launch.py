@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from agent_bridge.clients.driver import SERVER, Driver, Host, Json, ask_for, diff, new_uuid
+from agent_bridge.clients import SERVER
+from agent_bridge.clients.driver import Driver, Host, Json, ask_for, diff, new_uuid
 from agent_bridge.model.jobs import AskKind, Plan, Verdict
 from agent_bridge.model.text import one_line
 

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.codex import hooks
 from agent_bridge.clients.codex.probe import probe
 from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import (
-    SERVER,
     Document,
     File,
     Hooks,

@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.codex import data_folder
-from agent_bridge.clients.driver import SERVER, ClientFailed, Driver, Host, Json, ask_for, denial
+from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
 from agent_bridge.model.text import one_line
 from agent_bridge.version import VERSION

@@ -1,7 +1,8 @@
 """Asks Codex whether it has our server and will run our hooks."""
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.probe import ask, converse, listing
-from agent_bridge.clients.target import SERVER, Finding, Json, is_ours
+from agent_bridge.clients.target import Finding, Json, is_ours
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import home
 

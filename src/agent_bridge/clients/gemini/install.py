@@ -5,11 +5,11 @@ from pathlib import Path
 
 import tomlkit
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.gemini import hooks
 from agent_bridge.clients.probe import ask, listing
 from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import (
-    SERVER,
     Entry,
     File,
     Finding,

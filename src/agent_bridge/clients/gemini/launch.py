@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.acp_driver import AcpDriver
-from agent_bridge.clients.driver import SERVER, ClientFailed, Json, new_uuid
+from agent_bridge.clients.driver import ClientFailed, Json, new_uuid
 from agent_bridge.clients.gemini import data_folder
 
 READING = ["read_file", "list_directory", "glob", "grep_search"]

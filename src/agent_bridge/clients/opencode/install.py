@@ -4,9 +4,10 @@ import json
 import subprocess
 from pathlib import Path
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.probe import ask, listing
 from agent_bridge.clients.skill import skill_in
-from agent_bridge.clients.target import SERVER, File, Finding, OwnFile, Setup, Target, folder_from
+from agent_bridge.clients.target import File, Finding, OwnFile, Setup, Target, folder_from
 
 PLUGIN = Path(__file__).with_name("plugin.js")
 OFFLINE = "With any plugin, opencode waits at its start for a download from npm. Offline, set npm_config_offline=true."

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from agent_bridge.clients import SERVER
 from agent_bridge.clients.acp_driver import AcpDriver
-from agent_bridge.clients.driver import SERVER, ClientFailed, Json
+from agent_bridge.clients.driver import ClientFailed, Json
 from agent_bridge.clients.opencode import data_folder
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
