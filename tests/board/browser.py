@@ -30,5 +30,7 @@ def sign_in(context, team):
 def go(page, place):
     """Show `#/place`, and wait until it is drawn."""
     if not page.url.endswith(f"#/{place}"):
-        page.evaluate("place => { document.querySelector('#scroll').id = 'old'; location.hash = `#/${place}` }", place)
-        page.wait_for_selector("#scroll")
+        page.evaluate(
+            "place => { window.left = document.querySelector('#scroll'); location.hash = `#/${place}` }", place
+        )
+        page.wait_for_function("() => !window.left.isConnected && document.querySelector('#scroll')")
