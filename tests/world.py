@@ -12,7 +12,8 @@ from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.peers import Peer, Request
 from agent_bridge.model.events import Event
-from agent_bridge.model.sessions import NO_PROCESS, Claim
+from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.sessions import Claim
 
 PROCESS = processes.identity(os.getpid())
 

@@ -1,19 +1,14 @@
 """Processes, known by pid and start time because pids are reused."""
 
-import asyncio
 import os
-import select
 import socket
 import struct
 import sys
-import threading
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-from agent_bridge.model.sessions import NO_PROCESS, Process
+from agent_bridge.model.process import NO_PROCESS, Process
 
 # What stands between a client and the command that it asked for.
 _WRAPPERS = {"sh", "bash", "dash", "zsh", "fish", "cmd", "powershell", "pwsh", "env", "uv", "uvx", "agent-bridge"}
@@ -58,7 +53,7 @@ def kill(pid: int) -> None:
 
 def program(process: psutil.Process) -> str:
     with suppress(psutil.Error):
-        return Path(process.name()).stem.lower()
+        return os.path.splitext(process.name())[0].lower()
     return ""
 
 
@@ -87,40 +82,3 @@ def peer_pid(sock: socket.socket) -> int:
         if sys.platform == "darwin" and sock.family == socket.AF_UNIX:
             return sock.getsockopt(0, 2)  # SOL_LOCAL, LOCAL_PEERPID
     return 0
-
-
-def on_exit(process: Process, ended: Callable[[], object]) -> None:
-    """Call back, in the running loop, when the process has ended."""
-    loop = asyncio.get_running_loop()
-    pid = process[0]
-    handle: int
-    try:
-        if sys.platform == "linux":
-            handle = os.pidfd_open(pid)
-        elif sys.platform == "darwin":
-            queue = select.kqueue()
-            queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
-            handle = os.dup(queue.fileno())
-        else:
-            raise OSError
-    except (OSError, AttributeError):  # it has gone, or the system has no handle to wait on
-        threading.Thread(target=_wait, args=(process, lambda: loop.call_soon_threadsafe(ended)), daemon=True).start()
-        return
-
-    def fire() -> None:
-        loop.remove_reader(handle)
-        os.close(handle)
-        ended()
-
-    if alive(process):
-        loop.add_reader(handle, fire)
-    else:
-        loop.call_soon(fire)
-
-
-def _wait(process: Process, ended: Callable[[], object]) -> None:
-    while alive(process):
-        with suppress(psutil.Error):
-            psutil.Process(process[0]).wait(2)
-    with suppress(RuntimeError):  # the loop has closed
-        ended()

@@ -1,12 +1,15 @@
 """Real runners and a real daemon, when things go wrong. The client is Claude Code, the quickest to start."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import apsw
 import psutil
+import pytest
 
 from agent_bridge import processes
+from agent_bridge.wire.home import PACKAGE_ROOT
 from tests.faults.releases import Release
 from tests.jobs.watching import count_running, ended, job_processes, next_approval, runner_of
 from tests.rig.sandbox import kill, until
@@ -34,14 +37,15 @@ def test_a_failed_login_fails_the_task_with_the_clients_words(claude, team, sand
     assert result.status == "failed" and "login" in result.result
 
 
-def test_the_job_gets_the_environment_of_the_callers_client_less_its_session(team, sandbox):
+@pytest.mark.parametrize(("client", "program"), [("claude-code", "claude"), ("codex", "codex")])
+def test_the_job_gets_the_environment_of_the_callers_client_less_its_session(team, sandbox, client, program):
     """The caller's client passes its server few variables, as Codex does."""
-    sandbox.script("claude", f"env > {sandbox.tmp}/seen")
+    sandbox.script(program, f"env > {sandbox.tmp}/seen")
     sandbox.script("client", 'env -i HOME="$HOME" PATH="$PATH" agent-bridge mcp; exit')
     (stand_in := sandbox.bin / "some-client").symlink_to("/bin/sh")
     secret = {"SOME_API_KEY": "made-up-secret", "CODEX_THREAD_ID": "t", "CLAUDE_CODE_MESSAGING_TOKEN": "m"}
     caller = team.mcp(command=[stand_in, sandbox.bin / "client"], env=secret)
-    assert "failed" in caller.call("spawn", client="claude-code", prompt="Look", wait=25)
+    assert "failed" in caller.call("spawn", client=client, prompt="Look", wait=25)
     seen = dict(line.partition("=")[::2] for line in (sandbox.tmp / "seen").read_text().splitlines())
     assert [name for name in secret if name in seen] == ["SOME_API_KEY"]
     assert not [path for path in team.home.rglob("*") if path.is_file() and b"made-up-secret" in path.read_bytes()]
@@ -56,6 +60,37 @@ def test_the_time_limit_ends_a_job_and_the_queue_moves_on(team, sandbox):
         ("timeout", True)
     ] * 2
     until(lambda: not job_processes(sandbox))
+
+
+def test_a_client_that_is_started_ahead_of_its_plan_is_started_once_and_only_with_room(team, sandbox):
+    team.configure("[jobs]\nconcurrency = 1")
+    starts = sandbox.tmp / "starts"
+    sandbox.script("codex", f'echo "$PWD $1" >> {starts}; exec sleep 600')
+    first, second = (team.json("spawn", "codex", "Hang")["id"] for _ in range(2))
+    until(lambda: [team.state("codex-job"), team.state("codex-job-2")] == ["busy", "idle"])
+    until(lambda: count_running(sandbox, "sleep"))
+    team.human.cancel(second)
+    assert ended(team, second).status == "cancelled"
+    assert starts.read_text() == f"{sandbox.project} app-server\n"
+    team.human.cancel(first)
+    until(lambda: not job_processes(sandbox))
+
+
+def test_a_second_runner_for_a_run_ends_its_own_client_and_no_other(team, sandbox):
+    sandbox.script("codex", "exec sleep 600")
+    task = team.json("spawn", "codex", "Hang")["id"]
+    until(lambda: team.human.jobs(task).jobs[0].state == "running" and count_running(sandbox, "sleep"))
+    before = set(job_processes(sandbox))
+    sandbox.run(*runner_of(sandbox).cmdline())
+    until(lambda: set(job_processes(sandbox)) == before)
+    assert team.human.jobs(task).jobs[0].state == "running"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its pipes come from asyncio")
+def test_a_runner_can_start_a_client_before_it_has_loaded_the_slow_libraries(sandbox):
+    show = f"import sys; sys.path[:0] = [{PACKAGE_ROOT!r}]; import agent_bridge.jobs.main; print(*sys.modules)"
+    loaded = set(sandbox.run(sys.executable, "-c", show).stdout.split())
+    assert "subprocess" in loaded and not {"asyncio", "msgspec", "pathlib", "typing"} & loaded
 
 
 def test_a_killed_runner_fails_its_task_once_and_leaves_no_process(team, sandbox):

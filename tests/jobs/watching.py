@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from agent_bridge.model.jobs import JOB_VARIABLE
+from agent_bridge.model.process import JOB_VARIABLE
 from tests.rig.sandbox import until
 
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Protocol
 import msgspec
 
 from agent_bridge.model.events import Answer, Event, HookOutput
-from agent_bridge.model.sessions import Claim, Process, Session, State
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
 Json = dict[str, Any]

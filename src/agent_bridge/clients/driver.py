@@ -1,7 +1,7 @@
 """What a job's runner asks of a client. Each client's `launch` module has a `DRIVER`.
 
 A driver enforces the job's access whatever the user's own settings allow, and always gives the client our server.
-Every runner loads all drivers before it starts its client, so they import late whatever is slow to load.
+The daemon and every runner load all drivers, so they import late whatever is slow to load.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 import msgspec
 
 from agent_bridge.model.jobs import Ask, AskKind, Ending, Plan, Verdict
+from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import MARK
 from agent_bridge.wire.home import launch_command
 
@@ -49,7 +50,7 @@ class Host(Protocol):
 
 class Driver:
     program: ClassVar[str]
-    # Patterns for the variables that tie a process to a session of this client. No job inherits them.
+    # Regular expressions for the variables that tie a process to a session of this client. No job inherits them.
     session_variables: ClassVar[tuple[str, ...]] = ()
     joins_turns: ClassVar[bool] = True  # else what is said during a turn cuts it short
 
@@ -60,6 +61,11 @@ class Driver:
         self.host, self.plan = host, plan
         self.folder = plan.worktree or plan.folder
         self.server = launch_command("mcp", "--home", host.home)
+
+    @staticmethod
+    def idle_arguments(access: Access) -> list[str]:
+        """The arguments, if the client does nothing until it is spoken to, and so can be started ahead of its plan."""
+        return []
 
     def arguments(self, env: dict[str, str]) -> list[str]:
         """The client's arguments. It may add to the environment."""

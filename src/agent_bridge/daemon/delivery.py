@@ -8,7 +8,8 @@ import logging
 from typing import TYPE_CHECKING
 
 from agent_bridge.clients.adapter import Route, WakeFailed
-from agent_bridge.model.sessions import Process, Session
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import printable
 from agent_bridge.ops import budget, turns, wakes
 from agent_bridge.ops.context import Context

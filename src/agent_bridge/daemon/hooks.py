@@ -7,7 +7,7 @@ from agent_bridge.clients.adapter import Adapter, Json
 from agent_bridge.daemon.dispatch import Call, Reply
 from agent_bridge.daemon.peers import Peer, Request
 from agent_bridge.model.events import Answer, Event, HookOutput
-from agent_bridge.model.sessions import NO_PROCESS, Process
+from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.text import printable
 from agent_bridge.ops import turns
 from agent_bridge.ops.context import Context

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from agent_bridge import clients, dialects, processes
+from agent_bridge import clients, dialects
 from agent_bridge.clients.adapter import Adapter, Link
 from agent_bridge.config import Config
 from agent_bridge.daemon import dispatch, hooks
@@ -18,9 +18,11 @@ from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.delivery import Courier
 from agent_bridge.daemon.peers import Peer, Peers, Request, Wait
 from agent_bridge.daemon.timers import Timers
+from agent_bridge.exits import on_exit
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
-from agent_bridge.model.sessions import BRIDGE, NO_PROCESS, Process, Session
+from agent_bridge.model.process import NO_PROCESS, Process
+from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.ops import operations, presence
 from agent_bridge.ops.context import Context, Origin, S, Service
 from agent_bridge.store import deliveries, records, sessions
@@ -275,7 +277,7 @@ class Hub:
     def watch(self, process: Process) -> None:
         if process != NO_PROCESS and process not in self._watched:
             self._watched.add(process)
-            processes.on_exit(process, lambda: self._ended(process))
+            on_exit(process, lambda: self._ended(process))
 
     def _ended(self, process: Process) -> None:
         def leave(ctx: Context) -> None:

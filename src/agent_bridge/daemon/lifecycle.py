@@ -21,7 +21,7 @@ from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.links import Link
 from agent_bridge.daemon.releases import THIS, Release
 from agent_bridge.model.errors import BridgeError
-from agent_bridge.model.sessions import Process
+from agent_bridge.model.process import Process
 from agent_bridge.ops.context import Service
 from agent_bridge.wire import dial, frames
 

@@ -13,7 +13,7 @@ from agent_bridge.clients.adapter import WakeFailed
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.peers import Peer
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.model.sessions import NO_PROCESS, Process
+from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.store import deliveries, sessions
 from agent_bridge.wire import frames
 

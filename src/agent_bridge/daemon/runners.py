@@ -5,13 +5,15 @@ After each commit it compares the store with what is running, so it picks up the
 
 import asyncio
 from contextlib import suppress
+from functools import cached_property
 from typing import cast
 from weakref import WeakKeyDictionary
 
 import msgspec
 
-from agent_bridge import processes
+from agent_bridge import clients, processes
 from agent_bridge.clients.adapter import Route
+from agent_bridge.clients.driver import Driver
 from agent_bridge.daemon import listener
 from agent_bridge.daemon.dispatch import Call
 from agent_bridge.daemon.hub import Hub
@@ -19,8 +21,9 @@ from agent_bridge.daemon.links import Answer, Link
 from agent_bridge.daemon.peers import Peer, Request
 from agent_bridge.jobs import tree
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.model.jobs import Job, Orders, Report, mark
-from agent_bridge.model.sessions import BRIDGE, Process
+from agent_bridge.model.jobs import Job, Orders, Report
+from agent_bridge.model.process import JOB_VARIABLE, Process, mark
+from agent_bridge.model.sessions import BRIDGE, Access
 from agent_bridge.ops import approvals, runs
 from agent_bridge.ops.context import Runtime, Service
 from agent_bridge.store import jobs, sessions
@@ -110,8 +113,26 @@ class Runners(Service):
     def _command(self, job: Job, link: Link | None) -> list[str]:
         # Some clients give their servers few variables, so the runner takes the rest from the client itself.
         client = link.client_process if link and link.mode == "mcp" else (0, 0.0)
-        words = (self.hub.home, job.session, job.run, *client)
+        words = (self.hub.home, job.session, job.run, *client, self._unwanted, *self._head_start(job))
         return launch_command("job", *map(str, words), bare=False)
+
+    @cached_property
+    def _drivers(self) -> dict[str, type[Driver]]:
+        return {client: part.DRIVER for client, part in clients.parts("launch").items()}
+
+    @property
+    def _unwanted(self) -> str:
+        """Matches the variables that name a session or a terminal."""
+        theirs = [each for driver in self._drivers.values() for each in driver.session_variables]
+        return "|".join([JOB_VARIABLE, "TMUX", "TMUX_PANE", *theirs])
+
+    def _head_start(self, job: Job) -> list[str]:
+        """The folder and the command, where the runner need not wait for its plan to start the client."""
+        ctx, driver = self.hub.context(Peer(), BRIDGE), self._drivers[job.client]
+        arguments = driver.idle_arguments(cast(Access, sessions.get(ctx.tx, job.session).access))
+        if not arguments or job.worktree or job.session not in runs.admitted(ctx):
+            return []
+        return [job.folder, driver.program, *arguments]
 
     def _launch_through_caller(self, job: Job) -> bool:
         """The daemon has none of the user's keys. The caller has, and so may the session that spawned the job."""

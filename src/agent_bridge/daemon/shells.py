@@ -6,7 +6,8 @@ Variables leak to everything that a session starts, so they count only beside a 
 from agent_bridge import processes
 from agent_bridge.daemon.links import Link
 from agent_bridge.model.errors import Forbidden
-from agent_bridge.model.sessions import NO_PROCESS, Claim
+from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.sessions import Claim
 from agent_bridge.store import sessions
 
 

@@ -6,28 +6,24 @@ It makes one report at a time and holds it until a daemon has taken it, so nothi
 import asyncio
 import itertools
 import os
-import shutil
 import signal
 import time
 import traceback
 from collections.abc import Coroutine
-from contextlib import suppress
-from fnmatch import fnmatchcase
+from subprocess import Popen
 from typing import Any
 
 import msgspec
-import psutil
 
 from agent_bridge import clients, processes, repos
 from agent_bridge.clients.driver import ClientFailed, Driver
-from agent_bridge.jobs import tree, worktrees
+from agent_bridge.exits import on_exit
+from agent_bridge.jobs import child, tree, worktrees
 from agent_bridge.jobs.line import Line
-from agent_bridge.model.jobs import JOB_VARIABLE, Ask, Ending, Orders, Outcome, Plan, Report, Verdict, mark
-from agent_bridge.model.sessions import Process
+from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
 from agent_bridge.model.text import MAX_TEXT, duration
-from agent_bridge.wire import dial, frames
+from agent_bridge.wire import frames
 from agent_bridge.wire.channel import Channel
-from agent_bridge.wire.home import HOME_VARIABLE
 
 OUTPUT_EVERY = 0.3
 MOST_OUTPUT = 8_000
@@ -37,13 +33,13 @@ MOST_STDERR = 2_000
 class Runner:
     """The `Host` of its driver."""
 
-    def __init__(self, home: str, session: str, run: str) -> None:
+    def __init__(self, home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
         self.home, self.process = home, processes.identity(os.getpid())
         self.news, self.due = Report(), asyncio.Event()
         self.line = Line(Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set)
         self.plan: Plan | None = None
         self.driver: Driver | None = None  # once it is open
-        self.client: asyncio.subprocess.Process | None = None
+        self.client = client
         self.began = time.time()
         self.busy = False
         self.answers: list[str] = []
@@ -117,26 +113,17 @@ class Runner:
         limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
         asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
         driver: Driver = clients.parts("launch")[plan.client].DRIVER(self, plan)
-        if not (program := shutil.which(driver.program)):
-            raise ClientFailed(f"`{driver.program}` is not on the PATH. Install it, or choose another client.")
+        child.locate(driver.program)  # before there is a worktree to clear away
         if plan.worktree:
             self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
-        env = os.environ | {JOB_VARIABLE: mark(self.process), HOME_VARIABLE: self.home, "PWD": driver.folder}
-        pipe = asyncio.subprocess.PIPE
-        self.client = client = await asyncio.create_subprocess_exec(
-            program,
-            *driver.arguments(env),
-            cwd=driver.folder,
-            env=env,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            limit=frames.MAX_LINE,
-        )
-        assert client.stdin and client.stdout and client.stderr
-        driver.stdin, driver.stdout = client.stdin, client.stdout
-        reading = self.spawn(self._read_errors(client.stderr))
-        processes.on_exit(processes.identity(client.pid), lambda: self.spawn(self._exited(client, reading)))
+        env = child.environment(self.home, driver.folder)
+        command = [driver.program, *driver.arguments(env)]
+        if self.client and self.client.args != [child.locate(command[0]), *command[1:]]:
+            raise ClientFailed("Its access changed while it was starting. A message starts it again.")
+        self.client = client = self.client or child.start(command, driver.folder, env)
+        driver.stdin, driver.stdout = await _writer(client.stdin), await _reader(client.stdout)
+        reading = self.spawn(self._read_errors(await _reader(client.stderr)))
+        on_exit(processes.identity(client.pid), lambda: self.spawn(self._exited(client, reading)))
         self.news.native_id = await driver.open()
         self.driver = driver
         driver.say(text)
@@ -146,10 +133,10 @@ class Runner:
         while data := await stream.read(65_536):
             self.stderr = (self.stderr + data)[-MOST_STDERR:]
 
-    async def _exited(self, client: asyncio.subprocess.Process, reading: "asyncio.Task[None]") -> None:
+    async def _exited(self, client: Popen[bytes], reading: "asyncio.Task[None]") -> None:
         # Its last words may have a better reason. A child that it has left can hold the pipes open.
-        await asyncio.wait([reading, asyncio.create_task(client.wait())], timeout=1)
-        status = client.returncode or 0
+        await asyncio.wait([reading], timeout=1)
+        status = client.poll() or 0
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         if self.client:
             self.rests("failed", f"The client {how}. {self.stderr.decode(errors='replace')}".strip())
@@ -213,27 +200,21 @@ class Runner:
             self.due.set()
 
 
-def _adopt_environment(client: Process) -> None:
-    """The variables that the user gave the caller's client, less all that names a session or a terminal."""
-    with suppress(psutil.Error, OSError):
-        if processes.alive(client):
-            os.environ.update(psutil.Process(client[0]).environ() | os.environ)
-    drivers = [part.DRIVER for part in clients.parts("launch").values()]
-    patterns = [JOB_VARIABLE, "TMUX", "TMUX_PANE", *(each for driver in drivers for each in driver.session_variables)]
-    for name in list(os.environ):
-        if any(fnmatchcase(name, pattern) for pattern in patterns):
-            del os.environ[name]
+async def _reader(pipe: object) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader(frames.MAX_LINE)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+    return reader
 
 
-def main(args: list[str]) -> None:
-    """The bridge's folder, the job's session and run, and the pid and start time of the caller's client."""
-    home, session, run, pid, started = args
-    dial.detach()
-    _adopt_environment((int(pid), float(started)))
-    dial.ready()
+async def _writer(pipe: object) -> asyncio.StreamWriter:
+    loop, protocol = asyncio.get_running_loop(), asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
+    return asyncio.StreamWriter(transport, protocol, None, loop)
 
+
+def main(home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
     async def serve() -> None:
-        await Runner(home, session, run).serve()
+        await Runner(home, session, run, client).serve()
         os._exit(0)  # a thread is blocked on the daemon's socket
 
     asyncio.run(serve())

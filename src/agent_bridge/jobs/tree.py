@@ -10,8 +10,7 @@ from contextlib import suppress
 import psutil
 
 from agent_bridge import processes
-from agent_bridge.model.jobs import JOB_VARIABLE, mark
-from agent_bridge.model.sessions import Process
+from agent_bridge.model.process import JOB_VARIABLE, Process, mark
 from agent_bridge.wire.home import BOOT
 
 GRACE = 2.0

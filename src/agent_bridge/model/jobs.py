@@ -8,15 +8,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agent_bridge.model.sessions import NO_PROCESS, Access, Process
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Access
 
 JobState = Literal["held", "queued", "running", "stopping", "ended"]
 # `read` reaches outside the job's folder but changes nothing. `tool` is any other call, and may write.
 AskKind = Literal["read", "command", "edit", "tool", "spawn"]
 Answer = Literal["open", "allowed", "denied", "withdrawn"]
 Ending = Literal["done", "failed", "blocked", "timeout"]
-
-JOB_VARIABLE = "AGENT_BRIDGE_JOB"  # marks every process of a run, however it has detached itself
 
 
 class Job(Struct):
@@ -136,8 +135,3 @@ class Orders(Struct, omit_defaults=True):
     ticket: int = 0
     verdicts: dict[int, Verdict] = {}
     stop: bool = False
-
-
-def mark(runner: Process) -> str:
-    """The value of JOB_VARIABLE."""
-    return "" if runner == NO_PROCESS else f"{runner[0]}@{runner[1]}"

@@ -7,13 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from agent_bridge.model.errors import BadInput
+from agent_bridge.model.process import Process
 
 State = Literal["busy", "idle", "waiting", "offline"]
 Kind = Literal["human", "bridge", "agent", "script", "line", "remote"]
 Access = Literal["read", "ask", "edit"]
 ACCESS_RANK = {"read": 0, "ask": 1, "edit": 2}
-Process = tuple[int, float]  # pid and start time, because pids are reused
-NO_PROCESS: Process = (0, 0.0)
 
 HUMAN, BRIDGE = 1, 2
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from agent_bridge.config import Config
-from agent_bridge.model.sessions import Process, Session
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Session
 from agent_bridge.store.database import Store, Tx
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ import os
 
 from agent_bridge import repos
 from agent_bridge.model.errors import Forbidden
-from agent_bridge.model.sessions import HUMAN, NO_PROCESS, Claim, Session, State, check_name, reserved, slug
+from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.sessions import HUMAN, Claim, Session, State, check_name, reserved, slug
 from agent_bridge.ops import ledger, lines
 from agent_bridge.ops.context import Context
 from agent_bridge.store import deliveries, sessions, tasks

@@ -8,7 +8,8 @@ import secrets
 
 from agent_bridge.model.jobs import Job, Orders, Outcome, Plan, Report
 from agent_bridge.model.mail import Message, render_mail, unread_notice
-from agent_bridge.model.sessions import BRIDGE, HUMAN, Process, Session, State
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session, State
 from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.model.text import MARK, one_line
 from agent_bridge.ops import approvals, budget, ledger, operations, presence, signals, turns

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from agent_bridge.model.sessions import Kind, Process, Session
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Kind, Session
 from agent_bridge.store.database import Tx, columns
 
 SELECT = f"SELECT {columns(Session, 'sessions')} FROM sessions"

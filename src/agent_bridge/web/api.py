@@ -13,7 +13,8 @@ from agent_bridge.daemon import dispatch, peers
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.links import too_intricate
 from agent_bridge.model.errors import BadInput, NotFound, TooLarge, Unavailable, by_code
-from agent_bridge.model.sessions import NO_PROCESS, Claim
+from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.sessions import Claim
 from agent_bridge.version import VERSION
 
 T = TypeVar("T")

@@ -24,7 +24,8 @@ from agent_bridge.daemon import dispatch, peers
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.mcp import Answered, Context, Line, ToolCall, client_name, server_for
 from agent_bridge.model.errors import BadInput, NotFound
-from agent_bridge.model.sessions import NO_PROCESS, Claim, slug
+from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.sessions import Claim, slug
 from agent_bridge.ops import presence
 from agent_bridge.ops.context import Context as Operation
 from agent_bridge.store import sessions

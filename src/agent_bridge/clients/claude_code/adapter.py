@@ -17,7 +17,8 @@ import psutil
 
 from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, specific_output, text
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
-from agent_bridge.model.sessions import Claim, Process, Session, State
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
 SESSION, SOCKET, TOKEN = "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"

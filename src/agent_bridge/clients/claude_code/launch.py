@@ -26,8 +26,8 @@ HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
 class ClaudeCode(Driver):
     program = "claude"
     session_variables = (
-        *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_PLUGIN_*"),
-        *("CLAUDE_CODE_*SESSION*", "CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"),
+        *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_PLUGIN_.*"),
+        *("CLAUDE_CODE_.*SESSION.*", "CLAUDE_CODE_MESSAGING_.*", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"),
     )
 
     def __init__(self, host: Host, plan: Plan) -> None:

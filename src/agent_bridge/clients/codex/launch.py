@@ -10,6 +10,7 @@ from agent_bridge.clients import SERVER
 from agent_bridge.clients.codex import data_folder
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
+from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import one_line
 from agent_bridge.version import VERSION
 
@@ -21,7 +22,7 @@ METHOD_NOT_FOUND = -32601
 
 class Codex(Driver):
     program = "codex"
-    session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "CODEX_CI")
+    session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX.*", "CODEX_CI")
 
     def __init__(self, host: Host, plan: Plan) -> None:
         super().__init__(host, plan)
@@ -36,8 +37,12 @@ class Codex(Driver):
         self._turns: dict[str, bool] = {}  # and whether each has ended
         self._answer = ""
 
+    @staticmethod
+    def idle_arguments(access: Access) -> list[str]:
+        return ["app-server", *(f"--disable={name}" for name in UNSANDBOXED if access != "edit")]
+
     def arguments(self, env: dict[str, str]) -> list[str]:
-        return ["app-server", *(f"--disable={name}" for name in UNSANDBOXED if self.plan.access != "edit")]
+        return self.idle_arguments(self.plan.access)
 
     async def open(self) -> str:
         plan = self.plan

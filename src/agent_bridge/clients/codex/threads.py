@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from agent_bridge import processes
 from agent_bridge.clients.adapter import Json, WakeFailed, text
 from agent_bridge.clients.codex.control import Control
+from agent_bridge.exits import on_exit
 from agent_bridge.model.events import Event, EventKind
-from agent_bridge.model.sessions import NO_PROCESS, Process
+from agent_bridge.model.process import NO_PROCESS, Process
 
 STATES: dict[str, EventKind] = {"idle": "idle", "active": "busy", "systemError": "fail", "notLoaded": "end"}
 
@@ -96,7 +97,7 @@ class Threads:
             await self._hide(window)
             if window not in self._watched:
                 self._watched.add(window)
-                processes.on_exit(window, lambda: self.control.announce("window/closed", window=window))
+                on_exit(window, lambda: self.control.announce("window/closed", window=window))
         self.loaded[thread.id] = thread
 
     async def _introduce(self, found: Json) -> None:

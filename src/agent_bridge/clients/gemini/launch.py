@@ -18,7 +18,7 @@ UNATTENDED = ["enter_plan_mode", "exit_plan_mode", "ask_user"]
 
 class Gemini(AcpDriver):
     program = "gemini"
-    session_variables = ("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_PROJECT_DIR", "GEMINI_CLI_IDE_*")
+    session_variables = ("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_PROJECT_DIR", "GEMINI_CLI_IDE_.*")
     joins_turns = False
     exact_kinds = ("command",)
 

@@ -12,7 +12,8 @@ import psutil
 
 from agent_bridge.clients.adapter import Adapter, Json, Link, Route
 from agent_bridge.model.events import Answer, Event, HookOutput
-from agent_bridge.model.sessions import Claim, Process, Session
+from agent_bridge.model.process import Process
+from agent_bridge.model.sessions import Claim, Session
 
 STAMP = "_session"  # `ROOT`, or `ROOT/CHILD` from a subagent
 WAKES = "AGENT_BRIDGE_WAKES"  # set for the relay of a process that can start turns

@@ -26,7 +26,7 @@ _TOKENS = "tokens_input + tokens_cache_read + tokens_cache_write, tokens_output 
 
 class Opencode(AcpDriver):
     program = "opencode"
-    session_variables = ("OPENCODE", "AGENT", "OPENCODE_PID", "OPENCODE_CLIENT", "OPENCODE_SESSION_*")
+    session_variables = ("OPENCODE", "AGENT", "OPENCODE_PID", "OPENCODE_CLIENT", "OPENCODE_SESSION_.*")
     _counted = 0, 0
 
     @property
