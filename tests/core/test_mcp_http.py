@@ -92,6 +92,15 @@ def test_a_session_outlives_the_daemon_and_a_wait_that_was_hung_up_on_takes_no_m
     until(lambda: "> hello" in client.call("inbox"))
 
 
+def test_a_deleted_session_is_not_found(team):
+    client = Raw(team)
+    connection = http.client.HTTPConnection(urlsplit(address(team)).netloc, timeout=30)
+    connection.request("DELETE", "/mcp", headers=client.headers)
+    assert connection.getresponse().status == 200
+    assert client.post("tools/list").getresponse().status == 404
+    until(lambda: team.state("raw") == "offline")
+
+
 def test_it_needs_the_token(team):
     client = Raw(team)
     del client.headers["Authorization"]

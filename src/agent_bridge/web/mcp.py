@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import secrets
+from collections import deque
 from contextlib import suppress
 from typing import cast
 
@@ -66,6 +67,7 @@ class McpOverHttp:
         self.hub = hub
         self._process = processes.identity(os.getpid())
         self._peers: dict[str, HttpPeer] = {}
+        self._deleted: deque[str] = deque(maxlen=1000)
         self._managers: dict[str, asyncio.Future[StreamableHTTPSessionManager]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -85,9 +87,11 @@ class McpOverHttp:
                 await self._post(manager, request, line, peer, key, send)
             elif request.method == "GET":
                 await self._stream(peer, receive, send)
+            elif request.method == "DELETE":
+                self._deleted.append(key)
+                await Response()(scope, receive, send)
             else:
-                status = 200 if request.method == "DELETE" else 405
-                await Response(status_code=status, headers={"Allow": "GET, POST, DELETE"})(scope, receive, send)
+                await Response(status_code=405, headers={"Allow": "GET, POST, DELETE"})(scope, receive, send)
         finally:
             if peer.timer:
                 peer.timer.cancel()
@@ -124,6 +128,8 @@ class McpOverHttp:
         key, name = request.headers.get(SESSION_HEADER, ""), request.query_params.get("name", "")
         if line.method == "initialize":
             key = f"{client}.{secrets.token_hex(12)}"
+        if key in self._deleted:
+            raise NotFound("That MCP session has been deleted.", "Initialize again.")
         if issued := _ISSUED.fullmatch(key):
             client = issued[1]
         elif key:
