@@ -87,6 +87,38 @@ def test_a_wait_ends_when_its_task_is_blocked_and_others_can_wait_too(world, lea
     assert world.run(onlooker).unwrap().tasks[0].status == "done"
 
 
+WAITS = {"delegate": ("worker", "count"), "tasks": (["t1"],), "send": ("worker", "ready?")}
+
+
+@pytest.mark.parametrize("pressing", [{"ask": True}, {"priority": "urgent"}])
+@pytest.mark.parametrize("call", WAITS)
+def test_a_question_or_urgent_mail_ends_an_agents_wait_and_other_mail_does_not(world, lead, call, pressing):
+    worker = world.script("worker")
+    lead.delegate("worker", "begin")
+    waiting = lead.begin(call, *WAITS[call], wait=20)
+    worker.send("lead", "by the way")
+    worker.send("all", "anyone?", ask=True)
+    assert not waiting.done()
+    worker.send("lead", "which folder?", **pressing)
+    ended = world.run(waiting).unwrap()
+    assert ended.interrupted and "ended early" in ended.render()
+    assert "which folder?" in lead.texts()
+    assert not lead.begin(call, *WAITS[call], wait=20).done()
+
+
+def test_a_question_leaves_the_wait_of_a_script_a_paused_agent_or_the_human_but_shows_in_a_terminal(
+    world, lead, monkeypatch
+):
+    lines = []
+    monkeypatch.setattr("agent_bridge.daemon.peers.Peer.progress", lambda _, text: lines.append(text))
+    worker = world.script("worker")
+    world.human.pause("lead")
+    waits = [each.begin("delegate", "worker", "count", wait=20) for each in (world.script("ci"), lead, world.human)]
+    asked = [worker.send(name, "which folder?", ask=True) for name in ("ci", "lead", "human")]
+    assert not any(each.done() for each in waits)
+    assert {line.split(":")[0] for line in lines} == {f"{asked[2].id} is a question for you"}
+
+
 def test_a_wait_that_would_close_a_cycle_is_refused_by_name(world):
     a, b, c = (world.script(name) for name in "abc")
     a.begin("delegate", "b", "x", wait=20)

@@ -56,6 +56,19 @@ def test_a_lead_gives_three_tasks_and_is_called_once_with_all_results(desk):
 
 
 @both
+def test_a_lead_that_waits_for_a_task_is_shown_its_assignees_question_once(desk, client):
+    lead, question = desk.open(client), word("question")
+    desk.model.on("wait for the count", Call("delegate", to=desk.peer.me().name, prompt="count", wait=100), Say("Hm."))
+    lead.prompt("wait for the count")
+    until(lambda: desk.peer.tasks().tasks)
+    desk.peer.send(lead.name, question, ask=True)
+    assert desk.as_a_peers(desk.model.wait(question, session=lead.session), question)
+    assert desk.model.seen("ended early", session=lead.session)
+    desk.reaches(lead, "idle")
+    assert len(lead.turn("thanks").roles(question)) == 1
+
+
+@both
 def test_the_brief_follows_compaction_and_resume(desk, client):
     lead = desk.open(client)
     id = task_in(lead.turn("hand it over", Call("delegate", to="peer", prompt="tune the index")).result)

@@ -14,7 +14,17 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import MOST_AT_ONCE, draft, find_message, fitting, note_reply, post, present
+from agent_bridge.ops.post import (
+    INTERRUPTED,
+    MOST_AT_ONCE,
+    draft,
+    find_message,
+    fitting,
+    interrupts_wait,
+    note_reply,
+    post,
+    present,
+)
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -28,6 +38,7 @@ class Sent(Result):
     recipients: list[Recipient]
     answer: Mail | None = None
     timed_out: bool = False
+    interrupted: bool = False
     amends: str | None = None
 
     def render(self) -> str:
@@ -36,7 +47,7 @@ class Sent(Result):
         if self.answer:
             return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
         late = "\nNo answer yet. It will come as mail." if self.timed_out else ""
-        return f"Sent {self.id}. {render_recipients(self.recipients)}{late}"
+        return f"Sent {self.id}. {render_recipients(self.recipients)}{late}" + f"\n{INTERRUPTED}" * self.interrupted
 
 
 @op(tool=True, needs="text")
@@ -81,7 +92,7 @@ def send(
             budget.restart_streak(ctx, reader)
     ctx.wait(wait)
     amends = f"t{message.task}" if message.kind == "amendment" else None
-    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), None, wait > 0, amends)
+    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), None, wait > 0, amends=amends)
 
 
 def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:
@@ -109,7 +120,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
 @send.waits
 def _answered(ctx: Context, sent: Sent, _: dict[str, Any]) -> Sent | None:
     if not (reply := messages.first_reply(ctx.tx, find_message(ctx, sent.id), ctx.caller.id)):
-        return None
+        return msgspec.structs.replace(sent, interrupted=True) if interrupts_wait(ctx) else None
     ctx.carried.append(reply.id)
     return msgspec.structs.replace(sent, answer=present(ctx, reply), timed_out=False)
 

@@ -13,6 +13,7 @@ from agent_bridge.store import deliveries, messages, sessions
 
 MOST_AT_ONCE = 50
 HEADING = 200  # characters that frame a message, roughly
+INTERRUPTED = "The wait ended early: a question or urgent mail has come for you. If it does not follow, call inbox."
 SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it counts as live between them
 
 
@@ -64,6 +65,12 @@ def note_reply(ctx: Context, parent: Message) -> None:
     deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
     if parent.ask and parent.sender != ctx.caller.id:
         deliveries.close_question(ctx.tx, parent.id)
+
+
+def interrupts_wait(ctx: Context) -> bool:
+    """An agent reads nothing while it waits, and whoever it waits for may be waiting for its answer."""
+    me = ctx.caller
+    return me.kind == "agent" and not (ctx.subagent or me.paused) and deliveries.any_pressing(ctx.tx, me.id)
 
 
 def is_present(ctx: Context, member: Session) -> bool:

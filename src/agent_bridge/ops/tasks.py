@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
+
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
-from agent_bridge.model.mail import ref_number
-from agent_bridge.model.sessions import BRIDGE, HUMAN
+from agent_bridge.model.mail import Message, ref_number
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status, Task
 from agent_bridge.model.text import PAGE, PREVIEW, one_line
-from agent_bridge.ops import addresses, ledger
+from agent_bridge.ops import addresses, ledger, signals
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import collect, line_reader
+from agent_bridge.ops.post import INTERRUPTED, collect, interrupts_wait, line_reader
 from agent_bridge.ops.task_view import TaskView, view
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
@@ -29,13 +31,14 @@ class Delegated(Result):
     result: str | None = None
     task: TaskView | None = None  # once a wait has seen it end or get stuck
     timed_out: bool = False
+    interrupted: bool = False
 
     def render(self) -> str:
         if self.task:
             return self.task.render()
         state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
         late = "It has not ended yet. " if self.timed_out else ""
-        return f"Task {self.id}. {state}\n{late}The result will come as mail."
+        return f"Task {self.id}. {state}\n{late}The result will come as mail." + f"\n{INTERRUPTED}" * self.interrupted
 
 
 @op(tool=True)
@@ -130,11 +133,20 @@ def _in_full(ctx: Context, found: list[Task]) -> list[TaskView]:
 
 
 def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated | None:
-    views = _settled(ctx, [given.id])
-    return Delegated(given.id, views[0].status, given.recipients, views[0].result, views[0]) if views else None
+    if views := _settled(ctx, [given.id]):
+        return Delegated(given.id, views[0].status, given.recipients, views[0].result, views[0])
+    return replace(given, interrupted=True) if interrupts_wait(ctx) else None
 
 
 delegate.waits(await_result)
+
+
+@signals.posted.listen
+def _show_question(ctx: Context, message: Message, readers: list[Session]) -> None:
+    """The human may be waiting in a terminal for the asker's task."""
+    if message.ask and any(reader.id == HUMAN for reader in readers):
+        for part in store.open_parts(ctx.tx, message.sender):
+            ctx.hub.tell_terminals(part.task, f"m{message.id} is a question for you: see `agent-bridge inbox`.\n")
 
 
 class Updated(Result):
@@ -193,6 +205,7 @@ class Tasks(Result):
     tasks: list[TaskView]
     cursor: str | None = None
     timed_out: bool = False
+    interrupted: bool = False
 
     def render(self) -> str:
         shown = self.tasks[:MOST_LISTED]
@@ -203,7 +216,7 @@ class Tasks(Result):
             lines.append(f'Older ones: tasks(cursor="{self.cursor}")')
         if self.timed_out:
             lines.append("Not all have ended. Their results will come as mail, with one wake.")
-        return "\n".join(lines)
+        return "\n".join(lines + [INTERRUPTED] * self.interrupted)
 
 
 @op(tool=True, reads=True)
@@ -240,8 +253,9 @@ def tasks(
 
 @tasks.waits
 def _all_ended(ctx: Context, shown: Tasks, _: dict[str, Any]) -> Tasks | None:
-    views = _settled(ctx, [task.id for task in shown.tasks])
-    return Tasks(views) if views else None
+    if views := _settled(ctx, [task.id for task in shown.tasks]):
+        return Tasks(views)
+    return replace(shown, interrupted=True) if interrupts_wait(ctx) else None
 
 
 @op()

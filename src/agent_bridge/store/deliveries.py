@@ -73,6 +73,13 @@ def urgent(tx: Tx, session: int, most: int) -> list[Message]:
     return tx.all(Message, sql, session=session, most=most)
 
 
+def any_pressing(tx: Tx, session: int) -> bool:
+    """Whether `inbox` would return urgent mail, or a question that is worth a wake."""
+    sql = f"""SELECT 1 FROM deliveries INDEXED BY deliveries_asked WHERE session = :session AND asked
+              AND wake != {QUIET} AND (state = 'queued' OR (state = 'handed' AND carrier = '{PUSH}')) LIMIT 1"""
+    return bool(tx.value(sql, session=session) or urgent(tx, session, 1))
+
+
 def _each(tx: Tx, change: str, session: int, ids: list[int], **values: int | str) -> list[int]:
     """Change those that are unread, and return them."""
     sql = f"UPDATE deliveries SET {change} WHERE message = :id AND session = :session AND +{_UNREAD}"
