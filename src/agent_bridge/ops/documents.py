@@ -35,7 +35,7 @@ def save(
     *,
     context: Annotated[Text, arg("For a newcomer: project, paths, decisions")],
     kind: Annotated[DocumentKind, arg("A snapshot is my state of work, for a successor")] = "doc",
-    to: str | None = None,
+    to: Annotated[str | None, arg("Whom to notify")] = None,
     topic: Annotated[str, arg("A label", hidden=True, max_length=100)] = "",
 ) -> Saved:
     """Keep a Markdown document that any session can read."""

@@ -42,20 +42,17 @@ def spawn(
     client: Client,
     prompt: Text,
     *,
-    access: Annotated[Access, arg("Default read; ask: writes need approval")] = "read",
-    worktree: Annotated[bool, arg("Own branch; returns a diff")] = False,
+    access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
+    worktree: Annotated[bool, arg("Own branch from HEAD; returns a diff")] = False,
     model: str = "",
-    fork: Annotated[str, arg("Session whose context it gets")] = "",
+    fork: Annotated[str, arg("Start as a copy of this session")] = "",
     wait: Wait = 0,
     commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
     folder: Annotated[str, arg("Where it works, for the human; by default here", hidden=True)] = "",
     deadline: Annotated[Seconds | None, arg("Seconds, queueing included", hidden=True)] = None,
     machine: Annotated[str, arg("A linked machine that allows it", hidden=True)] = "",
 ) -> Delegated:
-    """Start a background agent on a task. Its result wakes me; send steers it.
-
-    A message also continues a job that has ended.
-    """
+    """Start a background agent on a task. Its result wakes me; send steers or continues it."""
     if machine and machine != ctx.hub.service(Machines).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
     me, depth = ctx.caller, runs.depth_below(ctx, ctx.caller)

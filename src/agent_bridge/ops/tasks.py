@@ -53,7 +53,7 @@ def delegate(
     wait: Wait = 0,
     topic: Annotated[str, arg("A label for its mail", hidden=True, max_length=100)] = "",
 ) -> Delegated:
-    """Give a session a task. Tasks of one turn wake me once, with all results: end the turn."""
+    """Give a session a task. Then end the turn: one wake brings all results."""
     return give(ctx, addresses.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic)
 
 
