@@ -120,3 +120,15 @@ def test_a_query_that_is_a_name_puts_that_session_first(world):
     world.script("bo")
     world.agent("robot")
     assert [each.name for each in world.human.who(query="BO").sessions] == ["bo", "robot"]
+
+
+@pytest.mark.parametrize("query", ["ÉTÉ", "été [v2]", "2]*?", "ß", "^-", "OFFLINE"])
+def test_who_finds_words_in_any_case_and_takes_them_literally(world, query):
+    world.script("one").me(status="Été [v2]*? Straße ^-")
+    world.agent("two").me(status="ete v2 strasse")
+    assert [each.name for each in world.human.who(query=query).sessions] == ["one"]
+
+
+def test_who_refuses_a_query_that_nothing_could_hold(world):
+    with pytest.raises(errors.BadInput, match="over 1000 characters"):
+        world.human.who(query="é" * 20_000)

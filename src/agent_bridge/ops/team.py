@@ -16,7 +16,9 @@ from agent_bridge.store import deliveries, groups, sessions
 
 LATELY = 3600  # an offline session is listed for this long
 MOST_LISTED = 100
+MOST_COUNTED = 5000
 MOST_PAST = 50
+LONGEST_QUERY = 1000
 
 
 class SessionView(Struct):
@@ -113,9 +115,11 @@ class Who(Result):
 @op(tool=True, reads=True)
 async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended ones too")] = False) -> Who:
     """List sessions and what each is doing, and who I am."""
+    if len(query) > LONGEST_QUERY:
+        raise BadInput(f"The query is over {LONGEST_QUERY} characters.", "Give part of a name, folder or status.")
     wanted = query.lower()
-    found = sessions.recent(ctx.tx, 0 if past or query else ctx.now - LATELY, 5000)
-    found = [each for each in found if not wanted or wanted in _about(each) or wanted == each.state]
+    since = 0 if past else ctx.now - LATELY
+    found = sessions.matching(ctx.tx, query, MOST_COUNTED) if query else sessions.recent(ctx.tx, since, MOST_COUNTED)
     found.sort(key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project))
     shown = [view(ctx, each) for each in found[:MOST_LISTED]]
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
@@ -143,10 +147,6 @@ async def _add_transcripts(ctx: Context, result: Who, query: str) -> None:
         shown.title, shown.prompts, shown.replies = shown.title or each.title, each.prompts, each.replies
     result.more += found.total - len(found.sessions)
     result.note = "".join(history.building_note(percent))
-
-
-def _about(each: Session) -> str:
-    return f"{each.name} {each.client} {each.native_id} {each.folder} {each.branch} {each.title} {each.status}".lower()
 
 
 class Me(Result):

@@ -60,6 +60,16 @@ def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[
     return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
 
+def matching(tx: Tx, query: str, most: int) -> list[Session]:
+    """Those in that state, or with those words in what describes them. Live ones first, then the latest."""
+    # SQLite's `lower` knows only ASCII, so other letters are given in both cases.
+    pattern = "".join([c if c.isascii() and c not in "*?[" else f"[{c}{c.upper()[0]}]" for c in query.lower()])
+    about = "concat_ws(' ', name, client, native_id, folder, branch, title, status)"
+    sql = f"""{SELECT} WHERE kind IN ('agent', 'script', 'remote') AND (state = :query OR lower({about}) GLOB :pattern)
+              ORDER BY state = 'offline', iif(state = 'offline', -active_at, id) LIMIT :most"""
+    return tx.all(Session, sql, query=query.lower(), pattern=f"*{pattern}*", most=most)
+
+
 def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:
     session = get(tx, tx.insert("INSERT INTO sessions (name, kind) VALUES (:name, :kind)", name=name, kind=kind))
     rename(tx, session, name)
