@@ -129,6 +129,6 @@ def test_who_finds_words_in_any_case_and_takes_them_literally(world, query):
     assert [each.name for each in world.human.who(query=query).sessions] == ["one"]
 
 
-def test_who_refuses_a_query_that_nothing_could_hold(world):
-    with pytest.raises(errors.BadInput, match="over 1000 characters"):
-        world.human.who(query="é" * 20_000)
+def test_who_takes_the_longest_query_that_an_argument_can_hold(world):
+    world.script("one")
+    assert world.human.who(query="𐐨" * 2000).sessions == []

@@ -18,7 +18,6 @@ LATELY = 3600  # an offline session is listed for this long
 MOST_LISTED = 100
 MOST_COUNTED = 5000
 MOST_PAST = 50
-LONGEST_QUERY = 1000
 
 
 class SessionView(Struct):
@@ -115,8 +114,6 @@ class Who(Result):
 @op(tool=True, reads=True)
 async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended ones too")] = False) -> Who:
     """List sessions and what each is doing, and who I am."""
-    if len(query) > LONGEST_QUERY:
-        raise BadInput(f"The query is over {LONGEST_QUERY} characters.", "Give part of a name, folder or status.")
     wanted = query.lower()
     since = 0 if past else ctx.now - LATELY
     found = sessions.matching(ctx.tx, query, MOST_COUNTED) if query else sessions.recent(ctx.tx, since, MOST_COUNTED)
