@@ -32,14 +32,20 @@ def spawned(machine, model, client, caller):
     return Took(took)
 
 
-def measure(kind, quick):
+def measure(kind, quick, instructions=""):
     with stage() as machine, Model() as model:
+        if instructions:
+            (machine.sandbox.project / "AGENTS.md").write_text(instructions)
         client, caller = kind(machine.sandbox, model), machine.mcp("lead")
         steps = (lambda: spawned(machine, model, client, caller), lambda: bare(machine, model, client))
-        return medians(*steps, rounds=1 if quick else 3, each=2 if quick else 3)
+        rounds = 10 if client.name in ("claude-code", "codex") else 3  # the others take seconds to start
+        return medians(*steps, rounds=1 if quick else rounds, each=2 if quick else 3)
 
 
 def rows(quick):
     for name, kind in CLIENTS.items():
         ours, theirs = measure(kind, quick)
         yield table.within(f"`spawn` until the first request, {name}", ours, theirs, "bare start", at_most=2)
+    # In a `read` job Codex enters its sandbox for each look at a project's instructions.
+    ours, theirs = measure(CLIENTS["codex"], quick, "Run the tests before you commit.\n" * 50)
+    yield table.within("The same for codex, in a project with an `AGENTS.md`", ours, theirs, "bare start")
