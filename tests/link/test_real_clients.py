@@ -1,6 +1,7 @@
 import re
 
-from tests.link.conftest import Nats, eventually, take
+from tests.link.conftest import Nats, drained, eventually, take
+from tests.link.test_take_over import succeed
 from tests.rig.clients import ClaudeCode, Codex
 from tests.rig.sandbox import Sandbox, need, until
 from tests.rig.script import Call, Say
@@ -47,3 +48,8 @@ def test_a_job_runs_on_a_machine_that_allows_it_and_more_than_reading_needs_its_
     assert [need.kind for need in far.human.needs().needs] == ["approval"]
     homes[0].human.cancel(held.id)
     assert far.human.needs().needs == []
+    held = ana.spawn("claude-code", "rewrite it all", access="edit", machine="b")
+    heir = succeed(homes[0], ana)
+    drained(ana)
+    far.human.cancel(held.id)
+    assert take(heir, 1)[0].text.startswith(f"{held.id} ")

@@ -11,7 +11,7 @@ from agent_bridge.model.mail import Message, MessageKind
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import one_line
-from agent_bridge.ops import ledger, mail
+from agent_bridge.ops import ledger, lines, mail
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import draft, note_reply, notify, post
@@ -69,8 +69,8 @@ class Sender:
             )
             message.task = shared.id if shared else None
             message.hops, message.at = letter.hops, min(ctx.now, letter.at + self.skew)
-            holders = self._amend(message, shared) if letter.amends and shared else []
-            post(ctx, message, Address(name or each[0].name, holders or each))
+            holders = self._holders(letter, message, shared) if shared else []
+            post(ctx, message, Address(name or (holders or each)[0].name, holders or each))
             machines.cross(self.tx, message.id, letter.uid, self.machine, each[0].name if holders else "")
         if parent:
             note_reply(ctx, parent)
@@ -78,7 +78,8 @@ class Sender:
     def _task_between(self, uid: str | None, sender: Session, reader: Session) -> machines.Crossing | None:
         for copy in reversed(machines.copies(self.tx, uid) if uid and uid.startswith("t") else []):
             holders = {part.session for part in tasks.parts(self.tx, copy.id)}
-            if self._offered_to(copy, reader.name) or holders & {sender.id, reader.line, reader.id}:
+            # Who holds a task of ours on another machine is that machine's business.
+            if not copy.machine or self._offered_to(copy, reader.name) or holders & {sender.id, reader.line, reader.id}:
                 return copy
         return None
 
@@ -87,12 +88,15 @@ class Sender:
         then, now = self._local(copy.assignee), self._local(name)
         return copy.assignee == name or bool(then and now and then.id == now.id)
 
-    def _amend(self, message: Message, copy: machines.Crossing) -> list[Session]:
-        """Returns who must read it: the task may have changed hands here, of which its owner knows nothing."""
+    def _holders(self, letter: packets.Letter, message: Message, copy: machines.Crossing) -> list[Session]:
+        """Who must read it, if that goes by the task, which may have changed hands without the sender's knowing."""
+        task = ledger.find_task(self.ctx, f"t{copy.id}")
+        if letter.for_delegator and not copy.machine:
+            return [sessions.get(self.tx, task.delegator)]
         parts = [part for part in tasks.parts(self.tx, copy.id) if part.status not in FINAL]
-        if copy.machine != self.machine or not parts:
+        if not letter.amends or copy.machine != self.machine or not parts:
             return []
-        ledger.make_amendment(self.ctx, message, ledger.task_of(self.ctx, parts[0]), parts)
+        ledger.make_amendment(self.ctx, message, task, parts)
         return [sessions.get(self.tx, part.session) for part in parts]
 
     def _receipt(self, receipt: packets.Receipt) -> None:
@@ -152,6 +156,16 @@ class Sender:
             tasks.add_step(self.tx, task.id, ctx.now, BRIDGE, verdict.status, f"{self.machine} had ended it first.")
             tasks.update_part(self.tx, tasks.parts(self.tx, task.id)[0], status=verdict.status)
             tasks.update(self.tx, task, status=verdict.status)
+
+    def _succession(self, packet: packets.Succession) -> None:
+        heir = self.acting(packet.heir).caller
+        copies = [copy for uid in packet.tasks for copy in self._its_own(uid, "t")]
+        found = [ledger.find_task(self.ctx, f"t{copy.id}") for copy in copies]
+        for former in filter(None, (roster.named(self.ctx, f"{name}@{self.machine}") for name in packet.formers)):
+            given = tasks.given_open(self.tx, former.id, 1000)
+            found += [task for task in given if not machines.crossing(self.tx, "t", task.id)]
+        for task in found:
+            lines.inherit(self.ctx, task, heir)
 
     def _group(self, group: packets.Group) -> None:
         name = f"{group.name}@{self.machine}"

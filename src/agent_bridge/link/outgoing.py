@@ -11,7 +11,7 @@ from agent_bridge.link.roster import bare_name, describe, machine_of
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.ops import ledger, signals
+from agent_bridge.ops import ledger, lines, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.machines import Machines
 from agent_bridge.store import deliveries, documents, groups, machines, messages, sessions, tasks
@@ -83,8 +83,15 @@ def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
             data=msgspec.json.decode(message.data or "{}"),
             text=text,
             amends=message.kind == "amendment",
+            for_delegator=not wide and _answers_offer(ctx, message, readers[0]),
         )
         send(ctx, machine, letter)
+
+
+def _answers_offer(ctx: Context, message: Message, reader: Session) -> bool:
+    """Whether it is a reply to a task itself, and goes to the delegator that we know of."""
+    parent = messages.get(ctx.tx, message.reply_to) if message.task and message.reply_to else None
+    return bool(parent and parent.kind == "task" and ledger.find_task(ctx, f"t{parent.task}").delegator == reader.id)
 
 
 @signals.withdrawn.listen
@@ -118,6 +125,17 @@ def _moved(ctx: Context, task: Task, part: Assignment) -> None:
 def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: str) -> None:
     details = (part.progress, bool(part.inferred), part.problem, ledger.evidence_of(part))
     send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, part.status, note, *details))
+
+
+@lines.taken_over.listen
+def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list[int]) -> None:
+    """Every machine is told, as we keep no record of the jobs that were started on others."""
+    crossed = filter(None, (machines.crossing(ctx.tx, "t", id) for id in taken))
+    given = [
+        each.uid for each in crossed if not each.machine and ledger.find_task(ctx, f"t{each.id}").delegator == heir.id
+    ]
+    for machine in machines.names(ctx.tx) if formers else []:
+        send(ctx, machine, packets.Succession(describe(heir), [each.name for each in formers], given))
 
 
 @signals.regrouped.listen

@@ -86,6 +86,7 @@ class Letter(Packet):
     data: Annotated[dict[Word, Word | int | None], Meta(max_length=200)]
     text: Text
     amends: bool = False  # believed only of the task's owner
+    for_delegator: bool = False  # whoever that is by the time it arrives
 
 
 class Receipt(Packet):
@@ -132,6 +133,14 @@ class Verdict(Packet):
     note: Word
 
 
+class Succession(Packet):
+    """The heir is now the delegator of these tasks, and of the jobs that the formers started at the receiver."""
+
+    heir: Who
+    formers: list[Name]
+    tasks: list[Uid]
+
+
 class Group(Packet):
     name: Name
     members: Annotated[list[FullName], Meta(max_length=10_000)] | None  # None deletes it
@@ -168,8 +177,7 @@ class Response(Packet):
     reply: bytes
 
 
-AnyPacket = (
-    Letter | Receipt | Withdrawal | Offer | Report | Verdict | Group | Paper | Acknowledgement | Question | Response
-)
+_OfTasks = Offer | Report | Verdict | Succession
+AnyPacket = Letter | Receipt | Withdrawal | _OfTasks | Group | Paper | Acknowledgement | Question | Response
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(AnyPacket).decode

@@ -29,7 +29,7 @@ def ours(ctx: Context) -> list[Who]:
     return [describe(ctx.hub.observe(each)) for each in [sessions.get(ctx.tx, HUMAN), *found[:MOST_SESSIONS]]]
 
 
-def _named(ctx: Context, full_name: str) -> Session | None:
+def named(ctx: Context, full_name: str) -> Session | None:
     """An alias of one of our own sessions does not count, and gives way when the name is taken."""
     found = sessions.named(ctx.tx, full_name)
     return found if found and found.kind == "remote" else None
@@ -38,12 +38,12 @@ def _named(ctx: Context, full_name: str) -> Session | None:
 def find(ctx: Context, machine: str, name: str) -> Session:
     """The record for that name, made bare if we have not heard of it. A machine never reuses a name."""
     full = f"{name}@{machine}"
-    return _named(ctx, full) or sessions.add(ctx.tx, full, "remote")
+    return named(ctx, full) or sessions.add(ctx.tx, full, "remote")
 
 
 def recognise(ctx: Context, machine: str, epoch: str, id: int, name: str) -> Session:
     """As `find`, but a session that has just been renamed is known by its id."""
-    if session := _named(ctx, f"{name}@{machine}"):
+    if session := named(ctx, f"{name}@{machine}"):
         return session
     renamed = sessions.with_native_id(ctx.tx, f"{machine}/{epoch}/{id}")
     return renamed[0] if renamed else find(ctx, machine, name)
@@ -56,9 +56,9 @@ def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
     if session.native_id and not session.native_id.startswith(store):
         for part in tasks.open_parts(ctx.tx, session.id):
             ledger.flag(ctx, part, f"{machine} has a new store, which may not hold this task")
-    if not _named(ctx, name):
+    if not named(ctx, name):
         sessions.rename(ctx.tx, session, name)
-    if who.kind == "human" and not _named(ctx, f"human@{machine}"):
+    if who.kind == "human" and not named(ctx, f"human@{machine}"):
         sessions.rename(ctx.tx, session, f"human@{machine}")
         sessions.rename(ctx.tx, session, name)
     client = slug(who.client, 24) or who.kind

@@ -2,11 +2,14 @@
 
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import Session, check_name
-from agent_bridge.model.tasks import FINAL
+from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.ops import ledger
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import is_present, line_reader
+from agent_bridge.ops.signals import Signal
 from agent_bridge.store import deliveries, sessions, tasks
+
+taken_over: Signal[[Context, Session, list[Session], list[int]]] = Signal()  # the heir, from whom, and which tasks
 
 
 def join(ctx: Context, session: Session, name: str) -> None:
@@ -52,9 +55,9 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
     if not heir.line:
         raise Refused("You are on no line.", "Join one with `line`.")
     taken = []
-    for member in sessions.on_line(ctx.tx, heir.line):
-        if member.id == heir.id or ctx.hub.observe(member).state == "busy":
-            continue
+    members = sessions.on_line(ctx.tx, heir.line)
+    formers = [each for each in members if each.id != heir.id and ctx.hub.observe(each).state != "busy"]
+    for member in formers:
         for part in tasks.open_parts(ctx.tx, member.id):
             task = ledger.task_of(ctx, part)
             if task.delegator != heir.id and not ledger.has_finished(ctx, task, heir):
@@ -63,9 +66,15 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
         for task in tasks.given_open(ctx.tx, member.id, 1000):
             if any(part.session == heir.id and part.status not in FINAL for part in tasks.parts(ctx.tx, task.id)):
                 continue  # it would report to itself
-            tasks.update(ctx.tx, task, delegator=heir.id)
-            tasks.add_step(ctx.tx, task.id, ctx.now, heir.id, "taken over", f"from {member.name}")
+            inherit(ctx, task, heir)
             taken.append(task.id)
         deliveries.move_results(ctx.tx, member.id, heir.id)
     ctx.hub.nudge(heir.id)
+    taken_over(ctx, heir, formers, taken)
     return taken
+
+
+def inherit(ctx: Context, task: Task, heir: Session) -> None:
+    """Make the heir the task's delegator."""
+    tasks.add_step(ctx.tx, task.id, ctx.now, heir.id, "taken over", f"from {sessions.name_of(ctx.tx, task.delegator)}")
+    tasks.update(ctx.tx, task, delegator=heir.id)
