@@ -16,7 +16,7 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import draft, note_reply, notify, post
 from agent_bridge.store import documents, groups, machines, messages, sessions, tasks
-from agent_bridge.store.documents import Document
+from agent_bridge.store.documents import Document, Version
 
 
 class Sender:
@@ -52,9 +52,9 @@ class Sender:
             ref = letter.uid.partition("@")[0]
             notify(self.ctx, ctx.caller.id, f"{ref} was not delivered: there is no {', '.join(unknown)} here.")
         parent = messages.get(self.tx, next(iter(self._ours(letter.reply_to, "m")), 0))
-        for document in self._ours(letter.document, "d"):
-            for theirs in re.findall(r"\bd\d+\b", text)[:1]:
-                text = re.sub(rf"\b{theirs}\b", f"d{document}", text)
+        if letter.document and (theirs := re.search(r"\bd\d+\b", text)):
+            ours = [f"d{id}" for id in self._ours(letter.document, "d")] or [letter.document.partition("/")[0]]
+            text = re.sub(rf"\b{theirs[0]}\b", ours[0], text)
         name = letter.address
         if name.startswith("#"):
             name = name.removesuffix(f"@{outgoing.here(ctx)}") if "@" in name else f"{name}@{self.machine}"
@@ -179,15 +179,24 @@ class Sender:
                 groups.add(self.tx, name, found.id)
 
     def _paper(self, paper: packets.Paper) -> None:
-        self._its_own(paper.uid, "d")
-        author, title = self.acting(paper.author).caller, one_line(paper.title, 200)
+        """Our copy may lack any of the versions. The history comes in order, so each finds its place."""
+        copy = next((documents.get(self.tx, each.id) for each in self._its_own(paper.uid, "d")), None)
+        held = documents.version(self.tx, copy.id, paper.number) if copy else None
+        if held and (held.context, held.body) == (paper.context, paper.body):
+            return
+        at = min(self.ctx.now, paper.at + self.skew) if paper.at else self.ctx.now
+        author = roster.learn(self.ctx, self.machine, self.epoch, paper.author, at)
+        if held and paper.history:
+            documents.insert(self.tx, Version(0, held.document, held.number, author.id, at, paper.context, paper.body))
+            return
         # Its project is not one of ours, so nobody here can make a version of it.
         project = f"{one_line(paper.project, 2000)}@{self.machine}"
-        document = Document(0, paper.kind, title, project, author.id, "", paper.topic, 0, self.ctx.now)
-        documents.save(self.tx, document, paper.context, paper.body)
+        document = Document(0, paper.kind, one_line(paper.title, 200), project, author.id, "", paper.topic, 0, at)
+        documents.append(self.tx, copy, document, paper.context, paper.body)
         machines.cross(self.tx, document.id, paper.uid, self.machine)
 
     def _acknowledgement(self, packet: packets.Acknowledgement) -> None:
         reader = self.acting(packet.reader).caller
         for document in filter(None, (documents.get(self.tx, id) for id in self._ours(packet.uid, "d"))):
+            document.version = min(document.version, packet.version or document.version)
             documents.acknowledge(self.tx, document, reader.id, self.ctx.now, packet.note)

@@ -46,6 +46,7 @@ class Other:
     digest: int | None = None
     skew: float = 0
     asked_again: int | None = None
+    epoch: str = ""  # of its store, if it takes our documents' history
 
 
 class Node:
@@ -181,7 +182,9 @@ class Node:
         pieces = []
         names, self.service.changed = self.service.changed, set()
         for name in names:
-            other, floor = self._other(name), (machines.oldest(ctx.tx, name) or 1) - 1
+            if (other := self._other(name)).epoch:
+                outgoing.send_history(ctx, name, other.epoch)
+            floor = (machines.oldest(ctx.tx, name) or 1) - 1
             batch = machines.outbox(ctx.tx, name, other.published, AT_ONCE)
             pieces += [(name, Piece(self.epoch, number, floor, bool(more), data)) for number, more, data in batch]
             other.published = batch[-1][0] if batch else other.published
@@ -273,7 +276,7 @@ class Node:
             self._roster = await self.hub.run(roster.ours)
             self._digest = zlib.crc32(packets.encode(self._roster))
         listed = self._roster if whole else None
-        await self._say("beat", Beat(self.epoch, self.hub.now(), self._digest, listed, hello, goodbye))
+        await self._say("beat", Beat(self.epoch, self.hub.now(), self._digest, listed, hello, goodbye, True))
         if goodbye and self._client:
             await self._client.flush(1)
 
@@ -309,6 +312,9 @@ class Node:
             await self._out_of_reach(name)
             return
         other.heard, other.skew = asyncio.get_running_loop().time(), self.hub.now() - beat.now
+        if beat.takes_history and beat.epoch != other.epoch:
+            other.epoch = beat.epoch
+            self._resume(name)  # the publisher sends it, as that runs only once our own name is settled
         if beat.digest == other.digest:
             return
         if (listed := beat.sessions) is None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import msgspec
 
-from agent_bridge.link import packets, roster
+from agent_bridge.link import packets
 from agent_bridge.link.roster import bare_name, describe, machine_of
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
@@ -14,7 +14,7 @@ from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.ops import ledger, lines, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.machines import Machines
-from agent_bridge.store import deliveries, documents, groups, machines, messages, sessions, tasks
+from agent_bridge.store import deliveries, documents, groups, machines, messages, records, sessions, tasks
 
 
 def here(ctx: Context) -> str:
@@ -149,22 +149,36 @@ def _regrouped(ctx: Context, name: str, before: list[Session]) -> None:
 
 @signals.saved.listen
 def _saved(ctx: Context, id: int) -> None:
-    if not (known := machines.names(ctx.tx)):
-        return
+    if known := machines.names(ctx.tx):
+        paper = _paper(ctx, id)
+        for machine in known:
+            send(ctx, machine, paper)
+
+
+def send_history(ctx: Context, machine: str, epoch: str) -> None:
+    """Once for each store that a machine has: all the documents saved here. Later ones go as they are saved."""
+    if not records.fact(ctx.tx, sent := f"history for {machine}/{epoch}"):
+        records.set_fact(ctx.tx, sent, 1)
+        machines.add(ctx.tx, machine)
+        for id, number in machines.own_versions(ctx.tx):
+            send(ctx, machine, _paper(ctx, id, number))
+
+
+def _paper(ctx: Context, id: int, number: int = 0) -> packets.Paper:
+    """A new version, or with `number` one from the document's history."""
     document = documents.get(ctx.tx, id)
     assert document
-    version = documents.version(ctx.tx, id, document.version)
+    version = documents.version(ctx.tx, id, number or document.version)
     assert version
     details = (document.kind, document.title, document.project[:2000], document.topic, version.context, version.body)
-    paper = packets.Paper(uid(ctx, "d", id), describe(ctx.caller), *details)
-    for machine in known:
-        send(ctx, machine, paper)
+    author = describe(sessions.get(ctx.tx, version.author))
+    return packets.Paper(uid(ctx, "d", id), author, *details, version.number, version.at, history=bool(number))
 
 
 @signals.acknowledged.listen
 def _acknowledged(ctx: Context, id: int, note: str) -> None:
-    if (copy := machines.crossing(ctx.tx, "d", id)) and copy.machine:
-        send(ctx, copy.machine, packets.Acknowledgement(copy.uid, roster.describe(ctx.caller), note))
+    if (copy := machines.crossing(ctx.tx, "d", id)) and copy.machine and (read := documents.get(ctx.tx, id)):
+        send(ctx, copy.machine, packets.Acknowledgement(copy.uid, describe(ctx.caller), note, read.version))
 
 
 def receipts(ctx: Context) -> None:

@@ -47,6 +47,7 @@ class Beat(Struct):
     sessions: Annotated[list[Who], Meta(max_length=MOST_SESSIONS + 1)] | None = None
     hello: bool = False
     goodbye: bool = False
+    takes_history: bool = False  # an earlier release would store each old version of a document again
 
 
 class Confirm(Struct):
@@ -155,12 +156,16 @@ class Paper(Packet):
     topic: Annotated[str, Meta(max_length=100)]
     context: Text
     body: Text
+    number: Number = 0  # of the version. An earlier release gives neither this nor its time
+    at: Time | None = None
+    history: bool = False  # it is not news, and the receiver may have later ones
 
 
 class Acknowledgement(Packet):
     uid: Uid
     reader: Who
     note: Word
+    version: Number = 0
 
 
 class Question(Packet):

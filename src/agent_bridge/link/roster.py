@@ -49,8 +49,8 @@ def recognise(ctx: Context, machine: str, epoch: str, id: int, name: str) -> Ses
     return renamed[0] if renamed else find(ctx, machine, name)
 
 
-def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
-    """Keep all but its state, which only a fresh heartbeat can tell."""
+def learn(ctx: Context, machine: str, epoch: str, who: Who, active_at: float = 0) -> Session:
+    """Keep all but its state, which only a fresh heartbeat can tell. `active_at` is for old news of it."""
     store, name = f"{machine}/{epoch}/", f"{who.name}@{machine}"
     session = recognise(ctx, machine, epoch, who.id, who.name)
     if session.native_id and not session.native_id.startswith(store):
@@ -74,8 +74,8 @@ def learn(ctx: Context, machine: str, epoch: str, who: Who) -> Session:
         status=one_line(who.status, 200),
         access=who.access,
     )
-    if who.kind in ("agent", "script") and not session.active_at:
-        sessions.update(ctx.tx, session, active_at=ctx.now)
+    if who.kind in ("agent", "script") and session.active_at < (active_at or ctx.now) - BROADCAST_REACH:
+        sessions.update(ctx.tx, session, active_at=active_at or ctx.now)
     return session
 
 

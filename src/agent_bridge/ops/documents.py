@@ -11,7 +11,7 @@ from agent_bridge.ops import addresses, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import draft, post
+from agent_bridge.ops.post import draft, notify, post
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
 from agent_bridge.store.documents import Document, DocumentKind, Version
@@ -47,12 +47,23 @@ def save(
     document = Document(0, kind, one_line(title, 200), project, ctx.caller.id, addressee, topic, 0, ctx.now)
     store.save(ctx.tx, document, context, body)
     signals.saved(ctx, document.id)
+    if (kind, document.version) == ("doc", 1):
+        _point_out_namesake(ctx, document)
     ref = f"d{document.id}"
     if not address:
         return Saved(ref, document.version, None)
     notice = f'I saved {ref} for you: {document.title}\n{one_line(context, 500)}\nOpen it with read(ref="{ref}").'
     readers = post(ctx, draft(ctx, notice, "document", topic=topic), address)
     return Saved(ref, document.version, foresee(ctx, readers, not address.broadcast))
+
+
+def _point_out_namesake(ctx: Context, new: Document) -> None:
+    """Its author may have meant to make a version of another machine's document."""
+    for each in store.titled(ctx.tx, new.title):
+        if each.kind == "doc" and sessions.get(ctx.tx, each.author).kind == "remote":
+            text = f"d{new.id} is a new document. d{each.id} has that title too, but only its own machine changes it."
+            notify(ctx, ctx.caller.id, text, wake=False)
+            return
 
 
 def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:

@@ -38,17 +38,34 @@ _VERSIONS = f"SELECT {columns(Version, 'versions')} FROM versions"
 
 def save(tx: Tx, document: Document, context: str, body: str) -> None:
     """Store the next version. A doc is known by its project and title, a snapshot by its author too."""
-    values = asdict(document)
     sql = f"""{SELECT} WHERE title = :title AND +kind = :kind AND project = :project
               AND (kind = 'doc' OR author = :author)"""
-    earlier = tx.one(Document, sql, **values)
+    append(tx, tx.one(Document, sql, **asdict(document)), document, context, body)
+
+
+def append(tx: Tx, earlier: Document | None, document: Document, context: str, body: str) -> None:
+    """Store it as the next version of `earlier`, or as a new document."""
     document.version = earlier.version + 1 if earlier else 1
     if earlier:
         document.address, document.topic = document.address or earlier.address, document.topic or earlier.topic
-    sql = f"INSERT OR REPLACE INTO documents VALUES (:{', :'.join(values)})"
+    sql = f"INSERT OR REPLACE INTO documents VALUES (:{', :'.join(Document.__struct_fields__)})"
     document.id = tx.insert(sql, **asdict(document) | {"id": earlier and earlier.id})
-    sql = "INSERT INTO versions VALUES (NULL, :id, :version, :author, :at, :context, :body)"
-    tx.run(sql, **asdict(document), context=context, body=body)
+    _add_version(tx, Version(0, document.id, document.version, document.author, document.at, context, body))
+
+
+def insert(tx: Tx, missed: Version) -> None:
+    """Put a version in its place before the latest. Those from there on move up by one."""
+    place = {"id": missed.document, "number": missed.number}
+    # By way of the negatives, as SQLite checks uniqueness row by row.
+    tx.run("UPDATE versions SET number = -number WHERE document = :id AND number >= :number", **place)
+    tx.run("UPDATE versions SET number = 1 - number WHERE document = :id AND number < 0", **place)
+    tx.run("UPDATE acknowledgements SET version = version + 1 WHERE document = :id AND version >= :number", **place)
+    tx.run("UPDATE documents SET version = version + 1 WHERE id = :id", **place)
+    _add_version(tx, missed)
+
+
+def _add_version(tx: Tx, version: Version) -> None:
+    tx.run("INSERT INTO versions VALUES (NULL, :document, :number, :author, :at, :context, :body)", **asdict(version))
 
 
 def get(tx: Tx, id: int) -> Document | None:

@@ -99,6 +99,13 @@ def copies(tx: Tx, uid: str) -> list[Crossing]:
     return tx.all(Crossing, f"{_CROSSINGS} WHERE uid = :uid", uid=uid)
 
 
+def own_versions(tx: Tx) -> list[tuple[int, int]]:
+    """The document and number of each version that was saved here, oldest first."""
+    sql = """SELECT document, number FROM versions WHERE document NOT IN
+             (SELECT id FROM crossings WHERE kind = 'd' AND machine != '') ORDER BY id"""
+    return tx.rows(sql)
+
+
 def known_as(tx: Tx, ref: str) -> list[Crossing]:
     """Our copies of what its owner calls `m42@laptop`, the newest first."""
     return tx.all(Crossing, f"{_CROSSINGS} WHERE uid > :ref || '/' AND uid < :ref || '0' ORDER BY id DESC", ref=ref)
