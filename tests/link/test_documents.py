@@ -32,9 +32,9 @@ def replace_store(home, backup=None):
 
 def test_a_machine_that_joins_later_gets_every_version_once(nats, homes):
     ana, bo, cy = (home.join(name) for home, name in zip(homes, ("ana", "bo", "cy"), strict=True))
-    plan = ana.save("Plan", "first", context="saved before any link")
-    ana.save("Large", "x" * 2_000_000, context="past the server's payload limit")
     nats.link(homes[0], "a")
+    plan = ana.save("Plan", "first", context="saved before there was another machine")
+    ana.save("Large", "x" * 2_000_000, context="past the server's payload limit")
     nats.link(homes[1], "b")
     agree(ana, bo)
     bo.save("State", "mine", context="c", kind="snapshot")
@@ -55,14 +55,28 @@ def test_a_machine_that_joins_later_gets_every_version_once(nats, homes):
     assert f"{theirs} has that title too" in take(cy, 1)[0].text
 
 
+def test_a_document_from_before_the_link_stays_until_it_is_saved_again(nats, homes):
+    ana, bo = homes[0].join("ana"), homes[1].join("bo")
+    ana.save("Diary", "private", context="c")
+    ana.save("Plan", "first", context="c")
+    nats.link(homes[0], "a")
+    nats.link(homes[1], "b")
+    until(lambda: len(ana.who().sessions) == 2)
+    drained(ana)
+    assert shelf(bo) == []
+    ana.save("Plan", "second", context="c")
+    until(lambda: shelf(bo) == [("Plan", "doc", ["first", "second"])])
+
+
 def test_an_old_document_keeps_its_age_and_brings_no_old_author_back(nats, homes):
+    nats.link(homes[0], "a")
     homes[0].script("gone").save("Plan", "old", context="c")
     homes[0].run("stop")
     for table, column in (("documents", "at"), ("versions", "at"), ("sessions", "active_at")):
         sql(homes[0].home / "bridge.db", f"UPDATE {table} SET {column} = max(0, {column} - 30 * 86400)")
     sql(homes[0].home / "bridge.db", "UPDATE sessions SET state = 'offline', pid = 0")
     bo = homes[1].join("bo")
-    nats.link(homes[0], "a")
+    homes[0].run("status")
     nats.link(homes[1], "b")
     [plan] = until(lambda: bo.docs().documents)
     assert (plan.author, round(plan.age / 86400)) == ("gone@a", 30) and bo.send("all", "hello").recipients == []

@@ -149,18 +149,23 @@ def _regrouped(ctx: Context, name: str, before: list[Session]) -> None:
 
 @signals.saved.listen
 def _saved(ctx: Context, id: int) -> None:
-    if known := machines.names(ctx.tx):
-        paper = _paper(ctx, id)
-        for machine in known:
+    """A document from before the link was not written for others, so it stays here until it is saved again."""
+    if not ((known := machines.names(ctx.tx)) or here(ctx)):
+        return
+    unshared = not machines.crossing(ctx.tx, "d", id)
+    latest = _paper(ctx, id)
+    earlier = [_paper(ctx, id, number) for number in range(1, latest.number)] if unshared else []
+    for machine in known:
+        for paper in (*earlier, latest):
             send(ctx, machine, paper)
 
 
 def send_history(ctx: Context, machine: str, epoch: str) -> None:
-    """Once for each store that a machine has: all the documents saved here. Later ones go as they are saved."""
+    """Once for each store that a machine has: all that we have shared. Later ones go as they are saved."""
     if not records.fact(ctx.tx, sent := f"history for {machine}/{epoch}"):
         records.set_fact(ctx.tx, sent, 1)
         machines.add(ctx.tx, machine)
-        for id, number in machines.own_versions(ctx.tx):
+        for id, number in machines.shared_versions(ctx.tx):
             send(ctx, machine, _paper(ctx, id, number))
 
 

@@ -99,10 +99,10 @@ def copies(tx: Tx, uid: str) -> list[Crossing]:
     return tx.all(Crossing, f"{_CROSSINGS} WHERE uid = :uid", uid=uid)
 
 
-def own_versions(tx: Tx) -> list[tuple[int, int]]:
-    """The document and number of each version that was saved here, oldest first."""
-    sql = """SELECT document, number FROM versions WHERE document NOT IN
-             (SELECT id FROM crossings WHERE kind = 'd' AND machine != '') ORDER BY id"""
+def shared_versions(tx: Tx) -> list[tuple[int, int]]:
+    """The document and number of each version of our own shared documents, oldest first."""
+    sql = """SELECT document, number FROM versions WHERE document IN
+             (SELECT id FROM crossings WHERE kind = 'd' AND machine = '') ORDER BY id"""
     return tx.rows(sql)
 
 
