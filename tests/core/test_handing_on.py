@@ -70,6 +70,27 @@ def test_a_successor_is_offered_the_brief_and_takes_over(world, lead):
     assert heir.report("t6", "done").status == "done"
 
 
+def test_a_successor_gets_what_assignees_have_asked_and_go_on_to_say(world):
+    former, heir, worker = (world.script(name) for name in ("former", "heir", "worker"))
+    former.me(line="lead")
+    task = former.delegate("worker", "count")
+    former.send(text="in base ten", reply_to=task.id)
+    world.human.send(text="and quickly", reply_to=task.id)
+    offer, amendment, humans = worker.inbox().messages
+    worker.send(text="read already", reply_to=task.id)
+    question = worker.send(text="read but open", reply_to=task.id, ask=True)
+    former.inbox()
+    worker.send(text="unread", reply_to=offer.id)
+    worker.send("former", "personal")
+    heir.me(line="lead", take_over=True)
+    for ref in (task.id, offer.id, amendment.id, humans.id):
+        worker.send(text=f"about {ref}", reply_to=ref)
+    assert heir.texts() == ["read but open", "unread", *(f"about {each.id}" for each in (task, offer, amendment))]
+    assert (former.texts(), world.human.texts()) == (["personal"], [f"about {humans.id}"])
+    heir.send(text="yes", reply_to=question.id)
+    assert worker.texts() == ["yes"] and "read but open" not in former.brief().text
+
+
 def test_the_brief_fits_however_much_is_open_and_is_silent_when_nothing_is(world):
     lead = world.agent("lead", None)
     lead.prompt("hello")

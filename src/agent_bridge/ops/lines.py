@@ -67,6 +67,7 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
             if any(part.session == heir.id and part.status not in FINAL for part in tasks.parts(ctx.tx, task.id)):
                 continue  # it would report to itself
             inherit(ctx, task, heir)
+            deliveries.move_task_mail(ctx.tx, task.id, member.id, heir.id)
             taken.append(task.id)
         deliveries.move_results(ctx.tx, member.id, heir.id)
     ctx.hub.nudge(heir.id)

@@ -112,6 +112,8 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
             other = parent.sender
             if other == ctx.caller.id:
                 return parent, None, addresses.resolve(ctx, parent.address)
+            if parent.kind in ("task", "amendment") and other != HUMAN:  # it may have been taken over since
+                other = ledger.find_task(ctx, f"t{parent.task}").delegator
     recipient = sessions.get(ctx.tx, other)
     unreachable = recipient.kind == "bridge" or other == ctx.caller.id
     return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])

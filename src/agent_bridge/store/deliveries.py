@@ -199,6 +199,15 @@ def move_results(tx: Tx, source: int, target: int) -> None:
     tx.run(sql, source=source, target=target)
 
 
+def move_task_mail(tx: Tx, task: int, source: int, target: int) -> None:
+    """Pass on what the task's assignees have written of it that is unread, or still wants an answer."""
+    sql = f"""UPDATE OR IGNORE deliveries SET session = :target, state = 'queued', wake = min(wake, {DUE})
+              WHERE session = :source AND (+{_UNREAD} OR asked)
+              AND message IN (SELECT id FROM messages WHERE task = :task AND kind = 'mail'
+                              AND sender IN (SELECT session FROM assignments WHERE task = :task))"""
+    tx.run(sql, task=task, source=source, target=target)
+
+
 def move_amendments(tx: Tx, task: int, source: int, target: int) -> None:
     sql = """UPDATE OR IGNORE deliveries SET session = :target WHERE session = :source AND +state = 'queued'
              AND message IN (SELECT id FROM messages WHERE task = :task AND kind = 'amendment')"""
