@@ -1,8 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
 from agent_bridge.jobs import worktrees
+from agent_bridge.model.errors import Refused
 
 
 @pytest.fixture
@@ -49,3 +51,42 @@ def test_merged_work_is_cleaned_up_and_a_later_run_gets_its_folder_back(sandbox,
     assert not Path(folder).exists() and branch not in sandbox.run("git", "branch").stdout
     assert worktrees.changes(folder, branch, worktrees.create(project, folder, branch, base)) == ""
     assert Path(folder, "new").exists()
+
+
+def test_a_repository_with_no_commit_is_refused(sandbox):
+    sandbox.run("git", "init", "-q", sandbox.root / "empty")
+    with pytest.raises(Refused, match="no commit"):
+        worktrees.choose(str(sandbox.root / "empty"), "t1-ab")
+
+
+def test_a_submodules_worktree_lies_in_its_checkout(sandbox):
+    sandbox.run("git", "-c", "protocol.file.allow=always", "submodule", "add", sandbox.repository("part"))
+    part = str(sandbox.project / "part")
+    folder, branch = worktrees.choose(part, "t1-ab")
+    base = worktrees.create(part, folder, branch, "")
+    Path(folder, "new").write_text("one\n")
+    assert Path(folder).is_relative_to(part) and "+one" in worktrees.changes(folder, branch, base)
+
+
+def test_the_diff_has_what_was_added_by_force_and_not_what_a_sparse_checkout_leaves_out(sandbox):
+    sandbox.run("sh", "-c", "mkdir a b && echo x | tee a/f b/f && echo '*.log' > .gitignore && git add .")
+    sandbox.run("sh", "-c", "git commit -qm More && git sparse-checkout set a")
+    folder, branch = worktrees.choose(str(sandbox.project / "a"), "t1-ab")
+    base = worktrees.create(str(sandbox.project / "a"), folder, branch, "")
+    sandbox.run("sh", "-c", r"echo one > kept.log && git add -f kept.log && printf '\0\377' > binary", cwd=folder)
+    changes = worktrees.changes(folder, branch, base)
+    assert "+one" in changes and "b/a/binary differ" in changes and "b/f" not in changes
+
+
+def test_a_worktree_that_was_deleted_by_hand_comes_back_with_its_commits(sandbox, made):
+    project, folder, branch, base = made
+    sandbox.run("sh", "-c", "echo x > new && git add . && git commit -qm Work", cwd=folder)
+    shutil.rmtree(folder)
+    assert worktrees.create(project, folder, branch, base) == base and Path(folder, "new").exists()
+
+
+def test_a_worktree_is_cleaned_up_after_the_one_that_it_started_from(made):
+    project, outer, outer_branch, _ = made
+    inner, branch = worktrees.choose(outer, "t2-cd")
+    worktrees.create(outer, inner, branch, "")
+    assert worktrees.remove(project, outer, outer_branch) == worktrees.remove(outer, inner, branch) == ""

@@ -4,7 +4,9 @@ Worktrees lie inside the project, where they inherit the trust that the user has
 """
 
 import os
+import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge import repos
@@ -34,7 +36,11 @@ def choose(folder: str, name: str) -> tuple[str, str]:
     place = repos.locate(folder)
     if not place.git_dir:
         raise Refused(f"{folder} is not in a git repository.", "Leave `worktree` out, or run `git init` and commit.")
-    return str(Path(place.project, PARENT, name, os.path.relpath(folder, place.root))), f"agent-bridge/{name}"
+    if place.branch and not repos.head(place):
+        raise Refused(f"{place.root} has no commit to start a worktree from.", "Commit, or leave `worktree` out.")
+    # A submodule's project is a folder inside .git, where clients refuse to write.
+    top = place.root if place.project == place.common_dir else place.project
+    return str(Path(top, PARENT, name, os.path.relpath(folder, place.root))), f"agent-bridge/{name}"
 
 
 def _root(worktree: str, branch: str) -> Path:
@@ -48,6 +54,8 @@ def create(folder: str, worktree: str, branch: str, base: str) -> str:
         root.parent.mkdir(parents=True, exist_ok=True)
         (root.parent / ".gitignore").write_text("*\n")
         if base and _git(folder, "branch", "--list", branch):
+            with suppress(GitFailed):  # git still lists one whose folder was deleted by hand
+                _git(folder, "worktree", "remove", str(root))
             _git(folder, "worktree", "add", str(root), branch)
         else:
             _git(folder, "worktree", "add", "-b", branch, str(root), "HEAD")
@@ -64,11 +72,11 @@ def changes(worktree: str, branch: str, base: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         index = os.path.join(scratch, "index")  # the job's own index stays as it is
         try:
-            _git(root, "read-tree", "HEAD", GIT_INDEX_FILE=index)
+            shutil.copy2(os.path.join(repos.locate(root).git_dir, "index"), index)
             _git(root, "add", "--all", "--intent-to-add", GIT_INDEX_FILE=index)
             plain = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
             diff = _git(root, "diff", *plain, base, "--", GIT_INDEX_FILE=index)
-        except GitFailed as error:
+        except (GitFailed, OSError) as error:
             diff = f"git could not make the diff: {error}"
     cut = "\nThe diff is cut here; the worktree has the rest." * (len(diff) > MOST_DIFF)
     return diff and f"Changes on branch {branch}, in {root}:\n{diff[:MOST_DIFF]}{cut}"
@@ -77,6 +85,8 @@ def changes(worktree: str, branch: str, base: str) -> str:
 def remove(folder: str, worktree: str, branch: str) -> str:
     """Remove the worktree and its branch. Returns why not, if they hold anything that `folder` lacks."""
     root = str(_root(worktree, branch))
+    if not os.path.isdir(folder):  # as when it was another job's worktree
+        folder = repos.locate(root).project
     try:
         # Git would delete ignored files without a word.
         if files := _git(root, "status", "--porcelain", "--ignored", "--untracked-files=normal").splitlines():

@@ -121,7 +121,9 @@ def _folder(ctx: Context, chosen: str, preferred: str) -> str:
     folder = os.path.join(here, os.path.expanduser(chosen)) if chosen else preferred or here
     if not (os.path.isabs(folder) and os.path.isdir(folder)):
         raise BadInput(f"The job has no folder to work in ({folder or 'none given'}).", "Name one in `folder`.")
-    return os.path.realpath(folder)
+    if (folder := os.path.realpath(folder)) != folder.encode(errors="replace").decode():
+        raise BadInput(f"The name of {folder!a} is not UTF-8, which clients need.", "Rename it, or work in another.")
+    return folder
 
 
 class JobView(Struct):
