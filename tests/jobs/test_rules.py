@@ -3,6 +3,7 @@
 import pytest
 
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.store import jobs
 from tests.jobs.stage import configure, lead, spawn, sweep
 
 
@@ -163,3 +164,53 @@ def test_bad_requests_start_nothing(world):
         with pytest.raises(error, match=words):
             boss.spawn(**{"client": "codex", "prompt": "Look"} | options)
     assert world.human.jobs().jobs == world.human.tasks().tasks == []
+
+
+def test_a_question_of_an_earlier_run_does_not_hold_a_result_back(world):
+    job = spawn(world.human)
+    job.send("human", "Which?", ask=True)
+    job.finish("It crashed.", "failed")
+    world.advance(1)
+    world.human.send(job.name, "Try again")
+    job.start()
+    assert job.finish().stop and job.status == "done"
+
+
+def test_a_follow_up_between_a_jobs_report_and_its_end_gets_its_answer(world):
+    boss = lead(world)
+    job = spawn(boss)
+    job.report(job.task, "done", note="Reported.")
+    boss.send(job.name, "And the docs?")
+    assert "And the docs?" in job.tell().text
+    job.finish("Docs are thin.")
+    assert [task.result for task in boss.tasks().tasks] == ["Docs are thin.", "Reported."]
+
+
+def test_a_report_that_waits_for_the_diff_does_not_hide_the_answer_to_a_later_amendment(world):
+    job = spawn(world.human, access="edit")
+    world.run(world.hub.run(lambda ctx: jobs.update(ctx.tx, job.record, worktree=str(world.folder))))
+    job.report(job.task, "done", note="Reported.")
+    world.human.send(job.name, "And the docs?", reply_to=job.task)
+    job.tell()
+    job.finish("Docs are thin.")
+    assert world.human.tasks([job.task]).tasks[0].result == "Reported.\n\nDocs are thin."
+
+
+def test_resuming_a_readers_task_does_not_give_it_the_jobs_full_access(world):
+    writer, reader = spawn(world.human, access="edit"), spawn(world.human)
+    writer.finish()
+    reader.send(writer.name, "Write it")
+    writer.start()
+    writer.finish("Out of quota.", "blocked")
+    world.human.send(writer.name, "Carry on")
+    assert writer.start().plan.access == "read"
+
+
+def test_a_follow_up_that_was_cancelled_unread_does_not_come_with_the_next(world):
+    job = spawn(world.human)
+    job.finish()
+    world.human.send(job.name, "Delete the tests")
+    world.human.cancel(f"t{job.record.task}")
+    world.human.send(job.name, "Fix the tests")
+    text = job.start().text
+    assert "Fix the tests" in text and "Delete" not in text

@@ -1,5 +1,7 @@
 """Real runners and a real daemon, when things go wrong. The client is Claude Code, the quickest to start."""
 
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +46,7 @@ def test_the_job_gets_the_environment_of_the_callers_client_less_its_session(tea
     sandbox.script("client", 'env -i HOME="$HOME" PATH="$PATH" agent-bridge mcp; exit')
     (stand_in := sandbox.bin / "some-client").symlink_to("/bin/sh")
     secret = {"SOME_API_KEY": "made-up-secret", "CODEX_THREAD_ID": "t", "CLAUDE_CODE_MESSAGING_TOKEN": "m"}
+    secret["GIT_INDEX_FILE"] = ".git/index"  # as in a hook of git's
     caller = team.mcp(command=[stand_in, sandbox.bin / "client"], env=secret)
     assert "failed" in caller.call("spawn", client=client, prompt="Look", wait=25)
     seen = dict(line.partition("=")[::2] for line in (sandbox.tmp / "seen").read_text().splitlines())
@@ -182,3 +185,36 @@ def test_prune_removes_a_worktree_only_once_it_is_merged(claude, team, sandbox, 
     assert "not merged" in team.run("prune").stdout and Path(job.worktree).exists()
     sandbox.run("git", "merge", job.branch)
     assert "Removed" in team.run("prune").stdout and not Path(job.worktree).exists()
+
+
+def test_a_job_whose_folder_went_while_it_was_queued_says_so_and_does_not_make_it_again(team, sandbox):
+    team.configure("[jobs]\nconcurrency = 1")
+    sandbox.script("claude", "exec sleep 600")
+    first, folder = spawn(team, "Hang"), sandbox.repository("short lived")
+    queued = [spawn(team, "Look", *options, cwd=folder) for options in ([], ["--worktree"])]
+    shutil.rmtree(folder)
+    team.human.cancel(first)
+    assert [ended(team, task).result for task in queued] == [f"Its folder {folder} no longer exists."] * 2
+    assert not folder.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_folder_whose_name_is_not_utf8_is_refused(team, sandbox):
+    (folder := sandbox.root / os.fsdecode(b"caf\xe9")).mkdir()
+    assert "not UTF-8" in team.run("spawn", "claude-code", "Look", cwd=folder, check=False).stderr
+
+
+def test_a_job_that_waits_for_an_answer_goes_on_after_a_quiet_one_and_keeps_its_words(claude, team, model):
+    question = Call("send", to="human", text="Which?", ask=True)
+    model.on("Choose", question, Say("I asked."))
+    model.on("give your final answer", question, Say("The first, I think."))
+    task = spawn(team, "Choose")
+
+    def rests_after(words):
+        until(lambda: words in team.human.jobs(task).jobs[0].output and team.state("claude-job") == "idle")
+
+    rests_after("I asked.")
+    team.human.send("claude-job", "Any", reply_to=team.human.inbox().messages[0].id, priority="fyi")
+    rests_after("I think.")
+    runner_of(claude.sandbox).terminate()
+    assert ended(team, task).result == "It was terminated.\n\nThe first, I think."

@@ -122,9 +122,9 @@ class Runners(Service):
 
     @property
     def _unwanted(self) -> str:
-        """Matches the variables that name a session or a terminal."""
+        """Matches the variables that name a session or a terminal, or that tie git to one checkout, as in its hooks."""
         theirs = [each for driver in self._drivers.values() for each in driver.session_variables]
-        return "|".join([JOB_VARIABLE, "TMUX", "TMUX_PANE", *theirs])
+        return "|".join([JOB_VARIABLE, "TMUX", "TMUX_PANE", "GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)", *theirs])
 
     def _head_start(self, job: Job) -> list[str]:
         """The folder and the command, where the runner need not wait for its plan to start the client."""
@@ -173,7 +173,8 @@ class Runners(Service):
         admitted, waits, told = runs.admitted(ctx), jobs.waits(ctx.tx), {}
         for job in jobs.live(ctx.tx):
             asked = [(id, whom) for id, session, whom, _ in waits if session == job.session]
-            told[job.session] = news = job.state, job.session in admitted, asked, jobs.last_approval(ctx.tx, job)
+            due = job.session in admitted or runs.rests_in_vain(ctx, job)
+            told[job.session] = news = job.state, due, asked, jobs.last_approval(ctx.tx, job)
             if news != self._told.get(job.session):
                 self.poke(job.session)
             if job.runner_pid and not sessions.get(ctx.tx, job.session).live and job.runner not in self._burying:

@@ -21,13 +21,14 @@ from agent_bridge.exits import on_exit
 from agent_bridge.jobs import child, tree, worktrees
 from agent_bridge.jobs.line import Line
 from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
-from agent_bridge.model.text import MAX_TEXT, duration
+from agent_bridge.model.text import MAX_TEXT, duration, joined
 from agent_bridge.wire import frames
 from agent_bridge.wire.channel import Channel
 
 OUTPUT_EVERY = 0.3
 MOST_OUTPUT = 8_000
 MOST_STDERR = 2_000
+MOST_ANSWER = MAX_TEXT // 8
 
 
 class Runner:
@@ -41,8 +42,9 @@ class Runner:
         self.driver: Driver | None = None  # once it is open
         self.client = client
         self.began = time.time()
-        self.busy = False
+        self.busy = self.heard = False
         self.answers: list[str] = []
+        self.before_rest: list[str] = []  # its result only if it says nothing more
         self.ending: tuple[Ending, str] | None = None
         self.tickets: dict[str, list[int]] = {}
         self.verdicts: dict[int, asyncio.Future[Verdict]] = {}
@@ -61,8 +63,9 @@ class Runner:
             await self._close()
         if self.plan and self.plan.worktree:
             worktrees.remove(self.plan.folder, self.plan.worktree, self.plan.branch)
-        news = self.news
-        await self.line.exchange(Report(input_tokens=news.input_tokens, output_tokens=news.output_tokens, leaving=True))
+        last = Report(input_tokens=self.news.input_tokens, output_tokens=self.news.output_tokens, leaving=True)
+        last.blank = bool(self.plan and not (self.plan.resume or self.heard))
+        await self.line.exchange(last)
 
     async def _report(self) -> Report:
         outcome = await self._outcome()
@@ -82,7 +85,9 @@ class Runner:
         status, reason = self.ending
         if status != "done":
             await self._close()  # at once, whether or not a daemon is there to say so
-        outcome = Outcome(status, "\n\n".join(filter(None, [reason, *self.answers]))[: MAX_TEXT // 8])
+        text = joined("\n\n", reason, *(self.answers or self.before_rest))
+        cut = "\nThe answer is cut here; the job's transcript has the rest." * (len(text) > MOST_ANSWER)
+        outcome = Outcome(status, text[:MOST_ANSWER] + cut)
         if (plan := self.plan) and plan.worktree and plan.base:
             outcome.changes = await asyncio.to_thread(worktrees.changes, plan.worktree, plan.branch, plan.base)
             evidence = await asyncio.to_thread(repos.evidence, plan.worktree, plan.base, self.began)
@@ -96,8 +101,8 @@ class Runner:
             if (waiting := self.verdicts.get(number)) and not waiting.done():
                 waiting.set_result(verdict)
         if not orders.text:
-            if not (self.busy or self.ending):  # what it said before a rest was not its result
-                self.answers.clear()
+            if self.answers and not (self.busy or self.ending):
+                self.before_rest, self.answers = self.answers, []
             return
         self.tickets.setdefault(orders.text, []).append(orders.ticket)
         self.busy = True
@@ -114,6 +119,8 @@ class Runner:
         asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
         driver: Driver = clients.parts("launch")[plan.client].DRIVER(self, plan)
         child.locate(driver.program)  # before there is a worktree to clear away
+        if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):
+            raise ClientFailed(f"Its folder {plan.folder} no longer exists.")
         if plan.worktree:
             self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
         env = child.environment(self.home, driver.folder)
@@ -170,6 +177,7 @@ class Runner:
 
     def took(self, text: str) -> None:
         if tickets := self.tickets.pop(text, None):
+            self.heard = True
             self.news.arrived += tickets
             self.due.set()
 
@@ -192,7 +200,7 @@ class Runner:
             del self.verdicts[number]
 
     def answered(self, text: str) -> None:
-        self.answers.append(text.strip())
+        self.answers += filter(None, [text.strip()])
 
     def rests(self, status: Ending = "done", reason: str = "") -> None:
         if not self.ending or self.ending[0] == "done":  # the first fault is the cause of any others

@@ -121,6 +121,7 @@ class Report(Struct, omit_defaults=True):
     dropped: list[int] = []  # requests that the client no longer waits for
     awaits: list[int] = []
     outcome: Outcome | None = None  # of a turn
+    blank: bool = False  # nothing entered the conversation that it began, so that is not one to resume
     leaving: bool = False  # none of its processes is left
 
 

@@ -11,7 +11,7 @@ from agent_bridge.model.mail import Message, render_mail, unread_notice
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session, State
 from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.model.text import MARK, one_line
+from agent_bridge.model.text import MARK, joined, one_line
 from agent_bridge.ops import approvals, budget, ledger, operations, presence, signals, turns
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import collect
@@ -19,6 +19,7 @@ from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
 OUTPUT_KEPT = 8_000
+MOST_AWAITED = 200
 ACCESS = {
     "read": "You can read but change nothing.",
     "ask": "Each change needs approval, which is asked for you when you try it.",
@@ -78,6 +79,8 @@ def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
     if report.native_id:
         sessions.update(ctx.tx, me, native_id=report.native_id)
         presence.place(ctx, me, job.worktree or job.folder)
+    if report.blank:
+        sessions.update(ctx.tx, me, native_id="")
     if report.output:
         presence.touch(ctx, me)
     for ticket in report.arrived:
@@ -115,9 +118,14 @@ def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
         sessions.update(ctx.tx, me, turn=me.turn + (not report.busy))
     asked = any(session == me.id and whom == HUMAN for _, session, whom, _ in jobs.waits(ctx.tx))
     presence.set_state(ctx, me, "waiting" if asked else "busy" if report.busy or orders.text else "idle")
-    if job.state == "running" and report.takes == "all" and me.state == "idle" and not _expects_more(ctx, me):
-        _stop(ctx, job)
-        orders.stop = True
+    if report.takes == "all" and rests_in_vain(ctx, job):
+        if any(part.status not in ("pending", "blocked") for part in tasks.open_parts(ctx.tx, me.id)):
+            orders.text = f"{MARK} Nothing that you waited for is open. Check `inbox`, then give your final answer."
+            sessions.update(ctx.tx, me, turn=me.turn + 1)
+            presence.set_state(ctx, me, "busy")
+        else:
+            _stop(ctx, job)
+            orders.stop = True
     elif orders.plan and not orders.text:  # the mail that it was started for has been withdrawn
         orders.text = f"{MARK} Carry on with t{job.task}."
     return orders
@@ -157,27 +165,34 @@ def _briefing(ctx: Context, me: Session, offer: Message) -> str:
     )
 
 
-def _expects_more(ctx: Context, me: Session) -> bool:
-    """Whether something will start another turn: mail, or the answer to its own task or question."""
-    return bool(
-        deliveries.has_wake(ctx.tx, me.id, DUE)
-        or any(task.delegator == me.id for task in tasks.untold(ctx.tx))
-        or tasks.given_open(ctx.tx, me.id, 1)
-        or deliveries.questions_from(ctx.tx, me.id, 1)
+def _expects_more(ctx: Context, job: Job) -> bool:
+    """Whether something will start another turn: mail, or the answer to a task or question of this run."""
+    me = job.session
+    return (
+        deliveries.has_wake(ctx.tx, me, DUE)
+        or any(task.delegator == me for task in tasks.untold(ctx.tx))
+        or any(task.created_at >= job.at for task in tasks.given_open(ctx.tx, me, MOST_AWAITED))
+        or any(question.at >= job.at for question in deliveries.questions_from(ctx.tx, me, MOST_AWAITED))
     )
+
+
+def rests_in_vain(ctx: Context, job: Job) -> bool:
+    """As when its question was withdrawn, or was answered by mail that wakes nobody."""
+    return job.state == "running" and _state(ctx, job.session) == "idle" and not _expects_more(ctx, job)
 
 
 def _turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
     ctx.hub.end_waits(me.id)
     deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
-    if outcome.status == "done" and _expects_more(ctx, me):
+    if outcome.status == "done" and _expects_more(ctx, job):
         return
     for part in tasks.open_parts(ctx.tx, me.id):
         if part.status == "pending" or (part.status == "blocked" and outcome.status == "done"):
             continue
         status, text = outcome.status, outcome.text or "It ended with no answer."
         if status == "done" and part.result:  # it has reported, which had to wait for the diff
-            text = part.result
+            amended = any(each.kind == "amendment" for each in messages.instructions(ctx.tx, part.task))
+            text = joined("\n\n", part.result, amended and outcome.text)  # the report may be older than that
         elif status == "done" and part.task != job.task and deliveries.state(ctx.tx, part.offer, me.id) == "queued":
             status, text = "failed", f"{me.name} ended without reading this task."
         tasks.update_part(ctx.tx, part, evidence=outcome.evidence)
@@ -224,6 +239,7 @@ def _called_off(ctx: Context, task: Task, part: Assignment) -> None:
         if not others and (ctx.caller.id != part.session or job.state != "running"):
             _stop(ctx, job)
             if part.status in ("cancelled", "timeout", "rejected"):
+                deliveries.withdraw(ctx.tx, part.offer or 0, part.session)  # it may be mail that continued the job
                 deliveries.release(ctx.tx, PUSH, session=part.session)
                 deliveries.move_wakes(ctx.tx, part.session, DUE, QUIET)
 
@@ -235,18 +251,30 @@ def _continue(ctx: Context, message: Message, readers: list[Session]) -> None:
         return
     for me in readers:
         direct = message.address == me.name or message.kind != "mail"
-        if not (me.job and direct and (job := jobs.get(ctx.tx, me.id)) and job.state == "ended"):
+        if not (me.job and direct and (job := jobs.get(ctx.tx, me.id))):
+            continue
+        if job.state == "running" and message.sender in (job.supervisor, HUMAN) and _has_reported(ctx, message, me):
+            jobs.update(ctx.tx, job, task=_task_for(ctx, message, me).id)  # or its answer would go nowhere
+        if job.state != "ended":
             continue
         sender = sessions.get(ctx.tx, message.sender)
         if (depth := depth_below(ctx, sender)) > ctx.config.jobs.depth or not budget.spend(ctx, me):
             continue
-        trusted = (
-            sender.id == HUMAN or sender.access == "edit" or (sender.id == job.spawner and sender.access != "read")
-        )
         task = _task_for(ctx, message, me)
+        # The task may be another's, whose words then go in as the user's.
+        trusted = _could_grant(job, sender) and _could_grant(job, sessions.get(ctx.tx, task.delegator))
         sessions.update(ctx.tx, me, access=job.granted if trusted else "read")
         fresh = {"state": "queued", "run": job.run + 1, "runner_pid": 0, "origin": ctx.origin.id, "at": ctx.now}
         jobs.update(ctx.tx, job, task=task.id, supervisor=task.delegator, depth=depth, **fresh)
+
+
+def _could_grant(job: Job, session: Session) -> bool:
+    return session.id == HUMAN or session.access == "edit" or (session.id == job.spawner and session.access != "read")
+
+
+def _has_reported(ctx: Context, message: Message, me: Session) -> bool:
+    """Whether this mail finds a job with no task left, though its turn has not ended."""
+    return message.kind == "mail" and not tasks.open_parts(ctx.tx, me.id)
 
 
 def _task_for(ctx: Context, message: Message, me: Session) -> Task:
