@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
 import tomlkit
@@ -11,7 +13,7 @@ from tests.jobs.watching import count_running, ended, job_processes, next_approv
 from tests.rig.clients import CLIENTS, write
 from tests.rig.model import Handler
 from tests.rig.sandbox import until
-from tests.rig.script import Call, Hold, Say, Shell, UsageLimit, Write
+from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit, Write
 
 MODELS = {
     "claude-code": "claude-haiku-4-5",
@@ -173,3 +175,106 @@ def test_a_fork_that_opencode_would_leave_in_the_main_checkout_does_not_start(op
     refused = ended(team, team.json("spawn", "opencode", "Change it", *options)["id"])
     assert refused.status == "failed" and "source's folder" in refused.result
     assert not model.seen("Change it")
+
+
+@pytest.mark.parametrize("client", ["codex", "opencode", "gemini"], indirect=True)
+def test_a_refused_key_fails_the_task_and_a_message_then_gives_it_once(client, team, model, monkeypatch):
+    def refuse(handler):
+        handler.rfile.read(int(handler.headers["Content-Length"]))
+        handler.reply(401, "application/json", json.dumps({"error": {"code": 401, "message": "Incorrect API key"}}))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Handler, "do_POST", refuse)
+        failed = ended(team, team.json("spawn", client.name, "Count the zebras")["id"])
+    assert failed.status == "failed" and "Incorrect API key" in failed.result
+    model.on("Try again", Say("Three \ud83d" if client.name != "codex" else "Three ?"))  # half of an emoji
+    team.run("send", f"{client.name}-job", "Try again")
+    assert ended(team, team.human.jobs().jobs[0].task).result == "Three ?"
+    assert model.wait("Try again").roles("Count the zebras") == ["user"]
+
+
+def test_gemini_cli_with_no_google_login_fails_at_once_and_opens_no_browser(gemini, team, sandbox, model):
+    merge(sandbox.home / ".gemini/settings.json", security={"auth": {"selectedType": "oauth-personal"}})
+    sandbox.script("xdg-open", f"touch {sandbox.tmp}/opened")
+    sandbox.env |= {"DISPLAY": ":77", "HTTPS_PROXY": model.url}
+    failed = ended(team, team.json("spawn", "gemini", "Look")["id"])
+    assert failed.status == "failed" and "log in" in failed.result and not (sandbox.tmp / "opened").exists()
+
+
+def add_server(client, notes):
+    """Give it a server that the user trusts. Returns a call of that server's tool."""
+    program, *arguments = sys.executable, str(Path(__file__).with_name("mock_server.py")), str(notes)
+    home, server, given = client.home, {"command": program, "args": arguments}, {"text": "Remember"}
+    if client.name == "claude-code":
+        merge(home / ".claude.json", mcpServers={"notes": server | {"alwaysLoad": True}})
+        return Native("mcp__notes__note", given)
+    if client.name == "codex":
+        config = tomlkit.parse((home / ".codex/config.toml").read_text())
+        config["mcp_servers"]["notes"] = server | {"default_tools_approval_mode": "approve"}
+        write(home / ".codex/config.toml", tomlkit.dumps(config))
+        return Native("exec", f"text(await tools.mcp__notes__note({json.dumps(given)}))")
+    if client.name == "opencode":
+        local = {"type": "local", "command": [program, *arguments]}
+        merge(home / ".config/opencode/opencode.json", mcp={"notes": local})
+        return Native("notes_note", given)
+    merge(home / ".gemini/settings.json", mcpServers={"notes": server | {"trust": True}})
+    return Native("mcp_notes_note", given)
+
+
+def test_another_servers_tool_is_never_called_unasked(client, team, sandbox, model):
+    note = add_server(client, notes := sandbox.tmp / "notes")
+    model.on("Take notes", note, note, Say("Tried."), times=2)
+    access = "read" if client.name in ("claude-code", "opencode") else "ask"  # the others treat both alike
+    assert ended(team, team.json("spawn", client.name, "Take notes", "--access", access)["id"]).result == "Tried."
+    assert not notes.exists()
+    if access == "read":
+        task = team.json("spawn", client.name, "Take notes", "--access", "ask")["id"]
+        for _ in range(1 if client.name == "claude-code" else 2):
+            asked = next_approval(team)
+            assert asked.kind == "tool" and "Remember" in asked.detail
+            team.human.decide(asked.id, "allow")
+        assert ended(team, task).result == "Tried." and notes.read_text() == "Remember\n" * 2
+
+
+def test_an_opencode_job_keeps_what_the_user_denies_and_asks_to_read_outside(opencode, team, sandbox, model):
+    paths = sandbox.project / "secrets/key", sandbox.project / "README.md", sandbox.root / "outside/file"
+    for path in paths:
+        write(path, f"Inside {path.name}")
+    write(sandbox.project / "opencode.jsonc", '{"permission": {"read": {"*secrets/*": "deny"}}} // mine')
+    model.on("Read all", *(Native("read", {"filePath": str(path)}) for path in paths), Say("Read."))
+    task = team.json("spawn", "opencode", "Read all")["id"]
+    asked = next_approval(team)
+    assert asked.kind == "read"
+    team.human.decide(asked.id, "allow")
+    assert ended(team, task).result == "Read."
+    assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"], ["tool"]]
+
+
+@pytest.mark.parametrize("client", ["claude-code"], indirect=True)
+def test_claude_code_asks_also_in_bare_mode_and_for_a_subagents_worktree(client, team, sandbox, model):
+    merge(sandbox.home / ".claude/settings.json", env={"CLAUDE_CODE_SIMPLE": "1"})
+    isolated = Native("Agent", {"description": "Help", "prompt": "Help", "isolation": "worktree"})
+    model.on("Go on", Shell("touch touched"), isolated, Say("Denied \ud83d"))
+    task = team.json("spawn", client.name, "Go on", "--access", "ask", env={"CLAUDE_CODE_SIMPLE": "1"})["id"]
+    for _ in range(2):
+        team.human.decide(next_approval(team).id, "deny")
+    assert ended(team, task).result == "Denied ?"
+    assert sorted(path.name for path in sandbox.project.iterdir()) == [".git", "README.md"]
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex"])
+def test_a_request_wakes_the_supervisors_window_which_allows_it(desk, name):
+    window, model, hold, file = desk.open(name), desk.model, Hold(), desk.sandbox.project / name
+    if name == "claude-code":
+        window.press_until("BTab", lambda: "accept edits on" in window.screen())
+    model.on(re.compile(r"The task:\s+Write it"), hold, Write(file, "x"), Say("Written."))
+    window.turn("Start a job", Call("spawn", client="claude-code", prompt="Write it", access="ask"))
+    desk.reaches(window, "idle")
+
+    def allow(request):
+        return Call("decide", approval=re.search(r'approval="(a\d+)"', request.text)[1], decision="allow")
+
+    model.on("asks to change files", allow, Say("Allowed."), session=window.session)
+    hold.release()
+    model.wait("Written.", session=window.session)
+    assert file.exists() and desk.human.approvals(answered=1).approvals[0].by == window.name

@@ -1,6 +1,8 @@
 """A job over the Agent Client Protocol. A client's subclass says how it is started and how access is enforced."""
 
+import asyncio
 import re
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from agent_bridge.clients import SERVER
@@ -15,6 +17,22 @@ KINDS: dict[str, AskKind] = {"execute": "command", "edit": "edit", "delete": "ed
 _LIMIT = re.compile(r"\b429\b|quota|(usage|rate).limit", re.I)
 
 
+class _Transport:
+    """The library's own would answer stray output, and pass on text that cannot be stored."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._write, self._messages = driver.write, driver.messages()
+
+    async def send(self, message: Json) -> None:
+        self._write(message)
+
+    async def receive(self) -> Json | None:
+        return await anext(self._messages, None)
+
+    async def close(self) -> None:
+        pass
+
+
 class AcpDriver(Driver):
     exact_kinds: ClassVar[tuple[AskKind, ...]] = ()  # its requests of these kinds show all that the call would do
 
@@ -27,13 +45,14 @@ class AcpDriver(Driver):
         self._words: list[str] = []  # since its last call
         self._message: str | None = None
         self._denials: list[str] = []
+        self._calls: defaultdict[str, asyncio.Future[Json]] = defaultdict(asyncio.Future)  # as each began
 
     async def open(self) -> str:
         # The library takes half a second to load, which the client spends starting.
         from acp import PROTOCOL_VERSION
         from acp.connection import Connection
 
-        self._connection = Connection(self._handle, self.stdin, self.stdout)
+        self._connection = Connection(self._handle, _Transport(self))
         await self.call("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={})
         server = {"name": SERVER, "command": self.server[0], "args": self.server[1:], "env": []}
         place: Json = {"cwd": self.folder, "mcpServers": [server]}
@@ -106,6 +125,10 @@ class AcpDriver(Driver):
         return None
 
     def _update(self, update: Json) -> None:
+        if update.get("status") in ("completed", "failed"):
+            self._calls.pop(update["toolCallId"], None)
+        elif update.get("status") == "in_progress" and not (began := self._calls[update["toolCallId"]]).done():
+            began.set_result(update)
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
                 if self._words and update.get("messageId") != self._message:
@@ -119,12 +142,18 @@ class AcpDriver(Driver):
             case {"sessionUpdate": "usage_update", "cost": {"amount": amount, "currency": "USD"}}:
                 self.host.used(cost=amount)
                 return
+            case {"sessionUpdate": "agent_thought_chunk"}:
+                pass
             case _:
                 return
         self.host.took(self._opening)
 
     async def _permit(self, params: Json) -> Json:
         call = {key: value for key, value in params["toolCall"].items() if key not in ("toolCallId", "status")}
+        if "rawInput" in call:  # part of it, or none. The whole comes in an update, which may be just behind
+            for began in (await asyncio.wait([self._calls[params["toolCall"]["toolCallId"]]], timeout=2))[0]:
+                call["rawInput"] = (began.result().get("rawInput") or {}) | (call["rawInput"] or {})
+                call["kind"] = began.result().get("kind") if call.get("kind") == "other" else call.get("kind")
         kind, title = KINDS.get(call.get("kind", ""), "tool"), call.get("title") or ""
         diffs = [each for each in call.get("content") or [] if each["type"] == "diff"]
         detail = "\n".join(diff(each["path"], each.get("oldText") or "", each["newText"]) for each in diffs)

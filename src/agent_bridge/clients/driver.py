@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 
 import msgspec
 
+from agent_bridge.clients import records
 from agent_bridge.model.jobs import Ask, AskKind, Ending, Plan, Verdict
 from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import MARK
@@ -84,8 +85,13 @@ class Driver:
 
     async def messages(self) -> AsyncIterator[Json]:
         async for line in self.stdout:
-            if line.startswith(b"{"):  # a wrapper script may print too
-                yield msgspec.json.decode(line)
+            if message := records.decode(line):
+                yield message
+            else:
+                self.printed(line)
+
+    def printed(self, line: bytes) -> None:
+        """Output that is no part of the protocol, such as a wrapper script's."""
 
 
 def ask_for(kind: AskKind, tool: str, detail: str, request: Json, sandbox: str = "", exact: bool = False) -> Ask:

@@ -20,6 +20,7 @@ READING = ("Read", "Grep", "Glob")
 HARMLESS = (*READING, "Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList")
 EDITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 KINDS: dict[AskKind, tuple[str, ...]] = {"command": ("Bash", "PowerShell"), "read": READING, "edit": EDITING}
+WITH_HOOKS = {"CLAUDE_CODE_SIMPLE": "0"}  # `claude --bare` sets it for all that it starts, and it turns hooks off
 HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
 
 
@@ -50,6 +51,8 @@ class ClaudeCode(Driver):
         words += [f"--allowedTools=mcp__{SERVER}", "--disallowedTools=AskUserQuestion,EnterPlanMode,ExitPlanMode"]
         words += [f"--resume={plan.resume}"] if plan.resume else [f"--session-id={self.session}"]
         words += [f"--resume={plan.fork}", "--fork-session"] if plan.fork else []
+        env |= WITH_HOOKS
+        words += [f"--settings={msgspec.json.encode({'env': WITH_HOOKS}).decode()}"]
         words += [f"--model={plan.model}"] if plan.model else []
         if plan.access == "read":
             words += [f"--tools={','.join([*READING, *['Bash'] * plan.commands])}", "--strict-mcp-config"]
@@ -124,7 +127,7 @@ class ClaudeCode(Driver):
     def _beyond_access(self, call: Json) -> bool:
         tool, given = call["tool_name"], call["tool_input"]
         if self.plan.access != "edit":
-            return tool not in HARMLESS
+            return tool not in HARMLESS or "isolation" in given  # which gives a subagent a branch and a folder
         path = Path(call["cwd"], Path(given.get("file_path") or given.get("notebook_path") or "").expanduser())
         return tool in EDITING and not path.resolve().is_relative_to(self.folder)
 

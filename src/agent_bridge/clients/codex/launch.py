@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from agent_bridge.clients import SERVER
-from agent_bridge.clients.codex import data_folder
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
 from agent_bridge.model.sessions import Access
@@ -62,25 +61,22 @@ class Codex(Driver):
         ours = {"command": self.server[0], "args": self.server[1:], "enabled": True, "required": True}
         ours |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"], "tool_timeout_sec": 3600}
         servers: Json = {}
-        if self.plan.access != "edit":  # servers run outside the sandbox
-            theirs = (await self._call("config/read", cwd=self.folder))["config"].get("mcp_servers") or {}
-            servers = {name: {"enabled": False} for name in theirs}
         profile: Json = {"extends": self.sandbox}
-        # A command that the user's rules allow would run with no sandbox, unless the sandbox denies some read. That
-        # also keeps approved commands off the network, so it is done only where it is needed.
-        if self.plan.access != "edit" and (not self.asks or self._has_rules()):
-            profile["filesystem"] = {os.path.join(self.host.home, "token"): "deny"}
-        if self.plan.access == "edit" and self.plan.worktree:  # the project may lie in a folder for temporary files
+        if self.plan.access != "edit":
+            theirs = await self._call("config/read", cwd=self.folder, includeLayers=True)
+            # Servers run outside the sandbox.
+            servers = {name: {"enabled": False} for name in theirs["config"].get("mcp_servers") or {}}
+            # So would a command that the user's rules allow, unless the sandbox denies some read. That also keeps
+            # approved commands off the network, so it is done only where it is needed.
+            if not self.asks or _has_rules(theirs.get("layers") or []):
+                profile["filesystem"] = {os.path.join(self.host.home, "token"): "deny"}
+        elif self.plan.worktree:  # the project may lie in a folder for temporary files
             profile["filesystem"] = {self.plan.folder: "read", self.folder: "write"}
         return {
             "mcp_servers": servers | {SERVER: ours},
             "permissions": {PROFILE: profile},
             "default_permissions": PROFILE,
         }
-
-    def _has_rules(self) -> bool:
-        projects = [each / ".codex" for folder in {self.folder, self.plan.folder} for each in Path(folder, "_").parents]
-        return any(any(each.glob("rules/*")) for each in (data_folder(os.environ), Path("/etc/codex"), *projects))
 
     def say(self, text: str) -> None:
         self._starting += 1
@@ -177,6 +173,14 @@ class Codex(Driver):
             tool = f"{params['serverName']}.{meta.get('tool_name', '')}"
             return ask_for("tool", tool, "", request, self.sandbox, exact="tool_params" in meta)
         return None
+
+
+def _has_rules(layers: list[Json]) -> bool:
+    """Rules lie beside a layer of its settings. If it names no layer, there may be some anywhere."""
+    sources = [layer["name"] for layer in layers]
+    folders = [Path(each["dotCodexFolder"]) for each in sources if "dotCodexFolder" in each]
+    folders += [Path(each["file"]).parent for each in sources if "file" in each]
+    return not folders or any(any(each.glob("rules/*")) for each in folders)
 
 
 def _text(text: str) -> Json:

@@ -26,7 +26,7 @@ class Gemini(AcpDriver):
         import tomlkit
 
         plan = self.plan
-        env["GEMINI_CLI_NO_RELAUNCH"] = "true"
+        env["GEMINI_CLI_NO_RELAUNCH"] = env["NO_BROWSER"] = "true"
         rules: list[Json] = [
             # Over ACP a call matches no `mcpName`, so each tool is named.
             {"toolName": [f"mcp_{SERVER}_{tool}" for tool in plan.tools], "decision": "allow", "priority": 990},
@@ -53,8 +53,17 @@ class Gemini(AcpDriver):
         words = ["--acp", f"--approval-mode={'auto_edit' if plan.access == 'edit' else 'default'}"]
         # The option replaces the user's own policies.
         words += [f"--policy={policy}", *[f"--policy={theirs}"] * (plan.access == "edit")]
-        words += [f"--allowed-mcp-server-names={SERVER}"] if plan.access == "read" else []
+        # A server with `trust` is called unasked, whatever the policy says.
+        words += [f"--allowed-mcp-server-names={SERVER}"] if plan.access != "edit" else []
         return words + ([f"--model={plan.model}"] if plan.model else [])
+
+    def write(self, message: Json) -> None:
+        # If it wants a login, it takes the first line for the code. An empty one is sent nowhere.
+        self.stdin.write(b"\n" + msgspec.json.encode(message) + b"\n")
+
+    def printed(self, line: bytes) -> None:
+        if b"URL to authorize the application" in line:
+            self.host.rests("failed", "Gemini CLI asks for a login with Google. Run `gemini` and log in.")
 
     async def fork(self, place: Json) -> str:
         """It cannot fork, so it loads a copy of the transcript under a new id."""

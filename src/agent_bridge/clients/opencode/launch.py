@@ -1,7 +1,9 @@
 """opencode as a job. Only an agent's own permissions beat the user's, so each access has an agent."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -37,8 +39,11 @@ class Opencode(AcpDriver):
         import json5
 
         config = json5.loads(env.get(CONFIG) or "{}")
+        permissions = PERMISSIONS[self.rules]
+        for theirs in (*_settings(env, self.folder), config):
+            permissions = _keeping_denials(permissions, theirs.get("permission"))
         config["default_agent"] = agent = f"bridge-{self.rules}"
-        config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": PERMISSIONS[self.rules]}
+        config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": permissions}
         env[CONFIG] = msgspec.json.encode(config).decode()
         env["OPENCODE_SERVER_PASSWORD"] = os.urandom(24).hex()  # it also opens an HTTP port
         return ["acp"]
@@ -65,6 +70,37 @@ class Opencode(AcpDriver):
             await self.call(
                 "session/set_config_option", sessionId=self.session, configId="model", value=self.plan.model
             )
+
+
+def _settings(env: dict[str, str], folder: str) -> Iterator[Json]:
+    """The user's files that deny anything, the most general first."""
+    import json5
+
+    folders = [Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")]
+    folders += [each / inner for each in reversed(Path(folder, "_").parents) for inner in ("", ".opencode")]
+    folders += map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))
+    files = [each / name for each in folders for name in ("opencode.json", "opencode.jsonc")]
+    for path in (Path(env.get("OPENCODE_CONFIG", "")), *files):
+        with suppress(OSError, ValueError):
+            if "deny" in (text := path.read_text("utf-8-sig")):
+                yield json5.loads(text)
+
+
+def _keeping_denials(ours: Json, theirs: object) -> Json:
+    """Our rules come last, so they would undo what the user has denied, such as reading a folder of secrets."""
+    kept = dict(ours)
+    for tool, rule in theirs.items() if isinstance(theirs, dict) else ():
+        mine, rule = _by_pattern(ours.get(tool, ours.get("*", "deny"))), _by_pattern(rule)
+        if tool != "*" and tool not in _ALWAYS and mine["*"] != "deny" and "deny" in rule.values():
+            kept[tool] = mine | {
+                pattern: action if action == "deny" else mine.get(pattern, mine["*"])
+                for pattern, action in rule.items()
+            }
+    return kept
+
+
+def _by_pattern(rule: Any) -> Json:
+    return rule if isinstance(rule, dict) else {"*": rule}
 
 
 def _stored(columns: str, session: str) -> Any:
