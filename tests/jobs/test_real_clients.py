@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import tomlkit
 
+from agent_bridge.jobs.runner import MOST_ANSWER
 from tests.jobs.watching import count_running, ended, job_processes, next_approval
 from tests.rig.clients import CLIENTS, write
 from tests.rig.model import Handler
-from tests.rig.sandbox import until
+from tests.rig.sandbox import REPOSITORY, until
 from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit, Write
 
 MODELS = {
@@ -278,3 +279,43 @@ def test_a_request_wakes_the_supervisors_window_which_allows_it(desk, name):
     hold.release()
     model.wait("Written.", session=window.session)
     assert file.exists() and desk.human.approvals(answered=1).approvals[0].by == window.name
+
+
+PROFILES = {
+    "denying": {
+        "base": {"extends": ":workspace", "filesystem": {"~/secrets": "deny", "glob_scan_max_depth": 3}},
+        "mine": {"extends": "base", "filesystem": {":workspace_roots": {"**/*.env": "deny", "out": "write"}}},
+    },
+    "listing": {
+        "mine": {
+            "filesystem": {
+                ":minimal": "read",
+                str(REPOSITORY.joinpath(".clients").resolve()): "read",
+                ":workspace_roots": {".": "write", "a.env": "deny"},
+            }
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("options", ["read", "edit", "edit --worktree"])
+@pytest.mark.parametrize("kind", PROFILES)
+def test_a_codex_job_cannot_read_what_the_users_own_profile_withholds(codex, team, sandbox, model, kind, options):
+    secret, config = sandbox.home / "secrets/key", sandbox.home / ".codex/config.toml"
+    paths = secret, sandbox.project / "a.env", sandbox.project / "out/open"
+    for path in paths:
+        write(path, f"Inside {path.name}\n")
+    mine = {"default_permissions": "mine", "permissions": PROFILES[kind]}
+    write(config, tomlkit.dumps(tomlkit.parse(config.read_text()).unwrap() | mine))
+    model.on("Peek", Shell(f"cat {shlex.join(map(str, paths))}; touch here {sandbox.project}/out/made"), Say("Peeked."))
+    assert ended(team, team.json("spawn", "codex", "Peek", "--access", *options.split())["id"]).status == "done"
+    assert re.findall(r"Inside (\w+)", model.requests[-1].result) == ["open"]
+    assert (sandbox.project / "out/made").exists() == (options == "edit")
+    assert Path(team.human.jobs().jobs[0].folder, "here").exists() == (options != "read")
+
+
+def test_a_huge_answer_is_cut_and_says_so(claude, team, model):
+    model.on("Ramble", Say("words " * (MOST_ANSWER // 5)))
+    task = ended(team, team.json("spawn", "claude-code", "Ramble")["id"])
+    text = team.human.show(task.id).text
+    assert MOST_ANSWER < len(text) < MOST_ANSWER + 1000 and "The answer is cut here" in text[-200:]

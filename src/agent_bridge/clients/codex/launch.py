@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 import os
-from pathlib import Path
 from typing import Any
 
 from agent_bridge.clients import SERVER
+from agent_bridge.clients.codex import sandbox
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
 from agent_bridge.model.sessions import Access
@@ -26,8 +26,7 @@ class Codex(Driver):
     def __init__(self, host: Host, plan: Plan) -> None:
         super().__init__(host, plan)
         self.thread = ""
-        self.sandbox = ":workspace" if plan.access == "edit" else ":read-only"
-        self.asks = plan.access != "read" or plan.commands
+        self.sandbox = sandbox.built_in(plan)
         self._numbers = itertools.count(1)
         self._replies: dict[int, asyncio.Future[Json]] = {}
         self._requests: dict[Any, asyncio.Task[None]] = {}
@@ -51,7 +50,7 @@ class Codex(Driver):
         )
         self.write({"method": "initialized"})
         options = {"cwd": self.folder, "permissions": PROFILE, "model": plan.model or None}
-        options |= {"approvalPolicy": "on-request" if self.asks else "never", "approvalsReviewer": "user"}
+        options |= {"approvalPolicy": "on-request" if plan.asks else "never", "approvalsReviewer": "user"}
         source = {"threadId": plan.resume or plan.fork, "excludeTurns": True} if plan.resume or plan.fork else {}
         method = "thread/resume" if plan.resume else "thread/fork" if plan.fork else "thread/start"
         self.thread = str((await self._call(method, config=await self._config(), **options, **source))["thread"]["id"])
@@ -60,18 +59,11 @@ class Codex(Driver):
     async def _config(self) -> Json:
         ours = {"command": self.server[0], "args": self.server[1:], "enabled": True, "required": True}
         ours |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"], "tool_timeout_sec": 3600}
-        servers: Json = {}
-        profile: Json = {"extends": self.sandbox}
-        if self.plan.access != "edit":
-            theirs = await self._call("config/read", cwd=self.folder, includeLayers=True)
-            # Servers run outside the sandbox.
-            servers = {name: {"enabled": False} for name in theirs["config"].get("mcp_servers") or {}}
-            # So would a command that the user's rules allow, unless the sandbox denies some read. That also keeps
-            # approved commands off the network, so it is done only where it is needed.
-            if not self.asks or _has_rules(theirs.get("layers") or []):
-                profile["filesystem"] = {os.path.join(self.host.home, "token"): "deny"}
-        elif self.plan.worktree:  # the project may lie in a folder for temporary files
-            profile["filesystem"] = {self.plan.folder: "read", self.folder: "write"}
+        theirs = await self._call("config/read", cwd=self.folder, includeLayers=True)
+        # Servers run outside the sandbox.
+        others = theirs["config"].get("mcp_servers") or {} if self.plan.access != "edit" else {}
+        servers = {name: {"enabled": False} for name in others}
+        profile = sandbox.profile(self.plan, theirs, os.path.join(self.host.home, "token"))
         return {
             "mcp_servers": servers | {SERVER: ours},
             "permissions": {PROFILE: profile},
@@ -173,14 +165,6 @@ class Codex(Driver):
             tool = f"{params['serverName']}.{meta.get('tool_name', '')}"
             return ask_for("tool", tool, "", request, self.sandbox, exact="tool_params" in meta)
         return None
-
-
-def _has_rules(layers: list[Json]) -> bool:
-    """Rules lie beside a layer of its settings. If it names no layer, there may be some anywhere."""
-    sources = [layer["name"] for layer in layers]
-    folders = [Path(each["dotCodexFolder"]) for each in sources if "dotCodexFolder" in each]
-    folders += [Path(each["file"]).parent for each in sources if "file" in each]
-    return not folders or any(any(each.glob("rules/*")) for each in folders)
 
 
 def _text(text: str) -> Json:
