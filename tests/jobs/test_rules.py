@@ -214,3 +214,28 @@ def test_a_follow_up_that_was_cancelled_unread_does_not_come_with_the_next(world
     world.human.send(job.name, "Fix the tests")
     text = job.start().text
     assert "Fix the tests" in text and "Delete" not in text
+
+
+def test_resuming_a_task_that_a_follow_up_began_reaches_the_job(world):
+    boss = lead(world)
+    job = spawn(boss)
+    job.finish()
+    boss.send(job.name, "And the docs?")
+    job.start()
+    job.finish("Out of quota.", "blocked")
+    world.human.resume(f"t{job.record.task}")
+    assert "Carry on" in job.start().text
+
+
+@pytest.mark.parametrize(
+    ("heirs", "jobs_own", "supervises"), [("edit", "ask", 1), ("ask", "read", 1), ("ask", "ask", 0)]
+)
+def test_a_successor_supervises_the_jobs_that_it_could_have_started(world, heirs, jobs_own, supervises):
+    boss, heir = lead(world), lead(world, heirs, "heir")
+    boss.me(line="release")
+    job = spawn(boss, access=jobs_own)
+    boss.event("end")
+    heir.me(line="release", take_over=True)
+    heir.send(job.name, "Mind the tests")
+    assert ("Mind the tests" in job.tell().text) == supervises
+    assert job.asks("read").to == ("heir" if supervises else "pat")

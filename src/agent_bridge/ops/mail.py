@@ -78,7 +78,7 @@ def send(
         raise HopLimit(f"This chain is {limit} replies deep.", "End it, or sum up in a new message with no reply_to.")
     address = addresses.resolve(ctx, to) if to else inherited
     # An answer to someone's own words is for them alone, though the task has other assignees.
-    pointed = to or (parent and parent.kind != "task" and parent.sender != ctx.caller.id)
+    pointed = to or (parent and not task and parent.kind != "task" and parent.sender != ctx.caller.id)
     if message.task and (amended := ledger.amend(ctx, message, address if pointed else None)):
         address = amended
     if not address:
