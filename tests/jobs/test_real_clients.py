@@ -319,3 +319,10 @@ def test_a_huge_answer_is_cut_and_says_so(claude, team, model):
     task = ended(team, team.json("spawn", "claude-code", "Ramble")["id"])
     text = team.human.show(task.id).text
     assert MOST_ANSWER < len(text) < MOST_ANSWER + 1000 and "The answer is cut here" in text[-200:]
+
+
+def test_opencode_with_no_provider_fails_with_the_cause_from_its_log(opencode, team, sandbox):
+    settings = sandbox.home / ".config/opencode/opencode.json"
+    write(settings, json.dumps(json.loads(settings.read_text()) | {"provider": {}}))
+    failed = ended(team, team.json("spawn", "opencode", "Look")["id"])
+    assert failed.status == "failed" and "Model not found" in failed.result

@@ -27,6 +27,7 @@ class Host(Protocol):
     """The runner, as a driver sees it."""
 
     home: str
+    stderr: bytes  # the end of what the client has written there
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         """Run in the background. If it raises, the job fails."""

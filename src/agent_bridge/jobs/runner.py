@@ -27,7 +27,7 @@ from agent_bridge.wire.channel import Channel
 
 OUTPUT_EVERY = 0.3
 MOST_OUTPUT = 8_000
-MOST_STDERR = 2_000
+MOST_STDERR = 4_000
 MOST_ANSWER = MAX_TEXT // 8
 
 

@@ -1,6 +1,7 @@
 """opencode as a job. Only an agent's own permissions beat the user's, so each access has an agent."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -46,7 +47,17 @@ class Opencode(AcpDriver):
         config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": permissions}
         env[CONFIG] = msgspec.json.encode(config).decode()
         env["OPENCODE_SERVER_PASSWORD"] = os.urandom(24).hex()  # it also opens an HTTP port
-        return ["acp"]
+        return ["acp", "--print-logs", "--log-level=ERROR"]
+
+    async def call(self, method: str, **params: Any) -> Json:
+        """Where it answers only that a service has failed, its log has the cause."""
+        try:
+            return await super().call(method, **params)
+        except ClientFailed as error:
+            logged = re.findall(r' error="((?:[^"\\]|\\.)*)"', self.host.stderr.decode(errors="replace"))
+            if logged and "service failure" in str(error):
+                raise ClientFailed(f"{logged[-1]} {error}") from None
+            raise
 
     async def fork(self, place: Json) -> str:
         """A fork works in its source's folder, whichever we name."""
