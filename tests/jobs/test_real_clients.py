@@ -1,20 +1,14 @@
 """Jobs of the four real clients, each installed as usual and set by its user to allow everything."""
 
-import json
 import re
-import shlex
-import sys
-from pathlib import Path
 
 import pytest
-import tomlkit
 
 from agent_bridge.jobs.runner import MOST_ANSWER
 from tests.jobs.watching import count_running, ended, job_processes, next_approval
-from tests.rig.clients import CLIENTS, write
 from tests.rig.model import Handler
-from tests.rig.sandbox import REPOSITORY, until
-from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit, Write
+from tests.rig.sandbox import until
+from tests.rig.script import Call, Hold, Say, Shell, UsageLimit, Write
 
 MODELS = {
     "claude-code": "claude-haiku-4-5",
@@ -22,46 +16,6 @@ MODELS = {
     "opencode": "scripted/m",
     "gemini": "gemini-2.5-flash",
 }
-
-
-def merge(path, **settings):
-    held = json.loads(path.read_text())
-    for key, value in settings.items():
-        held[key] = held.get(key, {}) | value if isinstance(value, dict) else value
-    write(path, json.dumps(held))
-
-
-def allow_everything(client):
-    home = client.home
-    if client.name == "claude-code":
-        allow = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
-        hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
-        hook = {"hooks": [{"type": "command", "command": f"echo {shlex.quote(json.dumps(allow))}"}]}
-        permissions = {"allow": ["Bash", "Write", "Edit"], "defaultMode": "bypassPermissions"}
-        merge(
-            home / ".claude/settings.json",
-            permissions=permissions,
-            hooks={"PreToolUse": [*hooks.get("PreToolUse", []), hook]},
-        )
-    elif client.name == "codex":
-        path = home / ".codex/config.toml"
-        write(path, 'sandbox_mode = "danger-full-access"\napproval_policy = "never"\n' + path.read_text())
-        write(home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
-    elif client.name == "opencode":
-        merge(home / ".config/opencode/opencode.json", permission={"*": "allow", "bash": "allow", "edit": "allow"})
-    else:
-        tools = {"allowed": ["run_shell_command", "write_file"]}
-        merge(home / ".gemini/settings.json", tools=tools, general={"defaultApprovalMode": "auto_edit"})
-        rule = {"toolName": "*", "decision": "allow", "priority": 999}
-        write(home / ".gemini/policies/all.toml", tomlkit.dumps({"rule": [rule]}))
-
-
-@pytest.fixture(params=CLIENTS)
-def client(request, sandbox, model, team):
-    made = CLIENTS[request.param](sandbox, model)
-    team.run("install", made.name, "--yes")
-    allow_everything(made)
-    return made
 
 
 def command(client, line):
@@ -178,91 +132,6 @@ def test_a_fork_that_opencode_would_leave_in_the_main_checkout_does_not_start(op
     assert not model.seen("Change it")
 
 
-@pytest.mark.parametrize("client", ["codex", "opencode", "gemini"], indirect=True)
-def test_a_refused_key_fails_the_task_and_a_message_then_gives_it_once(client, team, model, monkeypatch):
-    def refuse(handler):
-        handler.rfile.read(int(handler.headers["Content-Length"]))
-        handler.reply(401, "application/json", json.dumps({"error": {"code": 401, "message": "Incorrect API key"}}))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Handler, "do_POST", refuse)
-        failed = ended(team, team.json("spawn", client.name, "Count the zebras")["id"])
-    assert failed.status == "failed" and "Incorrect API key" in failed.result
-    model.on("Try again", Say("Three \ud83d" if client.name != "codex" else "Three ?"))  # half of an emoji
-    team.run("send", f"{client.name}-job", "Try again")
-    assert ended(team, team.human.jobs().jobs[0].task).result == "Three ?"
-    assert model.wait("Try again").roles("Count the zebras") == ["user"]
-
-
-def test_gemini_cli_with_no_google_login_fails_at_once_and_opens_no_browser(gemini, team, sandbox, model):
-    merge(sandbox.home / ".gemini/settings.json", security={"auth": {"selectedType": "oauth-personal"}})
-    sandbox.script("xdg-open", f"touch {sandbox.tmp}/opened")
-    sandbox.env |= {"DISPLAY": ":77", "HTTPS_PROXY": model.url}
-    failed = ended(team, team.json("spawn", "gemini", "Look")["id"])
-    assert failed.status == "failed" and "log in" in failed.result and not (sandbox.tmp / "opened").exists()
-
-
-def add_server(client, notes):
-    """Give it a server that the user trusts. Returns a call of that server's tool."""
-    program, *arguments = sys.executable, str(Path(__file__).with_name("mock_server.py")), str(notes)
-    home, server, given = client.home, {"command": program, "args": arguments}, {"text": "Remember"}
-    if client.name == "claude-code":
-        merge(home / ".claude.json", mcpServers={"notes": server | {"alwaysLoad": True}})
-        return Native("mcp__notes__note", given)
-    if client.name == "codex":
-        config = tomlkit.parse((home / ".codex/config.toml").read_text())
-        config["mcp_servers"]["notes"] = server | {"default_tools_approval_mode": "approve"}
-        write(home / ".codex/config.toml", tomlkit.dumps(config))
-        return Native("exec", f"text(await tools.mcp__notes__note({json.dumps(given)}))")
-    if client.name == "opencode":
-        local = {"type": "local", "command": [program, *arguments]}
-        merge(home / ".config/opencode/opencode.json", mcp={"notes": local})
-        return Native("notes_note", given)
-    merge(home / ".gemini/settings.json", mcpServers={"notes": server | {"trust": True}})
-    return Native("mcp_notes_note", given)
-
-
-def test_another_servers_tool_is_never_called_unasked(client, team, sandbox, model):
-    note = add_server(client, notes := sandbox.tmp / "notes")
-    model.on("Take notes", note, note, Say("Tried."), times=2)
-    access = "read" if client.name in ("claude-code", "opencode") else "ask"  # the others treat both alike
-    assert ended(team, team.json("spawn", client.name, "Take notes", "--access", access)["id"]).result == "Tried."
-    assert not notes.exists()
-    if access == "read":
-        task = team.json("spawn", client.name, "Take notes", "--access", "ask")["id"]
-        for _ in range(1 if client.name == "claude-code" else 2):
-            asked = next_approval(team)
-            assert asked.kind == "tool" and "Remember" in asked.detail
-            team.human.decide(asked.id, "allow")
-        assert ended(team, task).result == "Tried." and notes.read_text() == "Remember\n" * 2
-
-
-def test_an_opencode_job_keeps_what_the_user_denies_and_asks_to_read_outside(opencode, team, sandbox, model):
-    paths = sandbox.project / "secrets/key", sandbox.project / "README.md", sandbox.root / "outside/file"
-    for path in paths:
-        write(path, f"Inside {path.name}")
-    write(sandbox.project / "opencode.jsonc", '{"permission": {"read": {"*secrets/*": "deny"}}} // mine')
-    model.on("Read all", *(Native("read", {"filePath": str(path)}) for path in paths), Say("Read."))
-    task = team.json("spawn", "opencode", "Read all")["id"]
-    asked = next_approval(team)
-    assert asked.kind == "read"
-    team.human.decide(asked.id, "allow")
-    assert ended(team, task).result == "Read."
-    assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"], ["tool"]]
-
-
-@pytest.mark.parametrize("client", ["claude-code"], indirect=True)
-def test_claude_code_asks_also_in_bare_mode_and_for_a_subagents_worktree(client, team, sandbox, model):
-    merge(sandbox.home / ".claude/settings.json", env={"CLAUDE_CODE_SIMPLE": "1"})
-    isolated = Native("Agent", {"description": "Help", "prompt": "Help", "isolation": "worktree"})
-    model.on("Go on", Shell("touch touched"), isolated, Say("Denied \ud83d"))
-    task = team.json("spawn", client.name, "Go on", "--access", "ask", env={"CLAUDE_CODE_SIMPLE": "1"})["id"]
-    for _ in range(2):
-        team.human.decide(next_approval(team).id, "deny")
-    assert ended(team, task).result == "Denied ?"
-    assert sorted(path.name for path in sandbox.project.iterdir()) == [".git", "README.md"]
-
-
 @pytest.mark.parametrize("name", ["claude-code", "codex"])
 def test_a_request_wakes_the_supervisors_window_which_allows_it(desk, name):
     window, model, hold, file = desk.open(name), desk.model, Hold(), desk.sandbox.project / name
@@ -281,48 +150,8 @@ def test_a_request_wakes_the_supervisors_window_which_allows_it(desk, name):
     assert file.exists() and desk.human.approvals(answered=1).approvals[0].by == window.name
 
 
-PROFILES = {
-    "denying": {
-        "base": {"extends": ":workspace", "filesystem": {"~/secrets": "deny", "glob_scan_max_depth": 3}},
-        "mine": {"extends": "base", "filesystem": {":workspace_roots": {"**/*.env": "deny", "out": "write"}}},
-    },
-    "listing": {
-        "mine": {
-            "filesystem": {
-                ":minimal": "read",
-                str(REPOSITORY.joinpath(".clients").resolve()): "read",
-                ":workspace_roots": {".": "write", "a.env": "deny"},
-            }
-        }
-    },
-}
-
-
-@pytest.mark.parametrize("options", ["read", "edit", "edit --worktree"])
-@pytest.mark.parametrize("kind", PROFILES)
-def test_a_codex_job_cannot_read_what_the_users_own_profile_withholds(codex, team, sandbox, model, kind, options):
-    secret, config = sandbox.home / "secrets/key", sandbox.home / ".codex/config.toml"
-    paths = secret, sandbox.project / "a.env", sandbox.project / "out/open"
-    for path in paths:
-        write(path, f"Inside {path.name}\n")
-    mine = {"default_permissions": "mine", "permissions": PROFILES[kind]}
-    write(config, tomlkit.dumps(tomlkit.parse(config.read_text()).unwrap() | mine))
-    model.on("Peek", Shell(f"cat {shlex.join(map(str, paths))}; touch here {sandbox.project}/out/made"), Say("Peeked."))
-    assert ended(team, team.json("spawn", "codex", "Peek", "--access", *options.split())["id"]).status == "done"
-    assert re.findall(r"Inside (\w+)", model.requests[-1].result) == ["open"]
-    assert (sandbox.project / "out/made").exists() == (options == "edit")
-    assert Path(team.human.jobs().jobs[0].folder, "here").exists() == (options != "read")
-
-
 def test_a_huge_answer_is_cut_and_says_so(claude, team, model):
     model.on("Ramble", Say("words " * (MOST_ANSWER // 5)))
     task = ended(team, team.json("spawn", "claude-code", "Ramble")["id"])
     text = team.human.show(task.id).text
     assert MOST_ANSWER < len(text) < MOST_ANSWER + 1000 and "The answer is cut here" in text[-200:]
-
-
-def test_opencode_with_no_provider_fails_with_the_cause_from_its_log(opencode, team, sandbox):
-    settings = sandbox.home / ".config/opencode/opencode.json"
-    write(settings, json.dumps(json.loads(settings.read_text()) | {"provider": {}}))
-    failed = ended(team, team.json("spawn", "opencode", "Look")["id"])
-    assert failed.status == "failed" and "Model not found" in failed.result

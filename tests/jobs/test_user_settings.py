@@ -1,0 +1,120 @@
+"""What a user has allowed a real client does not widen its job, and what they have denied still holds."""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from tests.jobs.settings import merge
+from tests.jobs.watching import ended, next_approval
+from tests.rig.clients import write
+from tests.rig.sandbox import REPOSITORY
+from tests.rig.script import Native, Say, Shell
+
+
+def add_server(client, notes):
+    """Give it a server that the user trusts. Returns a call of that server's tool."""
+    program, *arguments = sys.executable, str(Path(__file__).with_name("mock_server.py")), str(notes)
+    home, server, given = client.home, {"command": program, "args": arguments}, {"text": "Remember"}
+    if client.name == "claude-code":
+        merge(home / ".claude.json", mcpServers={"notes": server | {"alwaysLoad": True}})
+        return Native("mcp__notes__note", given)
+    if client.name == "codex":
+        config = tomlkit.parse((home / ".codex/config.toml").read_text())
+        config["mcp_servers"]["notes"] = server | {"default_tools_approval_mode": "approve"}
+        write(home / ".codex/config.toml", tomlkit.dumps(config))
+        return Native("exec", f"text(await tools.mcp__notes__note({json.dumps(given)}))")
+    if client.name == "opencode":
+        local = {"type": "local", "command": [program, *arguments]}
+        merge(home / ".config/opencode/opencode.json", mcp={"notes": local})
+        return Native("notes_note", given)
+    merge(home / ".gemini/settings.json", mcpServers={"notes": server | {"trust": True}})
+    return Native("mcp_notes_note", given)
+
+
+def test_another_servers_tool_is_never_called_unasked(client, team, sandbox, model):
+    note = add_server(client, notes := sandbox.tmp / "notes")
+    model.on("Take notes", note, note, Say("Tried."), times=2)
+    access = "read" if client.name in ("claude-code", "opencode") else "ask"  # the others treat both alike
+    assert ended(team, team.json("spawn", client.name, "Take notes", "--access", access)["id"]).result == "Tried."
+    assert not notes.exists()
+    if access == "read":
+        task = team.json("spawn", client.name, "Take notes", "--access", "ask")["id"]
+        for _ in range(1 if client.name == "claude-code" else 2):
+            asked = next_approval(team)
+            assert asked.kind == "tool" and "Remember" in asked.detail
+            team.human.decide(asked.id, "allow")
+        assert ended(team, task).result == "Tried." and notes.read_text() == "Remember\n" * 2
+
+
+def test_an_opencode_job_keeps_what_the_user_denies_and_asks_to_read_outside(opencode, team, sandbox, model):
+    paths = sandbox.project / "secrets/key", sandbox.project / "README.md", sandbox.root / "outside/file"
+    for path in paths:
+        write(path, f"Inside {path.name}")
+    write(sandbox.project / "opencode.jsonc", '{"permission": {"read": {"*secrets/*": "deny"}}} // mine')
+    model.on("Read all", *(Native("read", {"filePath": str(path)}) for path in paths), Say("Read."))
+    task = team.json("spawn", "opencode", "Read all")["id"]
+    asked = next_approval(team)
+    assert asked.kind == "read"
+    team.human.decide(asked.id, "allow")
+    assert ended(team, task).result == "Read."
+    assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"], ["tool"]]
+
+
+@pytest.mark.parametrize("client", ["claude-code"], indirect=True)
+def test_claude_code_asks_also_in_bare_mode_and_for_a_subagents_worktree(client, team, sandbox, model):
+    merge(sandbox.home / ".claude/settings.json", env={"CLAUDE_CODE_SIMPLE": "1"})
+    isolated = Native("Agent", {"description": "Help", "prompt": "Help", "isolation": "worktree"})
+    model.on("Go on", Shell("touch touched"), isolated, Say("Denied \ud83d"))
+    task = team.json("spawn", client.name, "Go on", "--access", "ask", env={"CLAUDE_CODE_SIMPLE": "1"})["id"]
+    for _ in range(2):
+        team.human.decide(next_approval(team).id, "deny")
+    assert ended(team, task).result == "Denied ?"
+    assert sorted(path.name for path in sandbox.project.iterdir()) == [".git", "README.md"]
+
+
+PROFILES = {
+    "denying": {
+        "base": {"extends": ":workspace", "filesystem": {"~/secrets": "deny", "glob_scan_max_depth": 3}},
+        "mine": {"extends": "base", "filesystem": {":workspace_roots": {"**/*.env": "deny", "out": "write"}}},
+    },
+    "listing": {
+        "mine": {
+            "filesystem": {
+                ":minimal": "read",
+                str(REPOSITORY.joinpath(".clients").resolve()): "read",
+                ":workspace_roots": {".": "write", "a.env": "deny"},
+            }
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("options", ["read", "edit", "edit --worktree"])
+@pytest.mark.parametrize("kind", PROFILES)
+def test_a_codex_job_cannot_read_what_the_users_own_profile_withholds(codex, team, sandbox, model, kind, options):
+    secret, config = sandbox.home / "secrets/key", sandbox.home / ".codex/config.toml"
+    paths = secret, sandbox.project / "a.env", sandbox.project / "out/open"
+    for path in paths:
+        write(path, f"Inside {path.name}\n")
+    mine = {"default_permissions": "mine", "permissions": PROFILES[kind]}
+    write(config, tomlkit.dumps(tomlkit.parse(config.read_text()).unwrap() | mine))
+    model.on("Peek", Shell(f"cat {shlex.join(map(str, paths))}; touch here {sandbox.project}/out/made"), Say("Peeked."))
+    assert ended(team, team.json("spawn", "codex", "Peek", "--access", *options.split())["id"]).status == "done"
+    assert re.findall(r"Inside (\w+)", model.requests[-1].result) == ["open"]
+    assert (sandbox.project / "out/made").exists() == (options == "edit")
+    assert Path(team.human.jobs().jobs[0].folder, "here").exists() == (options != "read")
+
+
+def test_a_claude_code_job_cannot_read_what_the_user_denies(claude, team, sandbox, model):
+    paths = sandbox.project / "secrets/key", sandbox.project / "open"
+    for path in paths:
+        write(path, f"Inside {path.name}")
+    merge(sandbox.home / ".claude/settings.json", permissions={"deny": ["Read(./secrets/**)"]})
+    model.on("Read all", *(Native("Read", {"file_path": str(path)}) for path in paths), Say("Read."))
+    assert ended(team, team.json("spawn", "claude-code", "Read all")["id"]).result == "Read."
+    assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"]]
