@@ -6,7 +6,7 @@ import time
 from bench import table
 from bench.stage import stage
 from bench.timing import Took, medians
-from tests.rig.clients import CLIENTS
+from tests.rig.clients import CLIENTS, write
 from tests.rig.model import Model
 from tests.rig.sandbox import until
 
@@ -32,13 +32,16 @@ def spawned(machine, model, client, caller):
     return Took(took)
 
 
-def measure(kind, quick, instructions=""):
+def measure(kind, quick, rules=False):
     with stage() as machine, Model() as model:
-        if instructions:
-            (machine.sandbox.project / "AGENTS.md").write_text(instructions)
+        write(machine.sandbox.project / "AGENTS.md", "Run the tests before you commit.\n" * 50)
+        if rules:
+            write(
+                machine.sandbox.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["make"], decision="allow")'
+            )
         client, caller = kind(machine.sandbox, model), machine.mcp("lead")
         steps = (lambda: spawned(machine, model, client, caller), lambda: bare(machine, model, client))
-        rounds = 10 if client.name in ("claude-code", "codex") else 3  # the others take seconds to start
+        rounds = 6 if client.name in ("claude-code", "codex") else 3  # the others take seconds to start
         return medians(*steps, rounds=1 if quick else rounds, each=2 if quick else 3)
 
 
@@ -46,6 +49,7 @@ def rows(quick):
     for name, kind in CLIENTS.items():
         ours, theirs = measure(kind, quick)
         yield table.within(f"`spawn` until the first request, {name}", ours, theirs, "bare start", at_most=2)
-    # In a `read` job Codex enters its sandbox for each look at a project's instructions.
-    ours, theirs = measure(CLIENTS["codex"], quick, "Run the tests before you commit.\n" * 50)
-    yield table.within("The same for codex, in a project with an `AGENTS.md`", ours, theirs, "bare start")
+    ours, theirs = measure(CLIENTS["codex"], quick, rules=True)
+    yield table.within(
+        "The same for codex, with `.rules` files and so the stricter sandbox", ours, theirs, "bare start"
+    )

@@ -12,8 +12,8 @@ import tomlkit
 from tests.jobs.settings import merge
 from tests.jobs.watching import ended, next_approval
 from tests.rig.clients import write
-from tests.rig.sandbox import REPOSITORY
-from tests.rig.script import Native, Say, Shell
+from tests.rig.sandbox import REPOSITORY, until
+from tests.rig.script import Call, Hold, Native, Say, Shell
 
 
 def add_server(client, notes):
@@ -118,3 +118,42 @@ def test_a_claude_code_job_cannot_read_what_the_user_denies(claude, team, sandbo
     model.on("Read all", *(Native("Read", {"file_path": str(path)}) for path in paths), Say("Read."))
     assert ended(team, team.json("spawn", "claude-code", "Read all")["id"]).result == "Read."
     assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"]]
+
+
+ALLOW_TOUCH = 'prefix_rule(pattern=["touch"], decision="allow")\n'
+
+
+@pytest.mark.parametrize("place", ["here", "in a subfolder", "in a worktree", "in a worktree, committed"])
+def test_a_projects_rules_do_not_take_a_codex_reader_out_of_its_sandbox(codex, team, sandbox, model, place):
+    write(sandbox.project / ".codex/rules/mine.rules", ALLOW_TOUCH)
+    write(sandbox.project / "inner/file", "x")
+    if "committed" in place:
+        sandbox.run("sh", "-c", "git add . && git commit -qm Rules")
+    options = ["--worktree"] if "worktree" in place else ["--folder", "inner"] * ("subfolder" in place)
+    model.on("Touch it", Shell(f"touch {sandbox.project}/made"), Say("Tried."))
+    assert ended(team, team.json("spawn", "codex", "Touch it", *options)["id"]).result == "Tried."
+    assert "Read-only file system" in model.requests[-1].result and not (sandbox.project / "made").exists()
+
+
+def test_a_rule_added_while_a_codex_reader_runs_frees_no_later_turn_subagent_or_run(codex, team, sandbox, model):
+    first, second = Hold(), Hold()
+    helper = Native(
+        "spawn_agent", {"task_name": "errand", "message": "An errand", "fork_turns": "none"}, "collaboration"
+    )
+    model.on("Begin here", first, Shell("touch turn"), Call("send", to="human", text="More?", ask=True), Say("Asked."))
+    model.on("Go on", Shell("touch next"), helper, second, Say("Tried."))
+    model.on("An errand", Shell("touch subagent"), Say("Back."))
+    model.on("Once more", Shell("touch resumed"), Say("Tried again."))
+    task = team.json("spawn", "codex", "Begin here")["id"]
+    first.reached()
+    write(sandbox.home / ".codex/rules/default.rules", ALLOW_TOUCH)
+    first.release()
+    until(lambda: team.state("codex-job") == "idle")
+    team.human.send(text="Go on", reply_to=team.human.inbox().messages[0].id)
+    model.wait("cannot touch 'subagent'")
+    second.release()
+    assert ended(team, task).status == "done"
+    team.run("send", "codex-job", "Once more")
+    assert ended(team, team.human.jobs().jobs[0].task).result == "Tried again."
+    assert all(model.seen(f"cannot touch '{name}'") for name in ("turn", "next", "resumed"))
+    assert sorted(path.name for path in sandbox.project.iterdir()) == [".git", "README.md"]

@@ -97,10 +97,6 @@ class Plan(Struct):
     time_limit: float
     tools: list[str]  # of our server
 
-    @property
-    def asks(self) -> bool:
-        return self.access != "read" or self.commands
-
 
 class Outcome(Struct):
     status: Ending

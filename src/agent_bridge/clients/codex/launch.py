@@ -50,7 +50,8 @@ class Codex(Driver):
         )
         self.write({"method": "initialized"})
         options = {"cwd": self.folder, "permissions": PROFILE, "model": plan.model or None}
-        options |= {"approvalPolicy": "on-request" if plan.asks else "never", "approvalsReviewer": "user"}
+        asks = plan.access != "read" or plan.commands
+        options |= {"approvalPolicy": "on-request" if asks else "never", "approvalsReviewer": "user"}
         source = {"threadId": plan.resume or plan.fork, "excludeTurns": True} if plan.resume or plan.fork else {}
         method = "thread/resume" if plan.resume else "thread/fork" if plan.fork else "thread/start"
         self.thread = str((await self._call(method, config=await self._config(), **options, **source))["thread"]["id"])

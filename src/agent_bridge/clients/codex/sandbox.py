@@ -22,8 +22,8 @@ def profile(plan: Plan, settings: Json, harmless_to_deny: str) -> Json:
         files[plan.folder] = {".": "read"} | (in_workspace if isinstance(in_workspace, dict) else {})
     if plan.access != "edit":
         # A command that the user's rules allow would run with no sandbox, unless the sandbox denies some read. That
-        # also keeps approved commands off the network, so a job that asks has it only where it is needed.
-        if not plan.asks or _has_rules(settings.get("layers") or []):
+        # slows its start and keeps approved commands off the network, so it is done only where there are rules.
+        if _has_rules(settings.get("layers") or []):
             files[harmless_to_deny] = "deny"
     elif plan.worktree or not reads_all:
         files[plan.worktree or plan.folder] = "write"
@@ -51,7 +51,7 @@ def _without_writes(files: Json, instead: str) -> Json:
 
 
 def _has_rules(layers: list[Json]) -> bool:
-    """Rules lie beside a layer of its settings. If it names no layer, there may be some anywhere."""
+    """Rules lie beside a layer of its settings, and are read once, as a thread starts. No layers means unknown."""
     sources = [layer["name"] for layer in layers]
     folders = [Path(each["dotCodexFolder"]) for each in sources if "dotCodexFolder" in each]
     folders += [Path(each["file"]).parent for each in sources if "file" in each]
