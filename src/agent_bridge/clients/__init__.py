@@ -20,7 +20,7 @@ def package(client: str) -> ModuleType:
     return import_module(f"{__name__}.{client.replace('-', '_')}")
 
 
-def parts(part: str) -> dict[str, ModuleType]:
+def parts(part: str, of: tuple[str, ...] = CLIENTS + ADAPTER_ONLY) -> dict[str, ModuleType]:
     """That module of each client that has it, by client name."""
-    modules = {client: f"{package(client).__name__}.{part}" for client in CLIENTS + ADAPTER_ONLY}
+    modules = {client: f"{package(client).__name__}.{part}" for client in of}
     return {client: import_module(module) for client, module in modules.items() if find_spec(module)}

@@ -1,7 +1,7 @@
 """What a job's runner asks of a client. Each client's `launch` module has a `DRIVER`.
 
 A driver enforces the job's access whatever the user's own settings allow, and always gives the client our server.
-The daemon and every runner load all drivers, so they import late whatever is slow to load.
+The daemon loads all drivers, so they import late whatever is slow to load.
 """
 
 import asyncio

@@ -26,6 +26,4 @@ def locate(program: str) -> str:
 
 
 def start(command: list[str], folder: str, env: dict[str, str]) -> "Popen[bytes]":
-    return Popen(
-        [locate(command[0]), *command[1:]], cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0
-    )
+    return Popen(command, cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0)

@@ -28,8 +28,9 @@ def main(args: list[str]) -> None:
     _adopt_environment((int(pid), float(started)), unwanted)
     client = None
     if ahead:
+        folder, program, *arguments = ahead
         with suppress(OSError):  # the runner tries again, and reports the reason
-            client = child.start(ahead[1:], ahead[0], child.environment(home, ahead[0]))
+            client = child.start([child.locate(program), *arguments], folder, child.environment(home, folder))
     dial.ready()
 
     from agent_bridge.jobs import runner

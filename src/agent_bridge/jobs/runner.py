@@ -117,15 +117,15 @@ class Runner:
     async def _start(self, plan: Plan, text: str) -> None:
         limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
         asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
-        driver: Driver = clients.parts("launch")[plan.client].DRIVER(self, plan)
-        child.locate(driver.program)  # before there is a worktree to clear away
+        driver: Driver = clients.parts("launch", (plan.client,))[plan.client].DRIVER(self, plan)
+        program = child.locate(driver.program)  # before there is a worktree to clear away
         if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):
             raise ClientFailed(f"Its folder {plan.folder} no longer exists.")
         if plan.worktree:
             self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
         env = child.environment(self.home, driver.folder)
-        command = [driver.program, *driver.arguments(env)]
-        if self.client and self.client.args != [child.locate(command[0]), *command[1:]]:
+        command = [program, *driver.arguments(env)]
+        if self.client and self.client.args != command:
             raise ClientFailed("Its access changed while it was starting. A message starts it again.")
         self.client = client = self.client or child.start(command, driver.folder, env)
         driver.stdin, driver.stdout = await _writer(client.stdin), await _reader(client.stdout)

@@ -11,7 +11,7 @@ from agent_bridge.link.roster import bare_name, describe, machine_of
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.ops import ledger, lines, signals
+from agent_bridge.ops import ledger, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.machines import Machines
 from agent_bridge.store import deliveries, documents, groups, machines, messages, records, sessions, tasks
@@ -127,7 +127,7 @@ def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: str) 
     send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, part.status, note, *details))
 
 
-@lines.taken_over.listen
+@signals.taken_over.listen
 def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list[int]) -> None:
     """Every machine is told, as we keep no record of the jobs that were started on others."""
     crossed = filter(None, (machines.crossing(ctx.tx, "t", id) for id in taken))

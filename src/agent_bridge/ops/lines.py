@@ -3,13 +3,10 @@
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import Session, check_name
 from agent_bridge.model.tasks import FINAL, Task
-from agent_bridge.ops import ledger
+from agent_bridge.ops import ledger, signals
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import is_present, line_reader
-from agent_bridge.ops.signals import Signal
 from agent_bridge.store import deliveries, sessions, tasks
-
-taken_over: Signal[[Context, Session, list[Session], list[int]]] = Signal()  # the heir, from whom, and which tasks
 
 
 def join(ctx: Context, session: Session, name: str) -> None:
@@ -71,7 +68,7 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
             taken.append(task.id)
         deliveries.move_results(ctx.tx, member.id, heir.id)
     ctx.hub.nudge(heir.id)
-    taken_over(ctx, heir, formers, taken)
+    signals.taken_over(ctx, heir, formers, taken)
     return taken
 
 

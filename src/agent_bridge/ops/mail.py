@@ -20,7 +20,7 @@ from agent_bridge.ops.post import (
     draft,
     find_message,
     fitting,
-    interrupts_wait,
+    if_interrupted,
     note_reply,
     post,
     present,
@@ -122,7 +122,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
 @send.waits
 def _answered(ctx: Context, sent: Sent, _: dict[str, Any]) -> Sent | None:
     if not (reply := messages.first_reply(ctx.tx, find_message(ctx, sent.id), ctx.caller.id)):
-        return msgspec.structs.replace(sent, interrupted=True) if interrupts_wait(ctx) else None
+        return if_interrupted(ctx, sent)
     ctx.carried.append(reply.id)
     return msgspec.structs.replace(sent, answer=present(ctx, reply), timed_out=False)
 

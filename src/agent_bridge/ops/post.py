@@ -9,6 +9,7 @@ from agent_bridge.model.text import PAGE, quoted_size
 from agent_bridge.ops import signals
 from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
+from agent_bridge.ops.declare import R
 from agent_bridge.store import deliveries, messages, sessions
 
 MOST_AT_ONCE = 50
@@ -67,10 +68,15 @@ def note_reply(ctx: Context, parent: Message) -> None:
         deliveries.close_question(ctx.tx, parent.id)
 
 
-def interrupts_wait(ctx: Context) -> bool:
-    """An agent reads nothing while it waits, and whoever it waits for may be waiting for its answer."""
+def if_interrupted(ctx: Context, so_far: R) -> R | None:
+    """The result that ends a wait early, if mail cannot wait for it.
+
+    An agent reads nothing while it waits, and whoever it waits for may be waiting for its answer.
+    """
     me = ctx.caller
-    return me.kind == "agent" and not (ctx.subagent or me.paused) and deliveries.any_pressing(ctx.tx, me.id)
+    if me.kind == "agent" and not (ctx.subagent or me.paused) and deliveries.any_pressing(ctx.tx, me.id):
+        return msgspec.structs.replace(so_far, interrupted=True)
+    return None
 
 
 def is_present(ctx: Context, member: Session) -> bool:

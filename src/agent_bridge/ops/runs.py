@@ -12,7 +12,7 @@ from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session, State
 from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.model.text import MARK, joined, one_line
-from agent_bridge.ops import approvals, budget, ledger, lines, operations, presence, signals, turns
+from agent_bridge.ops import approvals, budget, ledger, operations, presence, signals, turns
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.post import collect
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
@@ -268,7 +268,7 @@ def _continue(ctx: Context, message: Message, readers: list[Session]) -> None:
         jobs.update(ctx.tx, job, task=task.id, supervisor=task.delegator, depth=depth, **fresh)
 
 
-@lines.taken_over.listen
+@signals.taken_over.listen
 def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list[int]) -> None:
     """A supervisor's words go in as the user's, so the heir becomes one only of a job that it could have started."""
     for job in jobs.live(ctx.tx):

@@ -30,3 +30,4 @@ moved: Signal[[Context, Task, Assignment]] = Signal()  # an assignment has a new
 regrouped: Signal[[Context, str, list[Session]]] = Signal()  # with the members that it had
 acknowledged: Signal[[Context, int, str]] = Signal()  # a document, with the note
 saved: Signal[[Context, int]] = Signal()  # a document has a new version
+taken_over: Signal[[Context, Session, list[Session], list[int]]] = Signal()  # the heir, from whom, and which tasks

@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec.structs import replace
-
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
 from agent_bridge.model.mail import Message, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
@@ -14,7 +12,7 @@ from agent_bridge.ops.addresses import Address
 from agent_bridge.ops.context import Context
 from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import INTERRUPTED, collect, interrupts_wait, line_reader
+from agent_bridge.ops.post import INTERRUPTED, collect, if_interrupted, line_reader
 from agent_bridge.ops.task_view import TaskView, view
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
@@ -135,7 +133,7 @@ def _in_full(ctx: Context, found: list[Task]) -> list[TaskView]:
 def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated | None:
     if views := _settled(ctx, [given.id]):
         return Delegated(given.id, views[0].status, given.recipients, views[0].result, views[0])
-    return replace(given, interrupted=True) if interrupts_wait(ctx) else None
+    return if_interrupted(ctx, given)
 
 
 delegate.waits(await_result)
@@ -255,7 +253,7 @@ def tasks(
 def _all_ended(ctx: Context, shown: Tasks, _: dict[str, Any]) -> Tasks | None:
     if views := _settled(ctx, [task.id for task in shown.tasks]):
         return Tasks(views)
-    return replace(shown, interrupted=True) if interrupts_wait(ctx) else None
+    return if_interrupted(ctx, shown)
 
 
 @op()

@@ -11,6 +11,7 @@ PUSH = "push"
 MOST_PUSHES = 3
 
 _UNREAD = "state IN ('queued', 'handed')"
+_IN_INBOX = f"{_UNREAD} AND (state = 'queued' OR carrier = '{PUSH}')"  # a push is no proof that it was read
 _JOINED = "FROM deliveries JOIN messages ON messages.id = message"
 _HANDED = """state = 'handed' AND carrier = :carrier AND session = coalesce(:session, session)
              AND ticket = coalesce(:ticket, ticket)"""
@@ -31,8 +32,7 @@ def add(tx: Tx, message: Message, session: int, wake: bool, line: int | None) ->
 
 def any_waiting(tx: Tx, session: int) -> bool:
     """Whether `inbox` would return anything."""
-    sql = f"""SELECT 1 FROM deliveries WHERE session = :session AND {_UNREAD}
-              AND (state = 'queued' OR carrier = '{PUSH}') LIMIT 1"""
+    sql = f"SELECT 1 FROM deliveries WHERE session = :session AND {_IN_INBOX} LIMIT 1"
     return bool(tx.value(sql, session=session))
 
 
@@ -68,15 +68,14 @@ def waiting(tx: Tx, session: int, most: int, pushed: bool = False, **only: int |
 
 def urgent(tx: Tx, session: int, most: int) -> list[Message]:
     sql = f"""SELECT {messages.COLUMNS} FROM deliveries INDEXED BY deliveries_urgent JOIN messages ON id = message
-              WHERE session = :session AND urgent AND {_UNREAD} AND (state = 'queued' OR carrier = '{PUSH}')
-              ORDER BY message LIMIT :most"""
+              WHERE session = :session AND urgent AND {_IN_INBOX} ORDER BY message LIMIT :most"""
     return tx.all(Message, sql, session=session, most=most)
 
 
 def any_pressing(tx: Tx, session: int) -> bool:
     """Whether `inbox` would return urgent mail, or a question that is worth a wake."""
     sql = f"""SELECT 1 FROM deliveries INDEXED BY deliveries_asked WHERE session = :session AND asked
-              AND wake != {QUIET} AND (state = 'queued' OR (state = 'handed' AND carrier = '{PUSH}')) LIMIT 1"""
+              AND wake != {QUIET} AND {_IN_INBOX} LIMIT 1"""
     return bool(tx.value(sql, session=session) or urgent(tx, session, 1))
 
 
