@@ -82,12 +82,17 @@ def flood(client, line, until_set):
     return written, thread
 
 
-def test_a_reader_that_stops_reading_holds_up_nobody_and_loses_no_mail(team):
+def stuck_with_mail(team, count):
     sender, stuck = team.join("sender"), team.mcp("stuck")
-    sent = [f"{number} " + "x" * 3000 for number in range(100)]
+    sent = [f"{number} " + "x" * 3000 for number in range(count)]
     for text in sent:
         sender.send("stuck", text)
     stop_reading(stuck)
+    return sender, stuck, sent
+
+
+def test_a_reader_that_stops_reading_holds_up_nobody_and_loses_no_mail(team):
+    sender, stuck, sent = stuck_with_mail(team, 100)
     written, _ = flood(stuck, lambda number: request(1000 + number, "inbox", limit=1), threading.Event())
     until(lambda: len(written) > 256, "the shim to hold all that it will")
     for _ in range(200):
@@ -179,11 +184,7 @@ def test_mail_that_a_command_could_not_print_comes_again(team):
 
 
 def test_a_later_call_does_not_confirm_mail_that_the_shim_could_not_write(team):
-    sender, stuck = team.join("sender"), team.mcp("stuck")
-    sent = [f"{number} " + "x" * 3000 for number in range(60)]
-    for text in sent:
-        sender.send("stuck", text)
-    stop_reading(stuck)
+    sender, stuck, sent = stuck_with_mail(team, 60)
     for number in range(60):
         stuck.write(request(1000 + number, "inbox", limit=1).rstrip())
         sender.who()  # so that each call comes after the answer to the one before

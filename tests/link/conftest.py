@@ -1,3 +1,4 @@
+import shutil
 import socket
 import subprocess
 
@@ -93,3 +94,11 @@ def eventually(call):
             return None
 
     return until(attempt)
+
+
+def replace_store(home, backup=None):
+    home.run("stop")
+    for file in home.home.glob("bridge.db*"):
+        file.unlink()
+    if backup:
+        shutil.copy(backup, home.home / "bridge.db")

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from agent_bridge.model import errors
-from tests.link.conftest import drained, eventually, link_of, take
+from tests.link.conftest import drained, eventually, link_of, replace_store, take
 from tests.link.test_crossing import receipt, states
 from tests.link.test_faults import as_machine
 from tests.rig.sandbox import until
@@ -66,9 +66,7 @@ def test_the_delegator_is_told_when_the_assignees_store_is_replaced(homes, linke
     ana.delegate("bo@b", "build")
     take(bo, 1)
     drained(ana, bo)
-    homes[1].run("stop")
-    for file in homes[1].home.glob("bridge.db*"):
-        file.unlink()
+    replace_store(homes[1])
     homes[1].mcp("bo").call("me")
     assert "new store" in take(ana, 1)[0].text
 

@@ -1,9 +1,7 @@
 """Every machine ends up with the same documents, whenever it joined and whatever it missed."""
 
-import shutil
-
 from tests.faults.test_store import sql
-from tests.link.conftest import drained, link_of, take
+from tests.link.conftest import drained, link_of, replace_store, take
 from tests.link.test_faults import as_machine
 from tests.rig.sandbox import until
 
@@ -20,14 +18,6 @@ def agree(owner, *others):
     until(lambda: all(shelf(each) == shelf(owner) for each in others), lambda: f"{[shelf(each) for each in others]}")
     drained(owner, *others)
     assert all(shelf(each) == shelf(owner) for each in others)
-
-
-def replace_store(home, backup=None):
-    home.run("stop")
-    for file in home.home.glob("bridge.db*"):
-        file.unlink()
-    if backup:
-        shutil.copy(backup, home.home / "bridge.db")
 
 
 def test_a_machine_that_joins_later_gets_every_version_once(nats, homes):

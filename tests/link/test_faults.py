@@ -13,7 +13,7 @@ import pytest
 
 from agent_bridge.link import packets
 from agent_bridge.model import errors
-from tests.link.conftest import Nats, drained, link_of, take
+from tests.link.conftest import Nats, drained, link_of, replace_store, take
 from tests.rig.sandbox import BRIDGE, need, until
 from tests.team import Team
 
@@ -80,10 +80,7 @@ def test_a_machine_restored_from_a_backup_is_not_taken_for_a_repeat(homes, linke
     ana.send("bo@b", "before")
     take(bo, 1)
     drained(ana, bo)
-    homes[0].run("stop")
-    for file in homes[0].home.glob("bridge.db*"):
-        file.unlink()
-    shutil.copy(copy, homes[0].home / "bridge.db")
+    replace_store(homes[0], copy)
     ana.send("bo@b", "after")
     assert take(bo, 1)[0].text == "after"
     bo.send("ana@a", "welcome back")
