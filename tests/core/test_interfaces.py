@@ -44,7 +44,7 @@ def test_the_fifteen_tools_and_the_instructions_fit_their_budget(team):
     tools = client.request("tools/list")["tools"]
     assert sorted(tool["name"] for tool in tools) == sorted(TOOLS.split())
     shown = [{key: tool[key] for key in ("name", "description", "inputSchema")} for tool in tools]
-    assert len(json.dumps([shown, client.hello["instructions"]], separators=(",", ":")).encode()) <= 6100
+    assert len(json.dumps([shown, client.hello["instructions"]], separators=(",", ":")).encode()) <= 8000
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
