@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+from agent_bridge.wire import sign_ins
 from tests.rig.sandbox import need
 
 
@@ -19,10 +20,15 @@ def chromium():
         browser.close()
 
 
+def link(team):
+    """What `agent-bridge board --link` prints."""
+    return f"{team.human.status().url}/?link={sign_ins.new_link(team.home)}"
+
+
 def sign_in(context, team):
     """A tab that shows the team's board."""
     page = context.new_page()
-    page.goto(f"{team.human.status().url}/?token={(team.home / 'token').read_text()}")
+    page.goto(link(team))
     page.wait_for_selector("#scroll")
     return page
 

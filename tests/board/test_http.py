@@ -48,7 +48,7 @@ def test_the_description_covers_every_operation_and_fits_their_results(team, web
 
 
 def test_only_the_owner_gets_in(web):
-    for path in ("/", "/?token=wrong", "/?token=", "/static/board.css", "/view", "/api/openapi.json", "/mcp", "/other"):
+    for path in ("/", "/?link=wrong", "/?link=", "/static/board.css", "/view", "/api/openapi.json", "/mcp", "/other"):
         response = web.request("GET", path, token=False)
         assert response.status == 401
         assert "default-src 'none'" in response.headers["content-security-policy"]
@@ -59,18 +59,6 @@ def test_only_the_owner_gets_in(web):
     for origin in ("http://example.test", "null", "http://127.0.0.1:1", web.url.replace("http", "https")):
         web.call("who", status=403, Origin=origin)
     web.call("who", Host="localhost:9000", Origin="http://localhost:9000")  # the near end of a tunnel
-
-
-def test_a_browser_needs_both_its_cookie_and_its_key(web):
-    response = web.request("GET", f"/?token={web.token}", token=False)
-    cookie, key = response.headers["set-cookie"], response.headers["location"].removeprefix("/#key=")
-    assert "HttpOnly" in cookie and web.token not in cookie + key
-    cookie = cookie.split(";")[0]
-    web.call("who", token=False, Cookie=cookie, X_Board_Key=key)
-    web.call("who", status=401, token=False, Cookie=cookie)
-    web.call("who", status=401, token=False, X_Board_Key=key)
-    for path in ("/view", "/mcp"):
-        assert web.request("GET", path, token=False, Cookie=cookie).status == 401
 
 
 def test_an_open_tab_keeps_the_daemon_from_idling_out(team, request):

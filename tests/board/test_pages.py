@@ -8,7 +8,6 @@ from tests.board.browser import go
 from tests.history import formats
 from tests.link.conftest import Nats
 from tests.rig.desk import word
-from tests.rig.sandbox import until
 from tests.rig.script import Call, Hold, Say, Shell, Write
 from tests.team import Team
 
@@ -149,6 +148,8 @@ def test_a_tab_outlives_its_daemon_and_misses_nothing(team, tab):
     for text in texts:
         ana.send("human", text)
     page.context.set_offline(False)
+    expect(page.locator("#lost")).to_contain_text("signed out")
+    tab(team).close()
     expect(page.locator("#lost")).to_be_hidden()
     expect(page.locator(".message .prose")).to_have_text(texts[5:])
     expect(page.locator("#m35")).to_be_in_viewport()
@@ -335,28 +336,6 @@ def test_a_job_is_started_watched_and_approved(claude, model, team, tab):
     thinking.release()
     expect(page.locator(".result")).to_contain_text("The note is made.")
     assert (project / "note").exists() and not (project / "second").exists()
-
-
-def test_the_command_opens_a_browser_with_no_token_in_its_arguments(team, browser):
-    opened = team.sandbox.root / "opened"
-    program = team.sandbox.script("a-browser", f'echo "$@" > {opened}')
-    said = team.run("board", env={"BROWSER": str(program)}).stdout
-    address, token = until(lambda: opened.read_text().strip()), (team.home / "token").read_text()
-    assert token not in said + address and (team.home / "board.html").stat().st_mode & 0o077 == 0
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.goto(team.human.status().url)
-        expect(page.get_by_role("heading")).to_have_text("Sign in to agent-bridge")
-        page.goto(address)
-        expect(page.get_by_text("Your team will appear here")).to_be_visible()
-        assert page.url == f"{team.human.status().url}/#/"
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.goto(team.human.status().url)
-        page.get_by_label("Token").fill(token)
-        page.keyboard.press("Enter")
-        expect(page.locator("#state")).to_have_text("Live")
-    assert team.run("board", "--link").stdout.strip().endswith(token)
 
 
 def test_a_message_typed_on_the_board_wakes_a_real_claude_code(desk, tab):

@@ -10,6 +10,7 @@ from click.shell_completion import get_completion_class
 
 from agent_bridge.client import Bridge
 from agent_bridge.model.errors import Unavailable
+from agent_bridge.wire import sign_ins
 from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import home
 
@@ -20,7 +21,7 @@ def _board() -> tuple[str, str]:
         url = bridge.status().url
     if not url:
         raise Unavailable("The daemon could open no port for the board.", "See daemon.log in its folder.")
-    return url, f"{url}/?token={Path(home(), 'token').read_text('ascii').strip()}"
+    return url, f"{url}/?link={sign_ins.new_link(Path(home()))}"
 
 
 def _open(link: str) -> bool:
@@ -46,7 +47,7 @@ def start_and_open(browser: bool) -> None:
 
 
 @click.command()
-@click.option("--link", is_flag=True, help="Print a link that signs a browser in. It holds the token.")
+@click.option("--link", is_flag=True, help="Print a link that signs a browser in. It works once.")
 def board(link: bool) -> None:
     """Open the board in a browser, signed in."""
     if link:

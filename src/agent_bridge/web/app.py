@@ -57,4 +57,4 @@ def application(hub: Hub) -> ASGIApp:
     expected = (BridgeError, HTTPException, ClientDisconnect)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(expected, _refused))
     app.state.hub, app.state.pulse = hub, Pulse(hub.store)
-    return Guard(app, (hub.home / "token").read_text("ascii").strip())
+    return Guard(app, hub.home)

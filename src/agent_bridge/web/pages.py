@@ -56,7 +56,7 @@ def _render(template: str, values: dict[str, Any]) -> str:
 
 
 async def shell(request: Request) -> Response:
-    return HTMLResponse(_render("shell", {}))
+    return HTMLResponse(_render("shell", {"seal": request.scope.get("seal", "")}))
 
 
 async def view(request: Request) -> Response:

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_bridge.ops.context import Runtime, Service
-from agent_bridge.web import bell  # noqa: F401  (a service too, which rings with no tab open)
+from agent_bridge.web import bell, owners  # noqa: F401  (the bell is a service too, which rings with no tab open)
+from agent_bridge.wire import sign_ins
 
 if TYPE_CHECKING:
     from uvicorn.server import ServerState
@@ -19,16 +21,24 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
+NOT_YOURS = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\nThis agent-bridge belongs to another user.\n"
+
+
+def _is_upgrade() -> bool:
+    """Say whether this daemon takes over from another release, or is put back after one that failed."""
+    return any(word == "--succeed" or word.startswith("--broken=") for word in sys.argv)
 
 
 class Web(Service):
     def __init__(self, hub: Runtime) -> None:
         super().__init__(hub)
         self.port = 0
-        self._server: asyncio.Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
+        self._admitting: set[asyncio.Task[None]] = set()
         self._state: ServerState | None = None
 
     async def start(self) -> None:
+        sign_ins.begin(self.hub.home, upgrading=_is_upgrade())
         # The port of last time comes before any other free one, so that an open tab finds the next daemon.
         note, last = self.hub.home / "port", 0
         with suppress(OSError, ValueError):
@@ -44,7 +54,28 @@ class Web(Service):
         if self.port not in (last, self.hub.config.port):
             with suppress(OSError):
                 note.write_text(str(self.port), "ascii")
-        self._server = await asyncio.get_running_loop().create_server(lambda: self._protocol(), sock=sock)
+        sock.setblocking(False)
+        self._accepting = asyncio.create_task(self._accept(sock))
+
+    async def _accept(self, listening: socket.socket) -> None:
+        with listening:
+            while True:
+                try:
+                    connection, _ = await asyncio.get_running_loop().sock_accept(listening)
+                except OSError as error:  # such as too many open files
+                    log.warning("the board could not accept a connection: %s", error)
+                    await asyncio.sleep(1)
+                    continue
+                self._admitting.add(admitting := asyncio.create_task(self._admit(connection)))
+                admitting.add_done_callback(self._admitting.discard)
+
+    async def _admit(self, connection: socket.socket) -> None:
+        with suppress(OSError):
+            if await owners.is_ours(connection):
+                await asyncio.get_running_loop().connect_accepted_socket(self._protocol, connection)
+                return
+            connection.send(NOT_YOURS)
+        connection.close()
 
     @cached_property
     def _protocol(self) -> Callable[[], asyncio.Protocol]:
@@ -56,14 +87,16 @@ class Web(Service):
         from agent_bridge.web.app import application
 
         app = application(cast("Hub", self.hub))
-        # No access log: the address that signs a browser in holds the token.
+        # No access log: the address that signs a browser in holds a secret.
         config = Config(app, http="h11", ws="none", log_config=None, access_log=False, proxy_headers=False)
         self._state = ServerState()
         return partial(H11Protocol, config, self._state, {})
 
     async def close(self) -> None:
-        if self._server:
-            self._server.close()
+        if self._accepting:
+            for task in (opening := [self._accepting, *self._admitting]):
+                task.cancel()
+            await asyncio.wait(opening)
         if state := self._state:
             if state.tasks:  # answers that are on their way; what is left after that is a stream or a wait
                 await asyncio.wait(state.tasks, timeout=0.1)

@@ -45,8 +45,7 @@ async function follow(signal) {
       answer = await request(`/view?${asked}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(45_000)]) });
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 401) connected("This browser is signed out. Run “agent-bridge board” to sign in again.");
-      else if (error instanceof Refusal) connected(error.message);
+      if (error instanceof Refusal) connected(error.message);
       else connected("Connection lost. Trying again; nothing will be missed. If the daemon has stopped, “agent-bridge board” starts it.");
       seen = "";
       await new Promise((resume) => setTimeout(resume, Math.min(250 * 2 ** failures++, 3000)));

@@ -14,6 +14,9 @@ export function remember(name, value) {
   }
 }
 
+const SIGNED_OUT = "This browser is signed out. Run “agent-bridge board” to sign in again. What you wrote is kept.";
+remember("seal", document.documentElement.dataset.seal); // shared, so that signing one tab in again revives the others
+
 // The daemon answered, and said no.
 export class Refusal extends Error {
   constructor(status, message) {
@@ -24,6 +27,9 @@ export class Refusal extends Error {
 
 export async function request(path, { headers, ...options } = {}) {
   const response = await fetch(path, { ...options, headers: { ...headers, "X-Board-Key": recall("key") ?? "" } });
+  // Without the seal, the answer is from whoever holds the port while the daemon is down.
+  if (response.status === 401) throw new Refusal(401, SIGNED_OUT);
+  if (response.headers.get("X-Board-Seal") !== recall("seal")) throw new Error("That was not the daemon.");
   if (response.ok) return response.json();
   const said = await response.json().catch(() => null);
   throw new Refusal(response.status, said?.error?.message ?? "The daemon failed at this. See daemon.log in its folder.");
