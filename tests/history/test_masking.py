@@ -1,6 +1,11 @@
+import json
+import random
+import string
+from pathlib import Path
+
 import pytest
 
-from agent_bridge.search.masking import mask
+from agent_bridge.search.masking import mask, mask_command
 from tests.history import formats
 from tests.history.formats import SESSION, append, claude_record
 
@@ -58,11 +63,108 @@ def test_secrets_are_masked(form, masked):
         "https://example.com:8080/a@b",
         "git@example.com:org/repo.git",
         "the task-management-and-scheduling-service",
+        "connect(user=user, password=password)",
+        "connect(password=chosen, token=fresh)",
+        "password = getpass()",
+        "password = os.environ['DB_PASSWORD']",
+        "password: str = Field(min_length=8)",
+        "password: Optional[str] = None",
+        "private_key: Ed25519PrivateKey",
+        "token = oauth2_token",
+        "token = base64.b64decode(raw)",
+        "token: ${{ secrets.GITHUB_TOKEN }}",
+        'api_key = "<your key>"',
+        "OPENAI_API_KEY=your-api-key-here",
+        'TOKEN_FILE = "secrets/token.txt"',
+        "PWD=/home/ana/shop2",
+        'TOKEN = "token"',
+        '"password": "Enter your password"',
+        'print("Password: " + hint + " again")',
+        "Password: the word that you chose at sign-up",
+        "Give --password to set it, or --token TOKEN.",
+        "The password is wrong, and the token is expired.",
+        "| token | the secret for HTTP |",
+        "sorted(rows, key=itemgetter(1))",
+        '<li key="row-12">',
+        "public_key = 'MCowBQYDK2VwAyEA7Zk2Lm9Xw4'",
+        "bypass=enabled2 monkey=Zq7xK29vLm4Tw",
+        "postgres://app:${DB_PASSWORD}@db/main",
+        "docker run -u 1000:1000 -p 8080:80 image",
+        "mysql -u root -p shop",
         "commit 5f6e183a1e624741bebd3b9c3b004fda5f6e183a",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert mask(text) == text
+
+
+NAMES = [
+    "password",
+    "DB_PASS",
+    "MYSQL_PWD",
+    "apiKey",
+    "client_secret",
+    "OPENAI_KEY",
+    "SECRET_KEY_BASE",
+    "PASSWORD_PROD",
+]
+# N is the name and V the value.
+NOTATIONS = [
+    *("N=V", "N = V", "N: V", "export N='V'", 'N := "V"', "'N' => 'V'", '{"N": "V", "port": 1}', "N ?= V"),
+    *("**N:** V", "**N**: `V`", "- `N`: `V`", "| N | V |", "N: **V**", "<N>V</N>", "N: |\n  V"),
+    *('N: str = "V"', 'const N: string = "V";', 'var N string = "V"', 'env["N"] = "V"', 'connect(N="V")'),
+    *("- name: N\n  value: V", '{"name": "N", "value": "V"}', '<add key="N" value="V"/>', "+N=V", "-e N=V image"),
+    *("Server=db;N=V;Port=1", "https://x.test/?N=V&page=2"),
+]
+PLACES = [
+    *("API key: V", "--password V", "--token V", "--api-key=V", "The password is V.", "ENV API_TOKEN V"),
+    *('setPassword("V")', 'setenv("API_KEY", "V")', "machine x.test login ana password V", "X-Api-Key: V"),
+    *("curl -s -u admin:V https://x.test", "mysql -u root -pV shop", "sshpass -p V ssh host", "redis-cli -a V ping"),
+    *("docker login -u ana -p V", "CREATE USER ana IDENTIFIED BY 'V'", "ALTER ROLE ana PASSWORD 'V'"),
+    "Cookie: session=V",
+]
+
+
+def made_up(chance):
+    return "".join(chance.choice(kind) for kind in [string.ascii_letters, string.ascii_letters, string.digits] * 5)
+
+
+@pytest.mark.parametrize("form", [each.replace("N", "\0", 2) for each in NOTATIONS] + PLACES)
+def test_a_value_is_masked_in_any_notation_and_nothing_else_is(form):
+    chance = random.Random(form)
+    for name in NAMES:
+        before, _, after = (part.replace("\0", name) for part in form.rpartition("V"))
+        text, masked = f"Use:\n{before}{made_up(chance)}{after}\nThen", f"Use:\n{before}[secret]{after}\nThen"
+        assert mask(text) == masked == mask(masked)
+        # A tool's arguments are shown as JSON.
+        assert mask(json.dumps(text)) == json.dumps(masked)
+
+
+@pytest.mark.parametrize("value", ["ab&V", "Summer(V)", "abcdef;V", "ab/V", "V#1", "pa$$V", "hunter2", "Winter2027!"])
+@pytest.mark.parametrize("form", ["password=V", "DB_PASS=V", "password: V", "--password V", "postgres://app:V@db/x"])
+def test_a_password_is_masked_whole(form, value):
+    assert mask(form.replace("V", value.replace("V", FILL[:12]))) == form.replace("V", "[secret]")
+
+
+def test_nothing_in_our_own_source_and_manual_is_taken_for_a_secret():
+    root = Path(__file__).parents[2]
+    files = [*root.glob("docs/*.md"), *root.glob("src/**/*.py"), *root.glob("src/**/*.js"), *root.glob("src/**/*.html")]
+    lines = [line for path in files for line in path.read_text().splitlines()]
+    assert len(lines) > 10_000
+    assert [line for line in lines if mask(line) != line] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (f"API_KEY={FILL} ./deploy prod", "API_KEY=[secret] ./deploy prod"),
+        (f"PASSWORD={FILL};reboot", "PASSWORD=[secret];reboot"),
+        ('PASSWORD="a$(rm -rf src)"', 'PASSWORD="a$(rm -rf src)"'),
+        (f"# -----BEGIN {KEY_LINE}\nrm -rf src", f"# -----BEGIN {KEY_LINE}\nrm -rf src"),
+    ],
+)
+def test_a_command_to_approve_keeps_all_that_a_shell_would_act_on(command, shown):
+    assert mask_command(command) == shown
 
 
 def test_a_secret_is_in_no_answer_and_not_in_the_index_file(shelf):

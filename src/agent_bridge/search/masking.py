@@ -1,71 +1,109 @@
 """Takes secrets and image data out of text, before it is stored or shown.
 
-RE2 runs in linear time, so no transcript can make this slow. In a pattern with a group, only the group is hidden.
+A secret is known by its shape, by its place (in a URL, a header or a command), or by the name that it is given.
+RE2 finds all three in one linear pass, so no text can make this slow, and most text needs nothing more.
 """
 
 import re
+from collections.abc import Iterator
 
 import re2
+
+from agent_bridge.search import named_secrets
 
 SECRET = b"[secret]"
 IMAGE = b"[image data]"
 
-_TOKENS = (
+# In a pattern with a group, only the group is hidden.
+_SHAPES = (
     r"(?:\b|\\[nt])((?:sk-(?:ant|proj|svcacct|admin|or)-|[sr]k_(?:live|test)_)[\w-]{12,})",
     r"\b(sk-[\w-]{32,})",
-    r"(?:sk-|xai-|gsk_|pplx-|hf_|npm_|gh[pousr]_|whsec_|do[opr]_v1_|shp(?:at|ss)_|lin_api_|ntn_)[A-Za-z0-9]{20,}[\w-]*",
-    r"(?:github_pat_|glpat-|pypi-Ag|xox[abeoprs]-|xapp-|AIza|GOCSPX-|ya29\.|dckr_pat_|AGE-SECRET-KEY-)[\w-]{10,}",
+    r"(?:sk-|xai-|gsk_|pplx-|hf_|npm_|gh[pousr]_|whsec_|do[opr]_v1_|shp(?:at|ss)_|lin_api_|ntn_|sbp_|\br8_|tvly-)"
+    r"[A-Za-z0-9]{20,}[\w-]*",
+    r"(?:github_pat_|gl(?:pat|rt|dt)-|pypi-Ag|xox[abeoprs]-|xapp-|AIza|GOCSPX-|ya29\.|dckr_pat_|AGE-SECRET-KEY-"
+    r"|nvapi-|sntry[su]_|glsa_|tskey-|sb_secret_|lsv2_(?:pt|sk)_|PMAK-|ATATT3|\bhvs\.CA)[\w-]{10,}",
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}",
     r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",
     # A key that was cut short has no last line.
-    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|(?:\s|\\n|[\w+/=:,-])*)",
-    r"://[^\s/:@\"']*:([^\s/\"']+)@",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:[^-]|-[^-])*-+END [A-Z ]*-----|(?:\s|\\n|[\w+/=:,-])*)",
     r"hooks\.slack\.com/services/([\w/]{20,})",
     r"discord(?:app)?\.com/api/webhooks/([\w/-]{20,})",
-    r"(?i:authorization)[\"'\\]*[:=] *[\"'\\]*(?i:bearer|basic|token) +([\w.~+/=-]{8,})",
+)
+_ARGUMENT = r"(?:\\?\"([^\"\\\n]+)\\?\"|'([^'\n]+)'|([^\s\"'\\`-][^\s\"'\\`]*))"
+# What stands in these places is a secret, unless it is a variable or an example's placeholder.
+_PLACES = (
+    r"://[^\s/:@\"'<\[]*:([^\s/\"']+)@",
+    # A password may hold a slash. It is told from a port and a path by not being a number.
+    r"://[\w.-]*:(\d*[A-Za-z][^\s/@\"'{}<>]*/[^\s@\"']*)@[\w-]",
+    r"(?i:authorization)[\"'\\\]]* *[:=,] *[\"'\\]*(?i:bearer|basic|token) +([\w.~+/=-]{8,})",
     r"\bBearer +([\w.~+/=-]{20,})",
+    r"(?i:cookie)[\"'\\]*: *[\"'\\]*[\w.-]+=([^\s\"'\\`;]{8,}(?:; *[\w.-]+=[^\s\"'\\`;]*)*)",
+    r"curl\b(?:[^\n|;]|\\\n)*?\s(?:-u|--user|--proxy-user)[ =]?[\"'\\]*[^\s:\"']+:([^\s\"'\\`]+)",
+    r"(?:mysql\w*|mariadb)(?: [^\n|;]*?)? -p" + _ARGUMENT,
+    r"(?:sshpass|(?:docker|podman|az) login(?: [^\n|;]*?)?) -p ?" + _ARGUMENT,
+    r"redis-cli(?: [^\n|;]*?)? -a " + _ARGUMENT,
+    r"(?:IDENTIFIED (?:WITH \w+ )?BY|' identified by) '([^'\n]+)'",
 )
-_NAMED = (
-    r"(?i:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private|account)[_-]?key)[\"'\\]*[ \t]*[:=][ \t]*"
-    r"(?:\\?\"([^\"\\\n]{6,})\\?\"|'([^'\n]{6,})'|[\"'\\]*(?P<value>[^\s\"'\\,;&<>(){}\[\]`]{6,}))"
-)
-_IMAGES = r"(?:;base64,|iVBORw0KGgo|/9j/4|R0lGOD[dl]h|UklGR)(?P<image>[A-Za-z0-9+/=]{32,})"
+_IMAGES = (r";base64,([A-Za-z0-9+/=]{32,})", r"(?:iVBORw0KGgo|/9j/4|R0lGOD[dl]h|UklGR)[A-Za-z0-9+/=]{32,}")
+
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
-_PATTERN = re2.compile("|".join((*_TOKENS, _NAMED, _IMAGES)).encode(), _OPTIONS)
-# Says whether there is anything to hide, in one pass with no groups to fill in.
+_RULES = (*_SHAPES, *_PLACES, *_IMAGES, named_secrets.CANDIDATE)
+# Says which rules match anywhere, in one pass with no groups to fill in.
 _ANY = re2.Set.SearchSet(_OPTIONS)
-for _each in (*_TOKENS, _NAMED, _IMAGES):
-    _ANY.Add(_each.encode())
+for _rule in _RULES:
+    _ANY.Add(_rule.encode())
 _ANY.Compile()
-_REFERENCE = re.compile(rb"\$[A-Za-z_]+|=.*|\*+|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[Ss]tring|Optional|SecretStr|undefined")
+_PATTERNS = [re2.compile(rule.encode(), _OPTIONS) for rule in _RULES]
+_MEANS_NOTHING_TO_A_SHELL = re.compile(rb"[\w+=@%:,.!#^-][\w+=@%:,.!#^/-]*")
+_RUN = re.compile(rb"[A-Za-z0-9]{8,}")
+
+Span = tuple[int, int, bytes]  # a start, an end, and what takes its place
 
 
 def mask(text: str) -> str:
+    """Return the text with a marker in the place of each secret and of image data."""
     data = text.encode(errors="replace")
-    return _PATTERN.sub(_hidden, data).decode() if _ANY.Match(data) else text
+    spans = sorted(_spans(data))
+    return _replaced(data, spans) if spans else text
 
 
-def _hidden(match: "re2._Match") -> bytes:
-    whole: bytes = match[0]
-    if match[b"image"]:
-        return b";base64," + IMAGE if whole.startswith(b";") else IMAGE
-    if not match.lastindex:
-        return SECRET
-    start, end = (at - match.start() for at in match.span(match.lastindex))
-    value = match[b"value"]
-    if value and _is_code(whole[:start], value):
-        return whole
-    return whole[:start] + SECRET + whole[end:]
+def mask_command(text: str) -> str:
+    """Mask a command that someone has to approve, without hiding anything that a shell would act on.
+
+    Otherwise a job could pass code off as a password. Of a secret that holds spaces or shell syntax, only the
+    random-looking runs of letters and digits are hidden.
+    """
+    data = text.encode(errors="replace")
+    spans = []
+    for start, end, marker in _spans(data):
+        if _MEANS_NOTHING_TO_A_SHELL.fullmatch(data, start, end):
+            spans.append((start, end, marker))
+        else:
+            runs = _RUN.finditer(data, start, end)
+            spans += [(*run.span(), marker) for run in runs if named_secrets.looks_random(run[0])]
+    return _replaced(data, sorted(spans)) if spans else text
 
 
-def _is_code(name: bytes, value: bytes) -> bool:
-    """Whether an unquoted value is a variable, an attribute or a type, where a secret would be a literal."""
-    if name.endswith((b'"', b"'")) or _ANY.Match(value):
-        return False
-    if _REFERENCE.fullmatch(value):
-        return True
-    # A bare word is a value where it is written close, as in a shell or a URL, or given as a password, as in YAML.
-    is_setting = name.endswith(b"=") or (name.lower().startswith(b"pass") and b":" in name)
-    return not is_setting and value.replace(b"_", b"").rstrip(b".:?!").isalpha()
+def _spans(data: bytes) -> Iterator[Span]:
+    for number in _ANY.Match(data) or ():
+        rule, matches = _RULES[number], _PATTERNS[number].finditer(data)
+        if rule == named_secrets.CANDIDATE:
+            for start, end in named_secrets.values(data, (match.start() for match in matches)):
+                yield start, end, SECRET
+            continue
+        for match in matches:
+            start, end = match.span(match.lastindex or 0)
+            if not (rule in _PLACES and named_secrets.is_placeholder(data[start:end])):
+                yield start, end, IMAGE if rule in _IMAGES else SECRET
+
+
+def _replaced(data: bytes, spans: list[Span]) -> str:
+    """Put in the markers. Spans that overlap share one."""
+    pieces, done = [], 0
+    for start, end, marker in spans:
+        if start >= done:
+            pieces += [data[done:start], marker]
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]]).decode(errors="replace")
