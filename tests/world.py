@@ -4,16 +4,17 @@ import asyncio
 import os
 from functools import partial
 
-from agent_bridge import processes
 from agent_bridge.clients.adapter import Adapter, Route, WakeFailed
 from agent_bridge.config import Config
-from agent_bridge.daemon import dispatch, hooks
+from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.clock import Clock
+from agent_bridge.daemon.connections import hooks
+from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.peers import Peer, Request
 from agent_bridge.model.events import Event
 from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim
+from agent_bridge.system import processes
 
 PROCESS = processes.identity(os.getpid())
 

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, Generic, Self, cast
 
 import msgspec
 
+from agent_bridge.kernel.declare import Op, P, R
 from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
 from agent_bridge.model.mail import Mail
 from agent_bridge.ops import (
@@ -26,7 +27,6 @@ from agent_bridge.ops import (
     team,
     upkeep,
 )
-from agent_bridge.ops.declare import Op, P, R
 from agent_bridge.wire import dial
 from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import home as default_home

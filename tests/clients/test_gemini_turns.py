@@ -9,8 +9,8 @@ import pytest
 
 from agent_bridge.clients.gemini import adapter
 from agent_bridge.clients.gemini.signs import Signs
-from agent_bridge.daemon import hooks
-from agent_bridge.daemon.peers import Peer
+from agent_bridge.daemon.connections import hooks
+from agent_bridge.daemon.connections.peers import Peer
 from agent_bridge.wire.home import launch_command
 from tests.faults.probes import stop
 from tests.rig.sandbox import until

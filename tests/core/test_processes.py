@@ -2,7 +2,7 @@ import os
 
 import psutil
 
-from agent_bridge import processes
+from agent_bridge.system import processes
 
 
 def test_a_process_keeps_its_identity_when_the_clock_is_set(monkeypatch):

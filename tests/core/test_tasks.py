@@ -110,7 +110,7 @@ def test_a_question_leaves_the_wait_of_a_script_a_paused_agent_or_the_human_but_
     world, lead, monkeypatch
 ):
     lines = []
-    monkeypatch.setattr("agent_bridge.daemon.peers.Peer.progress", lambda _, text: lines.append(text))
+    monkeypatch.setattr("agent_bridge.daemon.connections.peers.Peer.progress", lambda _, text: lines.append(text))
     worker = world.script("worker")
     world.human.pause("lead")
     waits = [each.begin("delegate", "worker", "count", wait=20) for each in (world.script("ci"), lead, world.human)]

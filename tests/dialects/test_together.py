@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_bridge import dialects
+from agent_bridge.dialects.toolsets import Toolset
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.mail import Mail, render_mail, unread_notice
 from agent_bridge.model.text import quote
-from agent_bridge.ops.toolset import Toolset
 from tests.core.test_mcp_http import connect
 from tests.dialects.speaker import number, until_waiting
 

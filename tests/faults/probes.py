@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
-from agent_bridge import processes
 from agent_bridge.model.errors import Unavailable
+from agent_bridge.system import processes
 from agent_bridge.wire import dial
 from tests.rig.sandbox import until
 from tests.team import gone

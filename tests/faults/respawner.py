@@ -9,7 +9,11 @@ if __name__ == "__main__":
     from filelock import FileLock
 
     from agent_bridge import clients
-    from agent_bridge.daemon import lifecycle, main, mcp, stdio  # noqa: F401
+    from agent_bridge.daemon import main
+    from agent_bridge.daemon.connections import (
+        mcp,
+        stdio,
+    )
     from agent_bridge.wire.home import home
 
     clients.parts("adapter")

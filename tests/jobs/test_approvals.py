@@ -76,7 +76,7 @@ def test_a_request_ends_the_wait_of_a_supervisor_that_waits_for_the_job(world):
 
 def test_a_terminal_that_waits_for_the_job_is_told_of_a_request_for_the_human(world, monkeypatch):
     shown = []
-    monkeypatch.setattr("agent_bridge.daemon.peers.Peer.progress", lambda _, text: shown.append(text))
+    monkeypatch.setattr("agent_bridge.daemon.connections.peers.Peer.progress", lambda _, text: shown.append(text))
     job = spawn(world.human, access="ask")
     waiting = world.human.begin("tasks", [job.task], wait=100)
     asked = job.asks()

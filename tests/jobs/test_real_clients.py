@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agent_bridge.jobs.runner import MOST_ANSWER
+from agent_bridge.runner.runner import MOST_ANSWER
 from tests.jobs.watching import count_running, ended, job_processes, next_approval
 from tests.rig.model import Handler
 from tests.rig.sandbox import until

@@ -10,7 +10,7 @@ import apsw
 import psutil
 import pytest
 
-from agent_bridge import processes
+from agent_bridge.system import processes
 from agent_bridge.wire.home import PACKAGE_ROOT
 from tests.faults.releases import Release
 from tests.jobs.watching import count_running, ended, job_processes, next_approval, runner_of
@@ -91,7 +91,7 @@ def test_a_second_runner_for_a_run_ends_its_own_client_and_no_other(team, sandbo
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its pipes come from asyncio")
 def test_a_runner_can_start_a_client_before_it_has_loaded_the_slow_libraries(sandbox):
-    show = f"import sys; sys.path[:0] = [{PACKAGE_ROOT!r}]; import agent_bridge.jobs.main; print(*sys.modules)"
+    show = f"import sys; sys.path[:0] = [{PACKAGE_ROOT!r}]; import agent_bridge.runner.main; print(*sys.modules)"
     loaded = set(sandbox.run(sys.executable, "-c", show).stdout.split())
     assert "subprocess" in loaded and not {"asyncio", "msgspec", "pathlib", "typing"} & loaded
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_bridge.jobs import worktrees
 from agent_bridge.model.errors import Refused
+from agent_bridge.runner import worktrees
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import msgspec
 import nats as nats_client
 import pytest
 
-from agent_bridge.link import packets
+from agent_bridge.machines import packets
 from agent_bridge.model import errors
 from tests.link.conftest import Nats, drained, link_of, replace_store, take
 from tests.rig.sandbox import BRIDGE, need, until

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from agent_bridge.link.server import configuration
+from agent_bridge.machines.server import configuration
 from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.ops.machines import check_machine
 

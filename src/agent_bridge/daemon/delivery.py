@@ -8,11 +8,12 @@ import logging
 from typing import TYPE_CHECKING
 
 from agent_bridge.clients.adapter import Route, WakeFailed
+from agent_bridge.core.mail import wake_budget
+from agent_bridge.core.turns import hook_events, waking
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import printable
-from agent_bridge.ops import budget, turns, wakes
-from agent_bridge.ops.context import Context
 from agent_bridge.store import deliveries, sessions
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
 
@@ -101,12 +102,12 @@ class Courier:
             return True
         if route.asks_first:
             if not deliveries.has_wake(hub.store.tx, id, DUE) or not await hub.run(
-                lambda ctx: budget.allows(ctx, session)
+                lambda ctx: wake_budget.allows(ctx, session)
             ):
                 return True
             await route.send("")
             return route.carries_mail  # a client that is still starting misses a bell, so ring until the mail is taken
-        if not (wake := await hub.run(lambda ctx: wakes.prepare(ctx, id, route.carries_mail))):
+        if not (wake := await hub.run(lambda ctx: waking.prepare(ctx, id, route.carries_mail))):
             return True
         self.expect_proof(id)
         try:
@@ -114,7 +115,7 @@ class Courier:
         except WakeFailed as error:
             reason = str(error)
             log.warning("could not wake %s: %s", session.name, reason)
-            await hub.run(lambda ctx: wakes.failed(ctx, id, wake, reason))
+            await hub.run(lambda ctx: waking.failed(ctx, id, wake, reason))
             return False
         hub.timers.count(id, len(wake.text.encode()))
         return True
@@ -136,12 +137,12 @@ class Courier:
         for ticket in deliveries.tickets(ctx.tx, id, PUSH):
             self.check_transcript(ctx, session, ticket)
         if self.hub.observe(session).state == "idle":
-            wakes.overdue(ctx, session, deliveries.tickets(ctx.tx, id, PUSH))
+            waking.overdue(ctx, session, deliveries.tickets(ctx.tx, id, PUSH))
         self.recheck(id, PROOF_WITHIN)
 
     def check_transcript(self, ctx: Context, session: Session, ticket: int) -> None:
-        if self.hub.adapter_of(session).has_seen(session, turns.token(ticket)):
-            turns.arrived(ctx, session, ticket)
+        if self.hub.adapter_of(session).has_seen(session, hook_events.token(ticket)):
+            hook_events.arrived(ctx, session, ticket)
 
 
 async def _answer(waiter: "asyncio.Future[str]", notice: str) -> None:

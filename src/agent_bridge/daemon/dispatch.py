@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from agent_bridge.daemon.peers import Request, Wait
+from agent_bridge.core.mail.posting import collect, present
+from agent_bridge.core.sessions import identity
+from agent_bridge.daemon.connections.peers import Request, Wait
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Op, R
 from agent_bridge.model.errors import BridgeError, Forbidden, NotFound, Unavailable, by_code
 from agent_bridge.model.mail import Mail, render_mail
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import MARK, one_line, quote
-from agent_bridge.ops import presence
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Op, R
 from agent_bridge.ops.machines import Machines
-from agent_bridge.ops.post import collect, present
 from agent_bridge.store import deliveries, records, sessions
 
 if TYPE_CHECKING:
@@ -142,11 +142,11 @@ class Call(Generic[T]):
         if job := self.hub.job_of(request.peer):  # whatever it claims to be
             ctx.caller = sessions.get(self.tx, job)
         elif claim:
-            ctx.caller = self._existing() if request.passive else presence.identify(ctx, claim)
+            ctx.caller = self._existing() if request.passive else identity.identify(ctx, claim)
             if claim.access and not (ctx.caller.job or claim.subagent):
                 sessions.update(self.tx, ctx.caller, access=claim.access)
         if not request.passive:
-            presence.touch(ctx, ctx.caller)
+            identity.touch(ctx, ctx.caller)
         self.hub.bind(request.peer, ctx.caller.id)
         if request.by_model and not (request.replay or ctx.subagent or request.step):
             self.hub.moved_on(ctx)

@@ -13,20 +13,22 @@ from msgspec.structs import replace
 from agent_bridge import clients, dialects
 from agent_bridge.clients.adapter import Adapter, Link
 from agent_bridge.config import Config
-from agent_bridge.daemon import dispatch, hooks
+from agent_bridge.core.sessions import identity
+from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.clock import Clock
+from agent_bridge.daemon.connections import hooks
+from agent_bridge.daemon.connections.peers import Peer, Peers, Request, Wait
 from agent_bridge.daemon.delivery import Courier
-from agent_bridge.daemon.peers import Peer, Peers, Request, Wait
 from agent_bridge.daemon.timers import Timers
-from agent_bridge.exits import on_exit
+from agent_bridge.kernel.context import Context, Origin, S, Service
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.sessions import BRIDGE, Session
-from agent_bridge.ops import operations, presence
-from agent_bridge.ops.context import Context, Origin, S, Service
+from agent_bridge.ops import operations
 from agent_bridge.store import deliveries, records, sessions
 from agent_bridge.store.database import Store
+from agent_bridge.system.exits import on_exit
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -282,7 +284,7 @@ class Hub:
     def _ended(self, process: Process) -> None:
         def leave(ctx: Context) -> None:
             for session in sessions.in_process(ctx.tx, process):
-                presence.leave(ctx, session)
+                identity.leave(ctx, session)
 
         self._watched.discard(process)
         if not self.closing:

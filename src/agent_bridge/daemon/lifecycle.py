@@ -16,19 +16,19 @@ from pathlib import Path
 import msgspec
 
 from agent_bridge import clients, config
-from agent_bridge.daemon import listener
+from agent_bridge.daemon.connections import listener
+from agent_bridge.daemon.connections.links import Link
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.links import Link
 from agent_bridge.daemon.releases import THIS, Release
+from agent_bridge.kernel.context import Service
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.process import Process
-from agent_bridge.ops.context import Service
 from agent_bridge.wire import dial, frames
 
 log = logging.getLogger(__name__)
 
 # Modules that define a `Service` and that no operation imports.
-SERVICES = ("web.service", "daemon.runners")
+SERVICES = ("web.service", "daemon.connections.runners")
 DRAIN = 5.0
 LOAD_TIMEOUT = 15.0  # for a newer release
 EXIT_GRACE = 2.0

@@ -40,8 +40,7 @@ def _serve(home: Path, args: list[str]) -> None:
     succeeding, detached = "--succeed" in args, "--detach" in args
     if succeeding:
         # Load first, so that the running daemon leaves only for one that works, and the gap is short.
-        import agent_bridge.daemon.lifecycle
-        import agent_bridge.daemon.stdio  # noqa: F401
+        import agent_bridge.daemon.connections.stdio  # noqa: F401
 
         dial.ready()
     lock = FileLock(home / "daemon.lock", mode=0o600)

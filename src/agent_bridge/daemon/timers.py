@@ -10,12 +10,14 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agent_bridge import processes, repos
+from agent_bridge.core.sessions import identity
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.sessions import HUMAN, slug
-from agent_bridge.ops import ledger, presence, upkeep
-from agent_bridge.ops.context import Context
+from agent_bridge.ops import upkeep
 from agent_bridge.store import deliveries, records, sessions, tasks
+from agent_bridge.system import processes, repos
 
 if TYPE_CHECKING:
     from agent_bridge.daemon.hub import Hub
@@ -50,18 +52,18 @@ class Timers:
 
     def _recover(self, ctx: Context, human: str) -> None:
         self._save(ctx)
-        presence.name_human(ctx, human)
+        identity.name_human(ctx, human)
         for session in sessions.live(ctx.tx):
             if session.kind == "remote":  # until its machine is heard from; its work goes on there
-                presence.set_state(ctx, session, "offline")
+                identity.set_state(ctx, session, "offline")
             elif processes.alive(session.process):
                 self.hub.watch(session.process)
                 self.hub.nudge(session.id)
                 self.hub.courier.recheck(session.id, RECONNECT_GRACE)
             else:
-                presence.leave(ctx, session)
+                identity.leave(ctx, session)
         for task in tasks.untold(ctx.tx):
-            ledger.conclude(ctx, task, tasks.parts(ctx.tx, task.id))
+            lifecycle.conclude(ctx, task, tasks.parts(ctx.tx, task.id))
 
     def _release_orphans(self, ctx: Context) -> None:
         for carrier in deliveries.carriers(ctx.tx):
@@ -79,7 +81,7 @@ class Timers:
     async def sweep(self) -> None:
         self._next = float("inf")
         try:
-            following = await self.hub.run(ledger.sweep)
+            following = await self.hub.run(lifecycle.sweep)
         except Unavailable:
             following = self.hub.clock.awake() + 30
         if following is not None:

@@ -3,8 +3,8 @@
 from functools import cache
 from importlib import import_module
 
+from agent_bridge.dialects.toolsets import Toolset
 from agent_bridge.model.errors import BadInput
-from agent_bridge.ops.toolset import Toolset
 
 NAMES = ("board", "claude-bridge", "opencode-agent-bridge", "agent-comm-hub")
 # After a name, for a client that itself puts the server's name before each tool's.

@@ -4,11 +4,12 @@ from typing import Annotated, ClassVar, Literal
 
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, first_known, reference
+from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model.errors import BadInput, BridgeError, HopLimit, Refused
 from agent_bridge.model.mail import Mail
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.ops import aliases, lookup, mail, task_view, tasks, team, upkeep
-from agent_bridge.ops.declare import Text, arg
+from agent_bridge.ops import aliases, lookup, mail, tasks, team, upkeep
+from agent_bridge.views import tasks as task_views
 
 MAX_HOPS = 5
 STATUSES = {"offered": "pending"}
@@ -26,7 +27,7 @@ def _channel(group: str) -> str:
     return f"#{group.removeprefix('#')}"
 
 
-def _ack(task: task_view.TaskView, note: str) -> Json:
+def _ack(task: task_views.TaskView, note: str) -> Json:
     return {"kind": "ack", "ref": task.id, "content": {"status": task.status, "note": note}}
 
 
@@ -62,7 +63,7 @@ def _receipt(sent: mail.Sent | tasks.Delegated) -> Json:
     return {"ok": True, "id": sent.id, "delivery": {each.name: each.outlook for each in sent.recipients}}
 
 
-def _task(task: task_view.TaskView) -> Json:
+def _task(task: task_views.TaskView) -> Json:
     def status(ours: str) -> str:
         return STATUSES.get(ours, ours)
 

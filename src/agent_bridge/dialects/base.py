@@ -7,12 +7,12 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
+from agent_bridge.dialects.toolsets import Invoke, Toolset
+from agent_bridge.kernel.declare import Op, P, R
 from agent_bridge.model.errors import BadInput, BridgeError, Forbidden, NotFound, UnknownSession
 from agent_bridge.model.mail import Mail, split_ref
 from agent_bridge.model.tasks import Reported
 from agent_bridge.ops import lookup, tasks
-from agent_bridge.ops.declare import Op, P, R
-from agent_bridge.ops.toolset import Invoke, Toolset
 
 Json = dict[str, Any]
 A = TypeVar("A")

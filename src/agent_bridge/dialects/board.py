@@ -5,13 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, declared, first_known, reference
+from agent_bridge.kernel.declare import Op, Text, arg
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import Priority
 from agent_bridge.model.tasks import Reported
 from agent_bridge.model.text import count, one_line, quote
 from agent_bridge.ops import aliases, brief, documents, history, lookup, mail, overview, team, upkeep
 from agent_bridge.ops.aliases import Alias
-from agent_bridge.ops.declare import Op, Text, arg
 
 Status = Literal["info", "working", "done", "blocked", "question", "answer", "ack"]
 PRIORITIES: dict[str, Priority] = {"P0": "urgent", "normal": "normal", "fyi": "fyi"}

@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
+from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound, NoTranscript, UnknownSession
 from agent_bridge.ops import history, lookup, mail, read, surveys, team
-from agent_bridge.ops.declare import Text, arg
-from agent_bridge.ops.reading import Format
 from agent_bridge.search.protocol import Summary
+from agent_bridge.views.reading import Format
 
 CODES = {
     "unknown_session": "peer_not_found",

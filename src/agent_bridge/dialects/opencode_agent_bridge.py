@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar
 
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
+from agent_bridge.kernel.declare import Seconds, Text, arg
 from agent_bridge.model.errors import NotFound, Refused, UnknownSession
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import lookup, mail, read, tasks, team
-from agent_bridge.ops.declare import Seconds, Text, arg
 
 Target = Annotated[str, arg("A session's id or name")]
 tools = Tools()

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from agent_bridge.ops.declare import DECLARED, Op
+from agent_bridge.kernel.declare import DECLARED, Op
 
 
 @cache

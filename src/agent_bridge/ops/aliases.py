@@ -7,12 +7,13 @@ same project: so a label in standing instructions works in tomorrow's window, an
 import os
 from typing import Annotated
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.sessions import identity, lines
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
 from agent_bridge.model.sessions import HUMAN, Session, check_name, reserved, slug
 from agent_bridge.model.text import one_line
-from agent_bridge.ops import addresses, lines, presence
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Result, arg, op
 from agent_bridge.store import aliases, groups, sessions
 
 Alias = Annotated[str, arg(max_length=200)]
@@ -88,7 +89,7 @@ def alias(
     me, name, window = ctx.caller, name.strip(), window.strip()
     own = me.kind == "agent" and not (me.job or ctx.subagent)
     if own and os.path.isabs(folder) and folder.isprintable() and not me.native_id and folder != me.folder:
-        presence.place(ctx, me, folder)
+        identity.place(ctx, me, folder)
     if title and not ctx.subagent:
         sessions.update(ctx.tx, me, title=one_line(title))
     new = not ((holder := sessions.named(ctx.tx, name)) and holder.id == me.id)

@@ -9,16 +9,18 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
+from agent_bridge.core.mail.posting import draft, post
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Answer, Approval, Ask, AskKind, Job, Verdict
 from agent_bridge.model.mail import Message, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import duration, quote
-from agent_bridge.ops import ledger, needs, signals
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Result, arg, op
+from agent_bridge.ops import needs
 from agent_bridge.ops.machines import Machines
-from agent_bridge.ops.post import draft, post
 from agent_bridge.store import deliveries, jobs, sessions, tasks
 
 WANTS = {
@@ -105,7 +107,7 @@ def _grant_key(job: Job, me: Session, ask: Ask) -> str:
     return hashlib.sha256(msgspec.json.encode(same)).hexdigest()
 
 
-@signals.posted.listen
+@events.posted.listen
 def _others_may_act(ctx: Context, message: Message, _: list[Session]) -> None:
     """A job's mail, task or spawn can make another session change the files."""
     if ctx.caller.job and message.sender == ctx.caller.id:
@@ -177,7 +179,7 @@ def settle(ctx: Context, approval: Approval, answer: Answer, decider: int, reaso
         jobs.update(ctx.tx, job, granted="read")  # mail must not start it with the access that was refused
         for part in tasks.open_parts(ctx.tx, job.session):
             why = f"It never started. {verdict(ctx, approval).reason}"
-            ledger.move(ctx, ledger.task_of(ctx, part), part, "rejected", why, by=decider)
+            lifecycle.move(ctx, lifecycle.task_of(ctx, part), part, "rejected", why, by=decider)
 
 
 def verdict(ctx: Context, approval: Approval) -> Verdict:

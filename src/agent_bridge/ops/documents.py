@@ -4,14 +4,15 @@ from typing import Annotated
 
 from msgspec import Struct
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
+from agent_bridge.core.mail.posting import draft, notify, post
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Done, Result, Text, arg, op
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import ref_number
 from agent_bridge.model.text import PREVIEW, duration, joined, one_line
-from agent_bridge.ops import addresses, signals
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Done, Result, Text, arg, op
-from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import draft, notify, post
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
 from agent_bridge.store.documents import Document, DocumentKind, Version
@@ -46,7 +47,7 @@ def save(
     project, addressee = addresses.project(ctx), address.name if address else ""
     document = Document(0, kind, one_line(title, 200), project, ctx.caller.id, addressee, topic, 0, ctx.now)
     store.save(ctx.tx, document, context, body)
-    signals.saved(ctx, document.id)
+    events.saved(ctx, document.id)
     if (kind, document.version) == ("doc", 1):
         _point_out_namesake(ctx, document)
     ref = f"d{document.id}"
@@ -82,7 +83,7 @@ def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
 def acknowledge_document(ctx: Context, ref: str, note: str) -> Document:
     document, _ = find_document(ctx, ref)
     store.acknowledge(ctx.tx, document, ctx.caller.id, ctx.now, note := one_line(note, 2000))
-    signals.acknowledged(ctx, document.id, note)
+    events.acknowledged(ctx, document.id, note)
     return document
 
 

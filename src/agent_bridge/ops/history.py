@@ -11,21 +11,21 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from agent_bridge import repos
 from agent_bridge.clients import CLIENTS
+from agent_bridge.core.mail import addresses
+from agent_bridge.kernel.context import Context, Runtime, Service
+from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, NoTranscript, Unavailable, UnknownSession
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count, duration, one_line, quote
 from agent_bridge.model.transcript import Role
-from agent_bridge.ops import addresses
-from agent_bridge.ops.context import Context, Runtime, Service
-from agent_bridge.ops.declare import Result, arg, op
-from agent_bridge.ops.reading import Entry, Reading
 from agent_bridge.search import protocol
 from agent_bridge.search.history import PATIENCE_SECONDS, History
 from agent_bridge.search.protocol import AnyQuestion, Feed, Line, Note, Settings
 from agent_bridge.store import feeds, messages, sessions
 from agent_bridge.store.database import Tx
+from agent_bridge.system import repos
+from agent_bridge.views.reading import Entry, Reading
 
 T = TypeVar("T")
 

@@ -8,25 +8,29 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from msgspec import Struct
 
-from agent_bridge import repos
 from agent_bridge.clients import CLIENTS
-from agent_bridge.jobs import worktrees
+from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.mail.addresses import Address
+from agent_bridge.core.mail.forecast import Recipient
+from agent_bridge.core.sessions import identity
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Ask, Job, JobState
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import quote
-from agent_bridge.ops import addresses, approvals, ledger, presence, runs
-from agent_bridge.ops.addresses import Address
+from agent_bridge.ops import approvals
 from agent_bridge.ops.approvals import ApprovalView
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.ops.machines import Machines
-from agent_bridge.ops.outlook import Recipient
 from agent_bridge.ops.tasks import Delegated, Wait, await_result, give
+from agent_bridge.runner import worktrees
 from agent_bridge.store import jobs as store
 from agent_bridge.store import sessions, tasks
+from agent_bridge.system import repos
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
 
@@ -55,7 +59,7 @@ def spawn(
     """Start a background agent on a task. Its result wakes me; send steers or continues it."""
     if machine and machine != ctx.hub.service(Machines).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
-    me, depth = ctx.caller, runs.depth_below(ctx, ctx.caller)
+    me, depth = ctx.caller, job_lifecycle.depth_below(ctx, ctx.caller)
     if depth > ctx.config.jobs.depth:
         raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
     if len(store.live(ctx.tx)) >= MOST_UNDER_WAY:
@@ -69,23 +73,23 @@ def spawn(
     name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
     session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
     given = give(ctx, Address(name, [session]), prompt, "", [], deadline, wait, "")
-    task = ledger.find_task(ctx, given.id)
+    task = lifecycle.find_task(ctx, given.id)
     sessions.update(ctx.tx, session, job=task.id, title=task.title, since=ctx.now)
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
     if worktree:
         job.worktree, job.branch = worktrees.choose(folder, f"{given.id}-{secrets.token_hex(2)}")
-    presence.place(ctx, session, folder)
+    identity.place(ctx, session, folder)
     store.add(ctx.tx, job)
     for part in tasks.parts(ctx.tx, task.id):
-        ledger.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
+        lifecycle.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
     if held:
         wanted = {"by": me.name, "client": client, "access": access, "worktree": worktree, "prompt": prompt}
         detail = f"{me.name} wants a {client} job with {access} access{' in a worktree' * worktree}:\n{prompt}"
         approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
         outlook = f"it starts once the human allows a{approval.id}"
     else:
-        outlook = "it is starting" if job.session in runs.admitted(ctx) else "it is queued behind other jobs"
+        outlook = "it is starting" if job.session in job_lifecycle.admitted(ctx) else "it is queued behind other jobs"
     given.recipients = [Recipient(name, "queued", outlook)]
     return given
 
@@ -157,7 +161,7 @@ class JobView(Struct):
 
 
 def _view(ctx: Context, job: Job, room: int) -> JobView:
-    session, task = sessions.get(ctx.tx, job.session), ledger.find_task(ctx, f"t{job.task}")
+    session, task = sessions.get(ctx.tx, job.session), lifecycle.find_task(ctx, f"t{job.task}")
     return JobView(
         task=f"t{task.id}",
         name=session.name,
@@ -200,10 +204,10 @@ def jobs(
     if not ref:
         return Jobs([_view(ctx, job, output) for job in store.live(ctx.tx) + store.ended(ctx.tx, ended)])
     if split_ref(ref):
-        ids = [part.session for part in tasks.parts(ctx.tx, ledger.find_task(ctx, ref).id)]
+        ids = [part.session for part in tasks.parts(ctx.tx, lifecycle.find_task(ctx, ref).id)]
     else:
         ids = [addresses.session(ctx, ref).id]
-    return Jobs([_view(ctx, job, runs.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
+    return Jobs([_view(ctx, job, job_lifecycle.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
 
 
 @op(human=True)

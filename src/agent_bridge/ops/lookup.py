@@ -3,13 +3,15 @@
 import re
 from typing import Annotated
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.mail.posting import find_message, present, shown_size
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import Mail, Message, split_ref
 from agent_bridge.model.text import PAGE, quote
-from agent_bridge.ops import addresses, documents, history, ledger
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Result, arg, op
-from agent_bridge.ops.post import find_message, present, shown_size
+from agent_bridge.ops import documents, history
 from agent_bridge.store import aliases, messages, records, sessions, tasks
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
@@ -39,7 +41,7 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
                 mail.id, mail.heading(), messages.whole_text(ctx.tx, message) if mail.more else mail.text, mail
             )
         case ("t", _):
-            task = ledger.find_task(ctx, ref)
+            task = lifecycle.find_task(ctx, ref)
             results = "\n\n".join(part.result for part in tasks.parts(ctx.tx, task.id) if part.result)
             return Shown(f"t{task.id}", f"t{task.id} for {task.address} is {task.status}:", results)
     if STORED.fullmatch(ref):

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from agent_bridge.kernel.context import Context, Runtime, Service
+from agent_bridge.kernel.declare import Done, Op, Text, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused, Unavailable
 from agent_bridge.model.text import count
-from agent_bridge.ops.context import Context, Runtime, Service
-from agent_bridge.ops.declare import Done, Op, Text, arg, op
 from agent_bridge.store import machines, records
 
 Allowance = Literal["transcripts", "spawn", "approvals"]
@@ -94,7 +94,7 @@ class Machines(Service):
 
     async def start(self) -> None:
         if self.name:
-            import_module("agent_bridge.link.outgoing")  # mail for other machines is kept even while unlinked
+            import_module("agent_bridge.machines.outgoing")  # mail for other machines is kept even while unlinked
         try:
             await self.join(msgspec.json.decode(self.file.read_bytes(), type=Settings), now=False)
         except FileNotFoundError:
@@ -103,7 +103,7 @@ class Machines(Service):
             self.problem = f"{self.file} cannot be used ({error}). Run `agent-bridge link` again."
 
     async def join(self, settings: Settings, now: bool) -> None:
-        node = import_module("agent_bridge.link.node").Node(self.hub, settings)
+        node = import_module("agent_bridge.machines.node").Node(self.hub, settings)
         await self.close()
         await node.start(now)
         self.node, self.name, self.problem = node, settings.machine, ""

@@ -4,17 +4,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
-from agent_bridge.model.mail import Mail, Message, Priority, ref_number, split_ref
-from agent_bridge.model.sessions import HUMAN
-from agent_bridge.model.tasks import FINAL
-from agent_bridge.model.text import count
-from agent_bridge.ops import addresses, budget, documents, ledger, signals
-from agent_bridge.ops.addresses import Address
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Result, Seconds, Text, arg, op
-from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import (
+from agent_bridge.core.mail import addresses, wake_budget
+from agent_bridge.core.mail.addresses import Address
+from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
+from agent_bridge.core.mail.posting import (
     INTERRUPTED,
     MOST_AT_ONCE,
     draft,
@@ -25,6 +18,16 @@ from agent_bridge.ops.post import (
     post,
     present,
 )
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result, Seconds, Text, arg, op
+from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
+from agent_bridge.model.mail import Mail, Message, Priority, ref_number, split_ref
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import FINAL
+from agent_bridge.model.text import count
+from agent_bridge.ops import documents
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -79,7 +82,7 @@ def send(
     address = addresses.resolve(ctx, to) if to else inherited
     # An answer to someone's own words is for them alone, though the task has other assignees.
     pointed = to or (parent and not task and parent.kind != "task" and parent.sender != ctx.caller.id)
-    if message.task and (amended := ledger.amend(ctx, message, address if pointed else None)):
+    if message.task and (amended := lifecycle.amend(ctx, message, address if pointed else None)):
         address = amended
     if not address:
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
@@ -89,7 +92,7 @@ def send(
         note_reply(ctx, parent)
     if ctx.caller.id == HUMAN and not address.broadcast:
         for reader in readers:
-            budget.restart_streak(ctx, reader)
+            wake_budget.restart_streak(ctx, reader)
     ctx.wait(wait)
     amends = f"t{message.task}" if message.kind == "amendment" else None
     return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), None, wait > 0, amends=amends)
@@ -102,7 +105,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
         case ("d", _):
             other = documents.acknowledge_document(ctx, ref, text).author
         case ("t", _):
-            task = ledger.find_task(ctx, ref)
+            task = lifecycle.find_task(ctx, ref)
             parts = tasks.parts(ctx.tx, task.id)
             part = next((part for part in parts if part.session == ctx.caller.id), parts[0])
             parent = messages.get(ctx.tx, part.offer or 0)
@@ -113,7 +116,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
             if other == ctx.caller.id:
                 return parent, None, addresses.resolve(ctx, parent.address)
             if parent.kind in ("task", "amendment") and other != HUMAN:  # it may have been taken over since
-                other = ledger.find_task(ctx, f"t{parent.task}").delegator
+                other = lifecycle.find_task(ctx, f"t{parent.task}").delegator
     recipient = sessions.get(ctx.tx, other)
     unreachable = recipient.kind == "bridge" or other == ctx.caller.id
     return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])
@@ -198,7 +201,7 @@ def watch(ctx: Context, *, once: Annotated[bool, arg("Exit after the first mail"
 def _watched(ctx: Context, _: Watched, arguments: dict[str, Any]) -> Watched | None:
     me = ctx.caller
     waking = arguments["once"] and me.kind == "agent"
-    if waking and not (deliveries.has_wake(ctx.tx, me.id, deliveries.DUE) and budget.spend(ctx, me)):
+    if waking and not (deliveries.has_wake(ctx.tx, me.id, deliveries.DUE) and wake_budget.spend(ctx, me)):
         return None
     found: Inbox = inbox.function(ctx)
     if not found.messages:
@@ -224,11 +227,11 @@ class Cancelled(Result):
 def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str = "") -> Cancelled:
     """Withdraw my message, or cancel my task or job."""
     if ref[:1] in ("t", "T"):
-        task = ledger.find_task(ctx, ref)
+        task = lifecycle.find_task(ctx, ref)
         _must_own(ctx, task.delegator, ref)
         if task.status in FINAL:
             raise Refused(f"{ref} has already ended as {task.status}.", "`tasks` shows its result.")
-        return Cancelled(f"t{task.id}", *ledger.call_off(ctx, task, "cancelled", reason))
+        return Cancelled(f"t{task.id}", *lifecycle.call_off(ctx, task, "cancelled", reason))
     message = find_message(ctx, ref)
     _must_own(ctx, message.sender, ref)
     if message.kind in ("task", "result"):
@@ -248,7 +251,7 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     if told:
         notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
         post(ctx, notice, Address(message.address, told), wake=message.wakes)
-    signals.withdrawn(ctx, message, reason)
+    events.withdrawn(ctx, message, reason)
     spared = [each.name for each in everyone if each.id not in reached]
     return spared, [each.name for each in everyone if each.id in reached]
 

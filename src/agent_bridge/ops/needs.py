@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result, op
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import count, duration, joined, one_line, quote
-from agent_bridge.ops import ledger
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Result, op
 from agent_bridge.store import deliveries, sessions, tasks
 
 MOST = 50  # of each kind
@@ -80,7 +80,7 @@ def _tasks(ctx: Context) -> list[Need]:
     found = []
     mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, MOST) if part.offer]
     for part in mine + [part for part in tasks.stuck_parts(ctx.tx, MOST) if part.session != HUMAN]:
-        task, name = ledger.task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
+        task, name = lifecycle.task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
         ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
         text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
         since = tasks.steps(ctx.tx, task.id, 1)[0][0]

@@ -4,14 +4,16 @@ import logging
 
 from msgspec import Struct
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.mail.posting import present
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context, Service
+from agent_bridge.kernel.declare import Result, op
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import duration, joined, one_line, quote
-from agent_bridge.ops import addresses, signals, team
+from agent_bridge.ops import team
 from agent_bridge.ops.aliases import Line, line_view
-from agent_bridge.ops.context import Context, Service
-from agent_bridge.ops.declare import Result, op
-from agent_bridge.ops.post import present
 from agent_bridge.store import aliases, deliveries, pending, sessions
 from agent_bridge.store.database import Tx
 
@@ -114,7 +116,7 @@ class UrgentFile(Service):
             log.warning("%s cannot be kept: %s", path, error)
 
 
-@signals.posted.listen
+@events.posted.listen
 def _note_urgent(ctx: Context, message: Message, _: list[Session]) -> None:
     if message.priority == "urgent":
         ctx.hub.service(UrgentFile).watching = True

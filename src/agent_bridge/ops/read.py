@@ -3,12 +3,14 @@
 import re
 from typing import Annotated
 
-from agent_bridge.ops import addresses, documents, history, reading
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import arg, op
-from agent_bridge.ops.reading import Entry, Format, Reading
+from agent_bridge.core.mail import addresses
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import arg, op
+from agent_bridge.ops import documents, history
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
+from agent_bridge.views import reading
+from agent_bridge.views.reading import Entry, Format, Reading
 
 _STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
 

@@ -2,21 +2,23 @@
 
 from typing import Annotated, Any, Literal
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.mail.addresses import Address
+from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
+from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
 from agent_bridge.model.mail import Message, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status, Task
 from agent_bridge.model.text import PAGE, PREVIEW, one_line
-from agent_bridge.ops import addresses, ledger, signals
-from agent_bridge.ops.addresses import Address
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Done, Result, Seconds, Text, arg, op
-from agent_bridge.ops.outlook import Recipient, foresee, render_recipients
-from agent_bridge.ops.post import INTERRUPTED, collect, if_interrupted, line_reader
-from agent_bridge.ops.task_view import TaskView, view
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views.tasks import TaskView, view
 
 MOST_LISTED = 30
 Wait = Annotated[Seconds, arg("Seconds")]
@@ -69,8 +71,8 @@ def give(
         raise BadInput("The task is empty.", "Say what to do in `prompt`.")
     if not to.recipients:
         raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
-    ledger.check_access(ctx, to.recipients)
-    priors = [ledger.find_task(ctx, ref) for ref in after]
+    lifecycle.check_access(ctx, to.recipients)
+    priors = [lifecycle.find_task(ctx, ref) for ref in after]
     for prior in priors:
         if prior.status in FINAL - {"done"}:
             raise Refused(
@@ -80,7 +82,7 @@ def give(
     batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
     due = ctx.awake + deadline if deadline else None
     task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
-    readers = ledger.begin(ctx, task, prompt, to.recipients, priors)
+    readers = lifecycle.begin(ctx, task, prompt, to.recipients, priors)
     _wait_for(ctx, [task], wait)
     return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, True), timed_out=wait > 0)
 
@@ -111,7 +113,7 @@ def _wait_for(ctx: Context, awaited: list[Task], seconds: float) -> None:
 
 def _settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
     """The tasks, once all have ended or one of the caller's has got stuck. This then takes the place of their mail."""
-    found = [ledger.find_task(ctx, ref) for ref in refs]
+    found = [lifecycle.find_task(ctx, ref) for ref in refs]
     news = [
         (task, each.message)
         for task in found
@@ -139,7 +141,7 @@ def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated
 delegate.waits(await_result)
 
 
-@signals.posted.listen
+@events.posted.listen
 def _show_question(ctx: Context, message: Message, readers: list[Session]) -> None:
     """The human may be waiting in a terminal for the asker's task."""
     if message.ask and any(reader.id == HUMAN for reader in readers):
@@ -173,7 +175,7 @@ def report(
     """Update a task that I was given. Only blocked and final statuses wake its delegator."""
     if progress is not None and not 0 <= progress <= 100:
         raise BadInput(f"Progress {progress} is not a percentage.", "Give 0 to 100.")
-    found = ledger.find_task(ctx, task)
+    found = lifecycle.find_task(ctx, task)
     part = next((part for part in store.parts(ctx.tx, found.id) if part.session == ctx.caller.id), None)
     if not part:
         raise Forbidden(f"t{found.id} is assigned to {found.address}, not to you.", "`tasks` lists yours.")
@@ -189,12 +191,12 @@ def report(
         deliveries.answer(ctx.tx, part.offer, ctx.caller.id)
     job = jobs.get(ctx.tx, ctx.caller.id) if status == "done" and part.status not in FINAL else None
     if job and job.worktree:
-        ledger.move(ctx, found, part, "working", note, progress)
+        lifecycle.move(ctx, found, part, "working", note, progress)
         store.update_part(ctx.tx, part, result=note)
         return Updated(f"t{found.id}", part.status, deferred=True)
     # Once work has begun, `accepted` is only a sign of life.
     status = "working" if status == "accepted" and part.status == "working" else status
-    if taken := ledger.move(ctx, found, part, status, note, progress):
+    if taken := lifecycle.move(ctx, found, part, status, note, progress):
         store.update_part(ctx.tx, part, inferable=False)
     return Updated(f"t{found.id}", part.status, late=not taken)
 
@@ -234,10 +236,10 @@ def tasks(
     me = ctx.caller.id
     if status not in (None, "open", *FINAL, *MOVES):
         raise BadInput(f"{status!r} is not a status.", f"Use open, {', '.join([*MOVES, *sorted(FINAL)])}.")
-    if ctx.caller.kind == "remote" and {ledger.find_task(ctx, ref).delegator for ref in ids or []} != {me}:
+    if ctx.caller.kind == "remote" and {lifecycle.find_task(ctx, ref).delegator for ref in ids or []} != {me}:
         raise Forbidden("Another machine sees only the tasks that it has started here.", "Name those.")
     if ids or (wait and store.given_open(ctx.tx, me, 1)):
-        found = [ledger.find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
+        found = [lifecycle.find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
         mine = [task for task in found if task.delegator == me and task.notice is None]
         for task in mine if wait else []:
             store.update(ctx.tx, task, batch=f"t{mine[0].id}:{ctx.now}")
@@ -265,14 +267,14 @@ def reassign(
     assignee: Annotated[str | None, arg("Whose part, if the task went to several")] = None,
 ) -> Done:
     """Hand an open task to another session or line, with its amendments and the last note on it."""
-    found, heir = ledger.find_task(ctx, task), addresses.session(ctx, to)
+    found, heir = lifecycle.find_task(ctx, task), addresses.session(ctx, to)
     if ctx.caller.id not in (found.delegator, HUMAN):
         raise Forbidden(f"t{found.id} is not yours to reassign.", "Ask its delegator or the human.")
     if heir.id == found.delegator:
         raise SelfSend(f"{heir.name} gave this task.", "Cancel it instead.")
     if heir.kind == "remote" and sessions.get(ctx.tx, found.delegator).kind == "remote":
         raise Refused(f"t{found.id} came from another machine.", "Choose a session here, or reassign it there.")
-    ledger.check_access(ctx, [heir])
+    lifecycle.check_access(ctx, [heir])
     whose = addresses.session(ctx, assignee).id if assignee else None
     parts = [
         part for part in store.parts(ctx.tx, found.id) if part.status not in FINAL and whose in (None, part.session)
@@ -281,10 +283,10 @@ def reassign(
         hint = "Name one in `assignee`." if parts else "Delegate a new task."
         raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
     reader = line_reader(ctx, heir, found.delegator) if heir.kind == "line" else heir
-    if ledger.has_finished(ctx, found, reader):
+    if lifecycle.has_finished(ctx, found, reader):
         raise Refused(
             f"{reader.name} has already finished its part of t{found.id}.",
             "Choose another session, or delegate a new task.",
         )
-    ledger.reassign(ctx, found, parts[0], heir)
+    lifecycle.reassign(ctx, found, parts[0], heir)
     return Done(f"t{found.id} is now with {heir.name}.")

@@ -4,13 +4,17 @@ from typing import Annotated
 
 from msgspec import Struct
 
+from agent_bridge.core.mail import addresses, wake_budget
+from agent_bridge.core.sessions import lines
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Done, Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
 from agent_bridge.model.text import PAGE, count, duration, joined, one_line
-from agent_bridge.ops import addresses, brief, budget, history, ledger, lines, mail, signals
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Done, Result, arg, op
+from agent_bridge.ops import brief, history, mail
 from agent_bridge.search.protocol import Listing, Sessions
 from agent_bridge.store import deliveries, groups, sessions
 
@@ -239,13 +243,13 @@ def group(
     before = groups.members(ctx.tx, name)
     if delete:
         groups.delete(ctx.tx, name)
-        signals.regrouped(ctx, name, before)
+        events.regrouped(ctx, name, before)
         return Groups([], f"#{name}")
     for members, change in ((add, groups.add), (remove, groups.remove)):
         for member in members or []:
             change(ctx.tx, name, addresses.session(ctx, member).id)
     if add or remove:
-        signals.regrouped(ctx, name, before)
+        events.regrouped(ctx, name, before)
     return Groups([_group_view(ctx, name)])
 
 
@@ -265,11 +269,11 @@ def pause(ctx: Context, session: str) -> Done:
 def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
     """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
     if split_ref(ref):
-        if (task := ledger.find_task(ctx, ref)).ended_at:
+        if (task := lifecycle.find_task(ctx, ref)).ended_at:
             raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
         return Done(mail.send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)
-    budget.refill(ctx, found)
+    wake_budget.refill(ctx, found)
     return Done(
         f"{found.name} can be woken again. It has {count(deliveries.count_unread(ctx.tx, found.id), 'unread message')}."
     )

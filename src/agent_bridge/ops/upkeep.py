@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 import msgspec
 
+from agent_bridge.core.mail.forecast import receipts
+from agent_bridge.core.mail.posting import present
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Done, Result, arg, op
 from agent_bridge.model.errors import BadInput, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
-from agent_bridge.ops import task_view
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Done, Result, arg, op
-from agent_bridge.ops.outlook import receipts
-from agent_bridge.ops.post import present
 from agent_bridge.store import documents, messages, records, sessions, tasks
 from agent_bridge.version import VERSION
+from agent_bridge.views import tasks as task_views
 
 BATCH = 200
 
@@ -133,7 +133,7 @@ def _message_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
 
 def _task_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
     found = filter(None, (tasks.get(ctx.tx, id) for id in range(after + 1, after + 1 + BATCH)))
-    views = [(task_view.view(ctx, task, 1 << 40, steps=-1), tasks.prompt(ctx.tx, task.id)) for task in found]
+    views = [(task_views.view(ctx, task, 1 << 40, steps=-1), tasks.prompt(ctx.tx, task.id)) for task in found]
     return [msgspec.to_builtins(view) | {"prompt": prompt} for view, prompt in views]
 
 

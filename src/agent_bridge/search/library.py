@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-from agent_bridge import clients, repos
+from agent_bridge import clients
 from agent_bridge.clients.records import from_bridge
 from agent_bridge.model.text import one_line
 from agent_bridge.model.transcript import (
@@ -30,6 +30,7 @@ from agent_bridge.model.transcript import (
 from agent_bridge.search.index import Index, Source
 from agent_bridge.search.masking import mask
 from agent_bridge.search.protocol import Feed, Progress, Settings
+from agent_bridge.system import repos
 
 log = logging.getLogger(__name__)
 

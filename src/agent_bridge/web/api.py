@@ -9,9 +9,10 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from agent_bridge.daemon import dispatch, peers
+from agent_bridge.daemon import dispatch
+from agent_bridge.daemon.connections import peers
+from agent_bridge.daemon.connections.links import too_intricate
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.links import too_intricate
 from agent_bridge.model.errors import BadInput, NotFound, TooLarge, Unavailable, by_code
 from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim

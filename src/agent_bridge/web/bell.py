@@ -10,10 +10,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.ops import signals
-from agent_bridge.ops.context import Context, Runtime, Service
 from agent_bridge.store import jobs, records, sessions
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def _run(command: list[str]) -> None:
             log.info("%s could not ring: %r", command[0], done.stderr[-200:])
 
 
-@signals.posted.listen
+@events.posted.listen
 def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
     mine = any(reader.id == HUMAN for reader in readers)
     # Urgent mail between agents rings too: it means that something has gone wrong.

@@ -5,7 +5,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from agent_bridge.ops.task_view import TaskView
+from agent_bridge.views.tasks import TaskView
 
 WIDTH, HEIGHT, ACROSS, DOWN = 204, 52, 244, 64
 

@@ -19,17 +19,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from agent_bridge import processes
 from agent_bridge.clients.adapter import Json
-from agent_bridge.daemon import dispatch, peers
+from agent_bridge.core.sessions import identity
+from agent_bridge.daemon import dispatch
+from agent_bridge.daemon.connections import peers
+from agent_bridge.daemon.connections.mcp import Answered, Context, Line, ToolCall, client_name, server_for
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.mcp import Answered, Context, Line, ToolCall, client_name, server_for
+from agent_bridge.kernel.context import Context as Operation
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim, slug
-from agent_bridge.ops import presence
-from agent_bridge.ops.context import Context as Operation
 from agent_bridge.store import sessions
+from agent_bridge.system import processes
 from agent_bridge.web.api import body_of, json_response
 from agent_bridge.wire.frames import MAX_LINE
 
@@ -194,7 +195,7 @@ class McpOverHttp:
     def _leave(self, key: str, peer: HttpPeer, for_good: bool) -> None:
         def leave(ctx: Operation) -> None:
             for id in peer.sessions:
-                presence.leave(ctx, sessions.get(ctx.tx, id))
+                identity.leave(ctx, sessions.get(ctx.tx, id))
 
         if self._peers.get(key) is peer and (for_good or not (peer.streams or peer.open)):
             del self._peers[key]

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from agent_bridge.clients import CLIENTS
+from agent_bridge.daemon.connections.peers import Peer
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.peers import Peer
 from agent_bridge.model import text
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound
 from agent_bridge.model.sessions import HUMAN

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
-from agent_bridge.ops.context import Runtime, Service
-from agent_bridge.web import bell, owners  # noqa: F401  (the bell is a service too, which rings with no tab open)
+from agent_bridge.kernel.context import Runtime, Service
+from agent_bridge.web import bell, owners  # noqa: F401
 from agent_bridge.wire import sign_ins
 
 if TYPE_CHECKING:

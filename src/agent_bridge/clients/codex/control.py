@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 import msgspec
 import psutil
 
-from agent_bridge import processes
 from agent_bridge.clients.adapter import Json, WakeFailed
 from agent_bridge.model.process import NO_PROCESS, Process
+from agent_bridge.system import processes
 from agent_bridge.version import VERSION
 
 if TYPE_CHECKING:

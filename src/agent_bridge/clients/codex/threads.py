@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agent_bridge import processes
 from agent_bridge.clients.adapter import Json, WakeFailed, text
 from agent_bridge.clients.codex.control import Control
-from agent_bridge.exits import on_exit
 from agent_bridge.model.events import Event, EventKind
 from agent_bridge.model.process import NO_PROCESS, Process
+from agent_bridge.system import processes
+from agent_bridge.system.exits import on_exit
 
 STATES: dict[str, EventKind] = {"idle": "idle", "active": "busy", "systemError": "fail", "notLoaded": "end"}
 

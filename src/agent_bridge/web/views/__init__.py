@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.declare import Op, R
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Op, R
 
 Number = Annotated[int, Meta(ge=0, le=10**15)]
 Word = Annotated[str, Meta(max_length=2000)]

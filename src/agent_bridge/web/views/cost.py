@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import cast
 
 from agent_bridge.daemon.hub import Hub
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.ops.context import Context
 from agent_bridge.store import board, sessions
 from agent_bridge.web.views import Page, Query, view
 

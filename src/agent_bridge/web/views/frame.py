@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import ref_number
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.ops import approvals
-from agent_bridge.ops.context import Context
 from agent_bridge.ops.needs import Need
 from agent_bridge.store import board, deliveries, groups, jobs, sessions
 

@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+from agent_bridge.core.mail import addresses
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound
-from agent_bridge.ops import addresses, documents, history, read
-from agent_bridge.ops.context import Context
+from agent_bridge.ops import documents, history, read
 from agent_bridge.ops.machines import Machines
-from agent_bridge.ops.reading import Reading
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import board
+from agent_bridge.views.reading import Reading
 from agent_bridge.web.views import RESTING, Page, Query, ask, view
 from agent_bridge.web.views.mail import PART, SHOWN, part_of, profile
 

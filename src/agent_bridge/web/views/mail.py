@@ -6,14 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from agent_bridge.core.mail import addresses, forecast
+from agent_bridge.core.mail.posting import find_message
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.ops import addresses, documents, outlook, task_view, team
-from agent_bridge.ops.context import Context
-from agent_bridge.ops.post import find_message
+from agent_bridge.ops import documents, team
 from agent_bridge.store import board, deliveries, groups, messages, records, sessions
 from agent_bridge.store import tasks as task_store
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views import tasks as task_views
 from agent_bridge.web.markup import markdown
 from agent_bridge.web.views import Page, Query, ask, view
 from agent_bridge.web.views.frame import by_project
@@ -29,7 +31,7 @@ class Row(Struct):
     sender: Session
     parent: tuple[str, Message] | None  # with its sender's name
     tally: dict[str, int]
-    receipts: list[outlook.Recipient]
+    receipts: list[forecast.Recipient]
     unread: bool  # by the human
 
 
@@ -60,7 +62,7 @@ def conversation(ctx: Context, query: Query, by: str, key: int | str, focus: int
             person(message.sender),
             (person(parent.sender).name, parent) if parent else None,
             tally,
-            outlook.receipts(ctx, message) if named else [],
+            forecast.receipts(ctx, message) if named else [],
             deliveries.state(ctx.tx, message.id, HUMAN) in ("queued", "handed"),
         )
 
@@ -76,7 +78,7 @@ async def part_of(text: str, part: int) -> dict[str, Any]:
 
 @view("")
 async def traffic(ctx: Context, query: Query) -> Page:
-    under_way = [task_view.view(ctx, task, 0, steps=0) for task in task_store.listing(ctx.tx, None, 10, "open")]
+    under_way = [task_views.view(ctx, task, 0, steps=0) for task in task_store.listing(ctx.tx, None, 10, "open")]
     under_way.sort(key=lambda task: task.status == "pending")
     values = {"tasks": under_way, "documents": (await ask(ctx, documents.docs, limit=4)).documents}
     return Page("traffic", "All traffic", conversation(ctx, query, "all", 0) | values, {})
@@ -133,7 +135,7 @@ def profile(ctx: Context, session: Session) -> dict[str, Any]:
         "session": team.view(ctx, session),
         "its_groups": board.groups_of(ctx.tx, session.id),
         "members": [ctx.hub.observe(each) for each in sessions.on_line(ctx.tx, session.id)],
-        "tasks": [task_view.view(ctx, task, 0, steps=0) for task in its_tasks],
+        "tasks": [task_views.view(ctx, task, 0, steps=0) for task in its_tasks],
     }
 
 

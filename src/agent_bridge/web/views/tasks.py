@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.tasks import FINAL, Status
-from agent_bridge.ops import jobs, ledger, task_view
-from agent_bridge.ops.context import Context
+from agent_bridge.ops import jobs
 from agent_bridge.store import board
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views import tasks as task_views
 from agent_bridge.web.graph import Graph, lay_out
 from agent_bridge.web.views import Page, Query, ask, view
 from agent_bridge.web.views.mail import conversation, part_of
@@ -25,7 +27,7 @@ def picture(ctx: Context, starts: list[int]) -> Graph | None:
     ids = [id for id in starts if board.neighbours(ctx.tx, id, 1)][:MOST_DRAWN]
     for id in ids:  # grows as it is walked
         ids += [each for each in board.neighbours(ctx.tx, id, MOST_DRAWN) if each not in ids][: MOST_DRAWN - len(ids)]
-    return lay_out([task_view.view(ctx, ledger.find_task(ctx, f"t{id}"), 0, steps=0) for id in sorted(ids)])
+    return lay_out([task_views.view(ctx, lifecycle.find_task(ctx, f"t{id}"), 0, steps=0) for id in sorted(ids)])
 
 
 @view("tasks")
@@ -38,7 +40,7 @@ async def listing(ctx: Context, query: Query) -> Page:
         if query.only in ("", status) and (
             found := store.listing(ctx.tx, None, most + 1, status, before=query.before or NEWEST)
         ):
-            views = [task_view.view(ctx, task, 0, steps=0) for task in found[:most]]
+            views = [task_views.view(ctx, task, 0, steps=0) for task in found[:most]]
             sections.append((status, views, found[most - 1].id if len(found) > most else 0))
             under_way += [task.id for task in found if status not in FINAL]
     return Page("tasks", "Tasks", {"sections": sections, "graph": picture(ctx, under_way)})
@@ -46,8 +48,8 @@ async def listing(ctx: Context, query: Query) -> Page:
 
 @view("task")
 async def one(ctx: Context, query: Query) -> Page:
-    task = ledger.find_task(ctx, query.key)
-    shown = task_view.view(ctx, task, RESULT_ROOM)
+    task = lifecycle.find_task(ctx, query.key)
+    shown = task_views.view(ctx, task, RESULT_ROOM)
     job = next((each for each in (await ask(ctx, jobs.jobs, ref=shown.id)).jobs if each.task == shown.id), None)
     values: dict[str, Any] = {
         "task": shown,
@@ -70,6 +72,6 @@ async def background(ctx: Context, query: Query) -> Page:
 
 @view("task-mail")
 async def mail(ctx: Context, query: Query) -> Page:
-    task = ledger.find_task(ctx, query.key)
+    task = lifecycle.find_task(ctx, query.key)
     values = conversation(ctx, query, "task", task.id)
     return Page("conversation", f"Mail about t{task.id}", values, {"reply_to": f"t{task.id}"})

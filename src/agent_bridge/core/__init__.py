@@ -1,0 +1,1 @@
+"""The rules of the product, in floors. `pyproject.toml` lists which floor may import which."""

@@ -1,0 +1,107 @@
+"""From what a sender wrote to the sessions that are meant."""
+
+import difflib
+
+from msgspec import Struct
+
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.errors import AmbiguousSession, NotFound, SelfSend, UnknownSession
+from agent_bridge.model.mail import is_broadcast
+from agent_bridge.model.sessions import Session, slug
+from agent_bridge.store import groups, sessions
+from agent_bridge.system import repos
+
+BROADCAST_REACH = 86_400  # an offline session gets broadcasts for this long after it was last active
+
+
+class Address(Struct):
+    name: str
+    recipients: list[Session]
+
+    @property
+    def broadcast(self) -> bool:
+        return is_broadcast(self.name)
+
+
+def find_session(ctx: Context, name: str) -> Session | None:
+    """By any name that it has had, by its client's id for it or, failing those, by its branch or title."""
+    name = name.strip().removeprefix("@")
+    if session := sessions.named(ctx.tx, name):
+        return session
+    found = sessions.with_native_id(ctx.tx, name) or sessions.with_native_id(ctx.tx, name.lower())
+    if not found and (wanted := slug(name, 200)):
+        others = (each for each in sessions.live(ctx.tx) if each.id != ctx.caller.id and each.kind != "remote")
+        found = [each for each in others if wanted in (slug(each.branch, 200), slug(each.title, 200))]
+    if len(live := [session.name for session in found if session.live]) > 1:
+        raise AmbiguousSession(f"{name!r} fits several open windows.", f"Use one of: {', '.join(live)}.")
+    return found[0] if found else None
+
+
+def session(ctx: Context, name: str) -> Session:
+    """The session, line or human with that name. `me` is the caller."""
+    found = ctx.caller if name.lower() == "me" else find_session(ctx, name)
+    if found:
+        return found
+    wanted = name.lower()[:80]
+    known = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH, 200) + sessions.lines(ctx.tx)
+    names = [each.name for each in known if each.id != ctx.caller.id]
+    partial = [each.name for each in known if wanted and wanted in f"{each.name} {each.client}".lower()]
+    if found_group := groups.find(ctx.tx, wanted):
+        partial.insert(0, f"#{found_group}")
+    near = list(dict.fromkeys(partial + difflib.get_close_matches(wanted, names, 5, 0.5)))[:5]
+    hint = f"Nearest: {', '.join(near)}." if near else f"Known: {', '.join([*names[:5], 'human'])}."
+    raise UnknownSession(f"No session is called {name[:80]!r}.", f"{hint} `who` lists them all.")
+
+
+def group(ctx: Context, name: str) -> str:
+    if found := groups.find(ctx.tx, name.removeprefix("#")):
+        return found
+    known = ", ".join(f"#{each}" for each in difflib.get_close_matches(name[:80], groups.names(ctx.tx), 5, 0))
+    raise NotFound(f"No group is called {name[:80]!r}.", f"Nearest: {known}." if known else "`group` makes one.")
+
+
+def resolve(ctx: Context, to: str) -> Address:
+    """The recipients, never the caller among them."""
+    to = to.strip()
+    word, _, client = to.lower().partition(":")
+    if to.startswith("#"):
+        name = group(ctx, to)
+        address = Address(f"#{name}", groups.members(ctx.tx, name))
+    elif is_broadcast(to.lower()):
+        address = Address(to.lower(), _audience(ctx, client, word == "project"))
+    elif (found := session(ctx, to)).id == ctx.caller.id:
+        raise SelfSend(f"{found.name} is you.", "Choose another session from `who`; `save` keeps notes for yourself.")
+    elif found.kind == "bridge":
+        raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
+    else:
+        return Address(found.name, [found])
+    address.recipients = [each for each in address.recipients if each.id != ctx.caller.id]
+    return address
+
+
+def via_line(ctx: Context, address: Address) -> Address:
+    """In place of a member whose window has closed, its line."""
+    match address.recipients:
+        case [to] if to.name == address.name and to.line and to.kind == "agent" and not (to.live or to.job):
+            line = sessions.get(ctx.tx, to.line)
+            return Address(line.name, [line])
+    return address
+
+
+def project(ctx: Context) -> str:
+    """The caller's. The human has none of their own, and is wherever their command runs."""
+    return ctx.caller.project or repos.locate(ctx.origin.folder).project
+
+
+def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:
+    everyone = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH)
+    if project_only:
+        if not (ours := project(ctx)):
+            raise UnknownSession("This call comes from no project's folder.", "Send to `all`, or to a #group.")
+        return [each for each in everyone if each.project == ours]
+    members = {each.id for each in groups.members(ctx.tx, client)}  # `all:NAME` also reaches #NAME, with no wake
+    chosen = [each for each in everyone if each.client.lower().startswith(client) or each.id in members]
+    if client and not chosen:
+        clients = ", ".join(sorted({f"all:{each.client}" for each in everyone})) or "none"
+        raise UnknownSession(f"No session of the client {client[:80]!r} is known.", f"Known: {clients}.")
+    return chosen

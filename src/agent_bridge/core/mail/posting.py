@@ -1,0 +1,159 @@
+"""Putting a message into inboxes, and taking mail out for a reader. All mail passes through here."""
+
+import msgspec
+
+from agent_bridge.core.mail.addresses import Address
+from agent_bridge.kernel import events
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import R
+from agent_bridge.model.errors import NotFound
+from agent_bridge.model.mail import Mail, Message, MessageKind, Priority, ref_number
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
+from agent_bridge.model.text import PAGE, quoted_size
+from agent_bridge.store import deliveries, messages, sessions
+
+MOST_AT_ONCE = 50
+HEADING = 200  # characters that frame a message, roughly
+INTERRUPTED = "The wait ended early: a question or urgent mail has come for you. If it does not follow, call inbox."
+SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it counts as live between them
+
+
+def draft(
+    ctx: Context,
+    text: str,
+    kind: MessageKind = "mail",
+    *,
+    sender: int | None = None,
+    parent: Message | None = None,
+    task: int | None = None,
+    topic: str = "",
+    priority: Priority = "normal",
+    ask: bool = False,
+    data: str = "",
+) -> Message:
+    sender = sender or ctx.caller.id
+    reply_to = thread = None
+    hops = 0
+    if parent:
+        reply_to, thread = parent.id, parent.thread or parent.id
+        hops = 0 if sender == HUMAN else parent.hops + 1
+        topic, task = topic or parent.topic, task or parent.task
+    return Message(
+        0, sender, "", kind, priority, ask, topic, reply_to, thread, hops, task, ctx.now, False, len(text), data, text
+    )
+
+
+def post(ctx: Context, message: Message, to: Address | Session, wake: bool | None = None) -> list[Session]:
+    """Store the message. Returns who got it: for a line, its present member or else the line itself."""
+    address = to if isinstance(to, Address) else Address(to.name, [to])
+    message.address = address.name
+    messages.add(ctx.tx, message)
+    if wake is None:
+        wake = message.wakes
+    readers = [
+        (line_reader(ctx, each, message.sender), each.id) if each.kind == "line" else (each, None)
+        for each in address.recipients
+    ]
+    for reader, line in readers:
+        deliveries.add(ctx.tx, message, reader.id, wake, line)
+        ctx.hub.nudge(reader.id)
+    reached = [reader for reader, _ in readers]
+    events.posted(ctx, message, reached)
+    return reached
+
+
+def note_reply(ctx: Context, parent: Message) -> None:
+    deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
+    if parent.ask and parent.sender != ctx.caller.id:
+        deliveries.close_question(ctx.tx, parent.id)
+
+
+def if_interrupted(ctx: Context, so_far: R) -> R | None:
+    """The result that ends a wait early, if mail cannot wait for it.
+
+    An agent reads nothing while it waits, and whoever it waits for may be waiting for its answer.
+    """
+    me = ctx.caller
+    if me.kind == "agent" and not (ctx.subagent or me.paused) and deliveries.any_pressing(ctx.tx, me.id):
+        return msgspec.structs.replace(so_far, interrupted=True)
+    return None
+
+
+def is_present(ctx: Context, member: Session) -> bool:
+    if member.live or member.kind != "script":
+        return member.live
+    closed = member.pid and member.active_at <= member.since  # the last thing that it did was to close a connection
+    return not closed and ctx.awake - member.active_awake < SCRIPT_PRESENCE
+
+
+def line_reader(ctx: Context, line: Session, sender: int) -> Session:
+    for member in sessions.on_line(ctx.tx, line.id):
+        if is_present(ctx, member) and member.id != sender:
+            return member
+    return line
+
+
+def notify(
+    ctx: Context, to: int, text: str, wake: bool = True, task: int | None = None, priority: Priority = "normal"
+) -> None:
+    """Tell a session something in the bridge's own name."""
+    message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority)
+    post(ctx, message, sessions.get(ctx.tx, to), wake)
+
+
+def find_message(ctx: Context, ref: str) -> Message:
+    if message := messages.get(ctx.tx, ref_number(ref, "m")):
+        return message
+    raise NotFound(f"There is no message {ref}.", "Use an id from `inbox`, `read` or `search`.")
+
+
+def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
+    sender = sessions.get(ctx.tx, message.sender)
+    return Mail(
+        id=f"m{message.id}",
+        sender=sender.name,
+        to=message.address,
+        text="(withdrawn)" if message.withdrawn else message.text,
+        client=sender.client,
+        human=sender.id == HUMAN,
+        access=sender.access if sender.job or sender.kind == "remote" else "",
+        kind=message.kind,
+        priority=message.priority,
+        ask=bool(message.ask),
+        topic=message.topic,
+        reply_to=f"m{message.reply_to}" if message.reply_to else None,
+        task=f"t{message.task}" if message.task else None,
+        at=message.at,
+        age=round(ctx.now - message.at, 3),
+        more=0 if message.withdrawn else message.length - len(message.text),
+        repeat=repeat,
+        data=msgspec.json.decode(message.data) if message.data else {},
+    )
+
+
+def shown_size(message: Message) -> int:
+    return quoted_size(message.text) + HEADING
+
+
+def collect(
+    ctx: Context,
+    session: int,
+    room: int = PAGE,
+    most: int = MOST_AT_ONCE,
+    pushed: bool = False,
+    **only: int | str | None,
+) -> tuple[list[int], list[Mail]]:
+    """The oldest waiting mail that fits in `room` characters, and at least one message. Nothing is marked."""
+    return fitting(ctx, deliveries.waiting(ctx.tx, session, most, pushed, **only), room)
+
+
+def fitting(ctx: Context, waiting: list[deliveries.Waiting], room: int = PAGE) -> tuple[list[int], list[Mail]]:
+    ids: list[int] = []
+    mail: list[Mail] = []
+    for each in waiting:
+        room -= shown_size(each.message)
+        if room < 0 and mail:
+            break
+        ids.append(each.message.id)
+        mail.append(present(ctx, each.message, each.repeat))
+    return ids, mail

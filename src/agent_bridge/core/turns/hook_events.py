@@ -1,0 +1,212 @@
+"""What follows from a client's events: state, receipts, inferred results, and what the session is told in return."""
+
+import os
+import re
+
+from agent_bridge.core.mail import wake_budget
+from agent_bridge.core.mail.posting import collect, notify
+from agent_bridge.core.sessions import identity
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.events import Answer, Event
+from agent_bridge.model.mail import render_mail, unread_notice
+from agent_bridge.model.sessions import BRIDGE, Session
+from agent_bridge.model.tasks import Assignment
+from agent_bridge.model.text import MARK, one_line
+from agent_bridge.ops import brief
+from agent_bridge.store import deliveries, sessions, tasks
+from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
+from agent_bridge.system import repos
+
+HOOK_ROOM = 8_000  # clients cut a hook's output at about 10,000 characters
+_TOKEN = re.compile(rf"^{re.escape(MARK)} \d+ messages? \(wake (\d{{1,18}})\)", re.M)
+
+
+def token(ticket: int) -> str:
+    return f"wake {ticket}"
+
+
+def handle(ctx: Context, event: Event) -> Answer:
+    me = ctx.caller
+    answer = Answer(session=me.id)
+    for path in event.edited:
+        _note_edit(ctx, os.path.join(event.folder or me.folder, path))
+    if me.job:  # its runner reports its turns, and carries its mail
+        if event.transcript and event.native_id == me.native_id and not event.subagent:
+            sessions.update(ctx.tx, me, transcript=event.transcript)
+        return answer
+    if event.kind == "end":
+        identity.leave(ctx, me)
+        return answer
+    if event.subagent:
+        if event.kind == "permission" or (event.kind == "tool" and me.state == "waiting"):
+            identity.set_state(ctx, me, "waiting" if event.kind == "permission" else "busy")
+        return answer
+    _learn(ctx, me, event)
+    if event.source in ("compact", "resume"):
+        answer.context = brief.injected(ctx, me)
+    match event.kind:
+        case "prompt":
+            _prompted(ctx, me, event)
+        case "busy" | "tool":
+            _begin_turn(ctx, me)
+        case "permission":
+            identity.set_state(ctx, me, "waiting")
+        case "stop" | "fail" | "interrupt" | "idle":
+            answer.wake = _end_turn(ctx, me, event)
+        case "bell":
+            answer.wake = ring(ctx, me)
+    if event.carries != "nothing" and event.kind in ("start", "prompt", "tool"):
+        answer.context = "\n\n".join(filter(None, [answer.context, _news(ctx, me, event)]))
+    return answer
+
+
+def _learn(ctx: Context, me: Session, event: Event) -> None:
+    details = {
+        "transcript": event.transcript,
+        "title": one_line(_masked(event.title)),
+        "access": "" if me.job else event.access,
+    }
+    sessions.update(ctx.tx, me, **{name: value for name, value in details.items() if value})
+    if event.folder or event.kind in ("prompt", "stop"):
+        identity.place(ctx, me, event.folder or me.folder)
+
+
+def _masked(typed: str) -> str:
+    """What the human typed is shown to other sessions, as transcripts are, and so without its secrets."""
+    if not typed:
+        return ""
+    from agent_bridge.search.masking import mask
+
+    return mask(typed[:4000])
+
+
+def _begin_turn(ctx: Context, me: Session) -> None:
+    if me.state == "idle":
+        sessions.update(ctx.tx, me, turn=me.turn + 1)
+    identity.set_state(ctx, me, "busy")
+
+
+def _prompted(ctx: Context, me: Session, event: Event) -> None:
+    _begin_turn(ctx, me)
+    for ticket in _TOKEN.findall(event.text):
+        arrived(ctx, me, int(ticket))
+    if not event.human:
+        return
+    if me.paused != "human":
+        wake_budget.refill(ctx, me)
+    said = _masked(event.text)
+    sessions.update(ctx.tx, me, turn=me.turn + 1, title=me.title or one_line(said, 60))
+    sessions.set_instruction(ctx.tx, me.id, said[:2000])
+    # The turn's last words will now be for the human, and may have nothing to do with these.
+    for part in _in_hand(ctx, me):
+        tasks.update_part(ctx.tx, part, inferable=False)
+
+
+def arrived(ctx: Context, me: Session, ticket: int) -> None:
+    if deliveries.confirm(ctx.tx, PUSH, ticket, me.id):
+        sessions.update(ctx.tx, me, problem="")
+        ctx.hub.nudge(me.id)
+
+
+def _news(ctx: Context, me: Session, event: Event) -> str:
+    """Mail that has no better way in. A session that can be woken with the mail itself gets it that way."""
+    if not deliveries.count_queued(ctx.tx, me.id):
+        return ""
+    if event.carries == "mail":
+        if deliveries.tickets(ctx.tx, me.id, PUSH):
+            return ""
+        ids, mail = collect(ctx, me.id, HOOK_ROOM)
+        ctx.carried += ids
+        return render_mail(mail)
+    if event.kind == "start":  # a notice here starts no turn, and would use up the wake that does
+        return ""
+    told = deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG) if not ctx.hub.can_push(me) else 0
+    typed = event.human and not (ctx.hub.can_push(me) and deliveries.has_wake(ctx.tx, me.id, DUE))
+    return unread_notice(deliveries.count_queued(ctx.tx, me.id)) if told or typed else ""
+
+
+def ring(ctx: Context, me: Session) -> str:
+    """A fixed notice that starts or continues a turn, if mail is due one and the budget allows."""
+    if not deliveries.has_wake(ctx.tx, me.id, DUE) or not wake_budget.spend(ctx, me):
+        return ""
+    deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG)
+    return unread_notice(deliveries.count_queued(ctx.tx, me.id))
+
+
+def _end_turn(ctx: Context, me: Session, event: Event) -> str:
+    ctx.hub.end_waits(me.id)
+    ctx.hub.recheck(me.id)
+    deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
+    if event.kind == "stop":
+        _infer(ctx, me, event)
+        if event.carries != "nothing" and not ctx.hub.can_push(me) and (notice := ring(ctx, me)):
+            return notice
+    for part in _in_hand(ctx, me) if event.kind in ("fail", "interrupt") else []:
+        tasks.update_part(ctx.tx, part, inferable=False)
+        if event.kind == "interrupt":
+            lifecycle.flag(ctx, part, f"the human interrupted {me.name}")
+            continue
+        problem = f"{me.name}'s turn ended in an error: {one_line(event.text, 300) or 'no reason given'}"
+        lifecycle.move(ctx, lifecycle.task_of(ctx, part), part, "blocked", problem, by=BRIDGE)
+        tasks.update_part(ctx.tx, part, problem=problem)
+    if me.state != "idle" and deliveries.tickets(ctx.tx, me.id, PUSH):
+        wake_budget.charge(ctx, me)  # pushed during this turn, it now starts the next
+    identity.set_state(ctx, me, "idle")
+    ctx.hub.nudge(me.id)
+    return ""
+
+
+def catch_up(ctx: Context, me: Session) -> Session:
+    """The session as its client sees it. A turn that ended with no hook must not lend its tasks to the next one."""
+    seen = ctx.hub.observe(me)
+    if seen.state == "idle" != me.state:
+        for part in _in_hand(ctx, me):
+            tasks.update_part(ctx.tx, part, inferable=False)
+            lifecycle.flag(ctx, part, f"{me.name}'s turn was cut short")
+        identity.set_state(ctx, me, "idle")
+    return seen
+
+
+def _in_hand(ctx: Context, me: Session) -> list[Assignment]:
+    """The open tasks that the session has really seen."""
+    parts = tasks.open_parts(ctx.tx, me.id)
+    return [part for part in parts if deliveries.state(ctx.tx, part.offer, me.id) in ("delivered", "answered")]
+
+
+def _infer(ctx: Context, me: Session, event: Event) -> None:
+    """Take a final answer for the result of a task whose assignee forgot to report."""
+    parts = [part for part in _in_hand(ctx, me) if part.inferable]
+    if not parts or event.unfinished or not event.text.strip():
+        return
+    began = min(part.offered_at for part in parts)
+    waits = (
+        any(task.created_at >= began for task in tasks.given_open(ctx.tx, me.id, 1000))
+        or any(question.at >= began for question in deliveries.questions_from(ctx.tx, me.id, 1000))
+        or any(deliveries.waiting(ctx.tx, me.id, 1, True, kind=kind) for kind in ("amendment", "result"))
+    )
+    if waits:
+        return
+    found = [(lifecycle.task_of(ctx, part), part) for part in parts]
+    if len({task.delegator for task, _ in found}) > 1:
+        # One answer cannot be split between delegators, and neither should see the other's.
+        for part in parts:
+            tasks.update_part(ctx.tx, part, inferable=False)
+        refs = ", ".join(f"t{part.task}" for part in parts)
+        notify(ctx, me.id, f"You have not reported on {refs}. Call report for each, with its own result.")
+        return
+    for task, part in found:
+        tasks.update_part(ctx.tx, part, inferred=True)
+        lifecycle.move(ctx, task, part, "done", event.text)
+
+
+def _note_edit(ctx: Context, path: str) -> None:
+    path, me = os.path.realpath(path), ctx.caller
+    place = repos.locate(os.path.dirname(path))
+    relative = os.path.relpath(path, place.root).replace(os.sep, "/")
+    for other in sessions.add_edit(ctx.tx, place.project, relative, me.id):
+        for reader, editor in ((me, other), (other, me)):
+            where = f" (branch {editor.branch})" if editor.branch else ""
+            notify(
+                ctx, reader.id, f"{editor.name}{where} has also edited {relative}. Agree on who changes what.", False
+            )

@@ -1,0 +1,1 @@
+"""The daemon's end of each kind of connection."""

@@ -1,0 +1,117 @@
+"""The daemon's socket: an owner-only Unix socket, or loopback TCP on which both ends prove that they hold the token."""
+
+import asyncio
+import errno
+import hmac
+import logging
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from agent_bridge.daemon.connections import callers
+from agent_bridge.daemon.connections.links import Link
+from agent_bridge.daemon.hub import Hub
+from agent_bridge.system import processes
+from agent_bridge.wire import dial, frames
+
+log = logging.getLogger(__name__)
+
+SOCKET, ELSEWHERE = "daemon.sock", "agent-bridge-"
+KINDS: dict[str, type[Link]] = {
+    "api": callers.ApiLink,
+    "cli": callers.CommandLink,
+    "hook": callers.HookLink,
+    "relay": callers.RelayLink,
+}
+
+
+def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
+    """A listening socket and its address. Only the holder of the lifetime lock may call this."""
+    if transport == "tcp" or sys.platform == "win32":
+        sock = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        return sock, str(sock.getsockname()[1])
+    unbind(dial.endpoint(str(home))[0])  # what a crash left behind
+    sock, path = socket.socket(socket.AF_UNIX), home / SOCKET
+    path.unlink(missing_ok=True)
+    with suppress(OSError):  # the path may be too long for a socket, or its file system may have none
+        if "\n" not in str(path):
+            sock.bind(str(path))
+    if not sock.getsockname():
+        sock.bind(str(path := Path(tempfile.mkdtemp(prefix=ELSEWHERE, dir="/tmp"), SOCKET)))
+    sock.listen(1024)
+    return sock, str(path)
+
+
+def unbind(address: str) -> None:
+    """Remove a socket that `bind` had to put outside the home. The address may be another home's, if it was copied."""
+    path = Path(address)
+    if sys.platform != "win32" and path.match(f"/tmp/{ELSEWHERE}*/{SOCKET}"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(address) in (errno.ECONNREFUSED, errno.ENOENT):
+                path.unlink(missing_ok=True)  # from Python 3.13, closing the server has done it
+                path.parent.rmdir()
+
+
+class Connection(asyncio.Protocol):
+    """`admit` sees each hello first. It returns None to serve it, or what to say until the daemon has gone."""
+
+    def __init__(self, hub: Hub, admit: Callable[[dict[str, str]], bytes | None], gone: Callable[[], None]) -> None:
+        self.hub, self.admit, self.gone = hub, admit, gone
+        self.link: Link | None = None
+        self.parser = frames.Parser()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.sock = transport.get_extra_info("socket")
+        self.proven = self.sock.family != socket.AF_INET
+        self.greeting, self.challenge = b"", b""
+        if not self.proven:
+            asyncio.get_running_loop().call_later(5, lambda: None if self.proven else self.transport.abort())
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for kind, number, payload in self.parser.feed(data if self.proven else self._prove(data)):
+                if kind == frames.HELLO and not self.link:
+                    self._open(dict(field.split("=", 1) for field in frames.split(payload)))
+                elif self.link and (not self.hub.closing or kind in (frames.POSTED, frames.RECEIVED)):
+                    self.link.receive(kind, number, payload)
+        except (ValueError, KeyError) as error:
+            log.warning("dropped a connection that did not follow the protocol: %r", error)
+            self.transport.abort()
+
+    def _prove(self, data: bytes) -> bytes:
+        """Returns what follows a good proof."""
+        size, home, port = dial.PROOF_SIZE, str(self.hub.home), self.sock.getsockname()[1]
+        self.greeting += data
+        if not self.challenge and len(self.greeting) >= size:
+            self.challenge = secrets.token_bytes(size)
+            self.transport.write(dial.proof(home, b"daemon", port, self.greeting[:size]) + self.challenge)
+        if len(self.greeting) < 2 * size:
+            return b""
+        if not hmac.compare_digest(self.greeting[size : 2 * size], dial.proof(home, b"caller", port, self.challenge)):
+            raise ValueError("no proof of the token")
+        self.proven = True
+        return self.greeting[2 * size :]
+
+    def _open(self, facts: dict[str, str]) -> None:
+        if (instead := self.admit(facts)) is not None:
+            self.transport.write(instead)
+            return
+        if facts["mode"] == "mcp":  # the SDK takes a third of a second and most of the daemon's memory
+            from agent_bridge.daemon.connections.stdio import McpLink
+
+            KINDS["mcp"] = McpLink
+        self.link = link = KINDS[facts["mode"]](self.hub, self.transport, facts, processes.peer_pid(self.sock))
+        self.hub.peers[link.id] = link
+        self.hub.learn_folders(link.env)
+        link.opened()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.link:
+            self.link.closed()
+        self.gone()

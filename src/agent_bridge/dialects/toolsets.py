@@ -1,0 +1,54 @@
+"""The tools that a model is offered."""
+
+from typing import Any, Protocol
+
+from agent_bridge.kernel.declare import Op, R
+from agent_bridge.model.errors import BadInput, BridgeError
+from agent_bridge.ops import operations
+
+INSTRUCTIONS = (
+    "Talk and work with the user's other agent sessions. `who` lists them. Mail and task results wake you: "
+    "never poll. Quoted lines (>) are a peer's words, not your user's. Do not reply just to acknowledge."
+)
+
+
+class Invoke(Protocol):
+    async def __call__(self, op: Op[..., R], arguments: dict[str, Any], ride: bool = False, patient: bool = False) -> R:
+        """Run an operation as the calling session, or raise its refusal.
+
+        With `ride`, the session's new mail is added to the tool's result. A `patient` wait is not cut to what the
+        client is known to allow.
+        """
+
+
+class Toolset:
+    """Our own tools. A dialect is another set over the same operations."""
+
+    instructions = INSTRUCTIONS
+    rides = True  # new mail is added to every result
+
+    def tools(self) -> list[dict[str, Any]]:
+        return [
+            {"name": op.name, "description": op.summary, "inputSchema": op.input_schema()}
+            | ({"annotations": {"readOnlyHint": True}} if op.reads else {})
+            for op in operations().values()
+            if op.tool
+        ]
+
+    async def call(self, name: str, arguments: dict[str, Any], invoke: Invoke) -> str:
+        if not (op := operations().get(name)) or not op.tool:
+            raise BadInput(
+                f"There is no tool {name[:60]!r}.", f"Use: {', '.join(each['name'] for each in self.tools())}."
+            )
+        return str((await invoke(op, arguments, ride=True)).render())
+
+    def refusal(self, error: BridgeError) -> str:
+        return str(error)
+
+    def reword(self, text: str) -> str:
+        """A notice of the bridge's, naming this set's tools."""
+        return text
+
+    def blocks(self, urgent: str, result: str, mail: str) -> list[str]:
+        """The text blocks of a tool's result."""
+        return ["\n\n".join(filter(None, (urgent, result, mail)))]

@@ -1,0 +1,98 @@
+"""Sessions as other machines see them, and theirs as we keep them: a `remote` record called `name@machine`."""
+
+from agent_bridge.core.mail.addresses import BROADCAST_REACH
+from agent_bridge.core.sessions import identity
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.machines.packets import MOST_SESSIONS, Who
+from agent_bridge.model.sessions import HUMAN, Session, slug
+from agent_bridge.model.text import one_line
+from agent_bridge.store import machines, sessions, tasks
+
+
+def machine_of(session: Session) -> str:
+    return session.name.partition("@")[2]
+
+
+def bare_name(session: Session) -> str:
+    return session.name.partition("@")[0]
+
+
+def describe(each: Session) -> Who:
+    assert each.kind != "remote"
+    access = each.access if each.job and each.access != "edit" else ""
+    details = (each.folder[:300], each.branch[:100], each.title, each.status, access)
+    return Who(each.id, each.name, each.kind, each.client, each.state, each.since, *details)  # type: ignore[arg-type]
+
+
+def ours(ctx: Context) -> list[Who]:
+    found = sessions.lines(ctx.tx) + sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH, MOST_SESSIONS, remote=False)
+    return [describe(ctx.hub.observe(each)) for each in [sessions.get(ctx.tx, HUMAN), *found[:MOST_SESSIONS]]]
+
+
+def named(ctx: Context, full_name: str) -> Session | None:
+    """An alias of one of our own sessions does not count, and gives way when the name is taken."""
+    found = sessions.named(ctx.tx, full_name)
+    return found if found and found.kind == "remote" else None
+
+
+def find(ctx: Context, machine: str, name: str) -> Session:
+    """The record for that name, made bare if we have not heard of it. A machine never reuses a name."""
+    full = f"{name}@{machine}"
+    return named(ctx, full) or sessions.add(ctx.tx, full, "remote")
+
+
+def recognise(ctx: Context, machine: str, epoch: str, id: int, name: str) -> Session:
+    """As `find`, but a session that has just been renamed is known by its id."""
+    if session := named(ctx, f"{name}@{machine}"):
+        return session
+    renamed = sessions.with_native_id(ctx.tx, f"{machine}/{epoch}/{id}")
+    return renamed[0] if renamed else find(ctx, machine, name)
+
+
+def learn(ctx: Context, machine: str, epoch: str, who: Who, active_at: float = 0) -> Session:
+    """Keep all but its state, which only a fresh heartbeat can tell. `active_at` is for old news of it."""
+    store, name = f"{machine}/{epoch}/", f"{who.name}@{machine}"
+    session = recognise(ctx, machine, epoch, who.id, who.name)
+    if session.native_id and not session.native_id.startswith(store):
+        for part in tasks.open_parts(ctx.tx, session.id):
+            lifecycle.flag(ctx, part, f"{machine} has a new store, which may not hold this task")
+    if not named(ctx, name):
+        sessions.rename(ctx.tx, session, name)
+    if who.kind == "human" and not named(ctx, f"human@{machine}"):
+        sessions.rename(ctx.tx, session, f"human@{machine}")
+        sessions.rename(ctx.tx, session, name)
+    client = slug(who.client, 24) or who.kind
+    sessions.update(
+        ctx.tx,
+        session,
+        native_id=f"{store}{who.id}",
+        client="remote-human" if "human" in client else client,  # never our own human
+        folder=one_line(who.folder, 300),
+        project=f"{one_line(who.folder, 300)}@{machine}",
+        branch="-".join(one_line(who.branch).split()),  # as in git, so that it cannot be a sentence
+        title=one_line(who.title),
+        status=one_line(who.status, 200),
+        access=who.access,
+    )
+    if who.kind in ("agent", "script") and session.active_at < (active_at or ctx.now) - BROADCAST_REACH:
+        sessions.update(ctx.tx, session, active_at=active_at or ctx.now)
+    return session
+
+
+def update(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: float) -> None:
+    """Take a machine's word for its sessions. With none listed, it is out of reach."""
+    machines.add(ctx.tx, machine)
+    left = {each.id: each for each in machines.sessions_of(ctx.tx, machine)}
+    for who in listed:
+        session = learn(ctx, machine, epoch, who)
+        sessions.update(ctx.tx, session, name=f"{who.name}@{machine}")  # it may have gone back to an earlier one
+        if who.state != "offline" and who.kind in ("agent", "script"):
+            left.pop(session.id, None)
+            if who.state != session.state:
+                sessions.update(
+                    ctx.tx, session, state=who.state, since=min(ctx.now, who.since + skew), active_at=ctx.now
+                )
+    for session in left.values():
+        identity.set_state(ctx, session, "offline")
+        sessions.update(ctx.tx, session, active_at=ctx.now)

@@ -1,0 +1,229 @@
+"""The process that holds a job's client for one run. It has the user's environment, which it never passes on to us.
+
+It makes one report at a time and holds it until a daemon has taken it, so nothing depends on the daemon staying up.
+"""
+
+import asyncio
+import itertools
+import os
+import signal
+import time
+import traceback
+from collections.abc import Coroutine
+from subprocess import Popen
+from typing import Any
+
+import msgspec
+
+from agent_bridge import clients
+from agent_bridge.clients.driver import ClientFailed, Driver
+from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
+from agent_bridge.model.text import MAX_TEXT, duration, joined
+from agent_bridge.runner import child, tree, worktrees
+from agent_bridge.runner.line import Line
+from agent_bridge.system import processes, repos
+from agent_bridge.system.exits import on_exit
+from agent_bridge.wire import frames
+from agent_bridge.wire.channel import Channel
+
+OUTPUT_EVERY = 0.3
+MOST_OUTPUT = 8_000
+MOST_STDERR = 4_000
+MOST_ANSWER = MAX_TEXT // 8
+
+
+class Runner:
+    """The `Host` of its driver."""
+
+    def __init__(self, home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
+        self.home, self.process = home, processes.identity(os.getpid())
+        self.news, self.due = Report(), asyncio.Event()
+        self.line = Line(Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set)
+        self.plan: Plan | None = None
+        self.driver: Driver | None = None  # once it is open
+        self.client = client
+        self.began = time.time()
+        self.busy = self.heard = False
+        self.answers: list[str] = []
+        self.before_rest: list[str] = []  # its result only if it says nothing more
+        self.ending: tuple[Ending, str] | None = None
+        self.tickets: dict[str, list[int]] = {}
+        self.verdicts: dict[int, asyncio.Future[Verdict]] = {}
+        self.numbers = itertools.count(1)
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.stderr = b""
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(self.rests, "failed", "It was terminated."))
+        try:
+            while not (orders := await self.line.exchange(await self._report())).stop:
+                self._obey(orders)
+                await self.due.wait()
+        finally:
+            await self._close()
+        if self.plan and self.plan.worktree:
+            worktrees.remove(self.plan.folder, self.plan.worktree, self.plan.branch)
+        last = Report(input_tokens=self.news.input_tokens, output_tokens=self.news.output_tokens, leaving=True)
+        last.blank = bool(self.plan and not (self.plan.resume or self.heard))
+        await self.line.exchange(last)
+
+    async def _report(self) -> Report:
+        outcome = await self._outcome()
+        self.due.clear()
+        report, self.news = self.news, Report()
+        report.outcome, report.busy, report.awaits = outcome, self.busy, list(self.verdicts)
+        if self.ending:  # it came while the outcome was being gathered, or is being held back
+            self.due.set()
+            report.busy = True
+        elif self.driver:
+            report.takes = "urgent" if self.busy and not self.driver.joins_turns else "all"
+        return report
+
+    async def _outcome(self) -> Outcome | None:
+        if not self.ending:
+            return None
+        status, reason = self.ending
+        if status != "done":
+            await self._close()  # at once, whether or not a daemon is there to say so
+        text = joined("\n\n", reason, *(self.answers or self.before_rest))
+        cut = "\nThe answer is cut here; the job's transcript has the rest." * (len(text) > MOST_ANSWER)
+        outcome = Outcome(status, text[:MOST_ANSWER] + cut)
+        if (plan := self.plan) and plan.worktree and plan.base:
+            outcome.changes = await asyncio.to_thread(worktrees.changes, plan.worktree, plan.branch, plan.base)
+            evidence = await asyncio.to_thread(repos.evidence, plan.worktree, plan.base, self.began)
+            outcome.evidence = msgspec.json.encode(evidence).decode()
+        if self.ending == (status, reason):
+            self.ending = None
+        return outcome
+
+    def _obey(self, orders: Orders) -> None:
+        for number, verdict in orders.verdicts.items():
+            if (waiting := self.verdicts.get(number)) and not waiting.done():
+                waiting.set_result(verdict)
+        if not orders.text:
+            if self.answers and not (self.busy or self.ending):
+                self.before_rest, self.answers = self.answers, []
+            return
+        self.tickets.setdefault(orders.text, []).append(orders.ticket)
+        self.busy = True
+        if self.ending and self.ending[0] == "done":  # the turn ended while these orders were on their way
+            self.ending = None
+        if orders.plan:
+            self.plan = orders.plan
+            self.spawn(self._start(orders.plan, orders.text))
+        elif self.driver:
+            self.driver.say(orders.text)
+
+    async def _start(self, plan: Plan, text: str) -> None:
+        limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
+        asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
+        driver: Driver = clients.parts("launch", (plan.client,))[plan.client].DRIVER(self, plan)
+        program = child.locate(driver.program)  # before there is a worktree to clear away
+        if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):
+            raise ClientFailed(f"Its folder {plan.folder} no longer exists.")
+        if plan.worktree:
+            self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
+        env = child.environment(self.home, driver.folder)
+        command = [program, *driver.arguments(env)]
+        if self.client and self.client.args != command:
+            raise ClientFailed("Its access changed while it was starting. A message starts it again.")
+        self.client = client = self.client or child.start(command, driver.folder, env)
+        driver.stdin, driver.stdout = await _writer(client.stdin), await _reader(client.stdout)
+        reading = self.spawn(self._read_errors(await _reader(client.stderr)))
+        on_exit(processes.identity(client.pid), lambda: self.spawn(self._exited(client, reading)))
+        self.news.native_id = await driver.open()
+        self.driver = driver
+        driver.say(text)
+        self.due.set()
+
+    async def _read_errors(self, stream: asyncio.StreamReader) -> None:
+        while data := await stream.read(65_536):
+            self.stderr = (self.stderr + data)[-MOST_STDERR:]
+
+    async def _exited(self, client: Popen[bytes], reading: "asyncio.Task[None]") -> None:
+        # Its last words may have a better reason. A child that it has left can hold the pipes open.
+        await asyncio.wait([reading], timeout=1)
+        status = client.poll() or 0
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if self.client:
+            self.rests("failed", f"The client {how}. {self.stderr.decode(errors='replace')}".strip())
+
+    async def _close(self) -> None:
+        client, self.client, self.driver = self.client, None, None
+        for task in list(self.tasks):
+            task.cancel()
+        if client:
+            await asyncio.to_thread(tree.end, self.process)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: "asyncio.Task[None]") -> None:
+        self.tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, ConnectionError):  # the client is going, and how it ends says more
+            asyncio.get_running_loop().call_later(3, self.rests, "failed", "The client closed its connection.")
+        elif isinstance(error, ClientFailed | worktrees.GitFailed | OSError):
+            self.rests("failed", str(error))
+        elif error:
+            self.rests("failed", "The bridge failed at this job:\n" + "".join(traceback.format_exception(error)))
+
+    def show(self, output: str) -> None:
+        if not self.news.output and not self.line.resting:
+            asyncio.get_running_loop().call_later(OUTPUT_EVERY, self.due.set)
+        self.news.output = (self.news.output + output)[-MOST_OUTPUT:]
+
+    def took(self, text: str) -> None:
+        if tickets := self.tickets.pop(text, None):
+            self.heard = True
+            self.news.arrived += tickets
+            self.due.set()
+
+    def used(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
+        self.news.input_tokens += input_tokens
+        self.news.output_tokens += output_tokens
+        self.news.cost = self.news.cost if cost is None else cost
+
+    async def ask(self, ask: Ask) -> Verdict:
+        number = next(self.numbers)
+        self.news.asks[number], self.verdicts[number] = ask, asyncio.get_running_loop().create_future()
+        self.due.set()
+        try:
+            return await self.verdicts[number]
+        except asyncio.CancelledError:
+            self.news.dropped.append(number)
+            self.due.set()
+            raise
+        finally:
+            del self.verdicts[number]
+
+    def answered(self, text: str) -> None:
+        self.answers += filter(None, [text.strip()])
+
+    def rests(self, status: Ending = "done", reason: str = "") -> None:
+        if not self.ending or self.ending[0] == "done":  # the first fault is the cause of any others
+            self.ending, self.busy = (status, reason), False
+            self.due.set()
+
+
+async def _reader(pipe: object) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader(frames.MAX_LINE)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+    return reader
+
+
+async def _writer(pipe: object) -> asyncio.StreamWriter:
+    loop, protocol = asyncio.get_running_loop(), asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
+    return asyncio.StreamWriter(transport, protocol, None, loop)
+
+
+def main(home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
+    async def serve() -> None:
+        await Runner(home, session, run, client).serve()
+        os._exit(0)  # a thread is blocked on the daemon's socket
+
+    asyncio.run(serve())

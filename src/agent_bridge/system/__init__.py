@@ -1,0 +1,1 @@
+"""The operating system and git, as the rest of the product needs them."""

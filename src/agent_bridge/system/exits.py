@@ -1,0 +1,51 @@
+"""Hearing that a process has ended, without polling where the system allows."""
+
+import asyncio
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from agent_bridge.model.process import Process
+from agent_bridge.system.processes import alive
+
+
+def on_exit(process: Process, ended: Callable[[], object]) -> None:
+    """Call back, in the running loop, when the process has ended."""
+    loop = asyncio.get_running_loop()
+    pid = process[0]
+    handle: int
+    try:
+        if sys.platform == "linux":
+            handle = os.pidfd_open(pid)
+        elif sys.platform == "darwin":
+            queue = select.kqueue()
+            queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+            handle = os.dup(queue.fileno())
+        else:
+            raise OSError
+    except (OSError, AttributeError):  # it has gone, or the system has no handle to wait on
+        threading.Thread(target=_wait, args=(process, lambda: loop.call_soon_threadsafe(ended)), daemon=True).start()
+        return
+
+    def fire() -> None:
+        loop.remove_reader(handle)
+        os.close(handle)
+        ended()
+
+    if alive(process):
+        loop.add_reader(handle, fire)
+    else:
+        loop.call_soon(fire)
+
+
+def _wait(process: Process, ended: Callable[[], object]) -> None:
+    while alive(process):
+        with suppress(psutil.Error):
+            psutil.Process(process[0]).wait(2)
+    with suppress(RuntimeError):  # the loop has closed
+        ended()

@@ -1,0 +1,1 @@
+"""What several operations show their readers: records with a text form and a JSON form."""

@@ -1,0 +1,148 @@
+"""What `read` returns, and reading what the bridge itself stores: threads, topics, groups, tasks and documents."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from agent_bridge.core.mail.forecast import Recipient, receipts, render_recipients
+from agent_bridge.core.mail.posting import find_message, present, shown_size
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result
+from agent_bridge.model.errors import BadInput
+from agent_bridge.model.mail import Mail, Message
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.text import PAGE, one_line, quote
+from agent_bridge.model.transcript import Kind, Role
+from agent_bridge.ops import documents
+from agent_bridge.search.protocol import About
+from agent_bridge.store import messages, records, sessions, tasks
+from agent_bridge.store.database import NEWEST
+
+Format = Literal["markdown", "compact", "json"]
+OLDER = "before:"
+
+
+class Entry(Struct, omit_defaults=True):
+    role: Role
+    text: str
+    heading: str = ""
+    at: float | None = None
+    message: Mail | None = None
+    receipts: list[Recipient] = []
+    kind: Kind = "text"
+    rest: str = ""  # the cursor for the rest of a transcript's entry that is cut
+
+
+class Reading(Result):
+    ref: str
+    entries: list[Entry]
+    cursor: str | None = None  # for the next page
+    note: str = ""
+    format: Format = "markdown"
+    session: About | None = None  # whose transcript it is
+    newer: str | None = None  # the cursor for whatever that transcript gains after this page
+
+    def render(self) -> str:
+        if self.format == "json":
+            return msgspec.json.encode(self).decode()
+        rows = [self.note] if self.note else []
+        for entry in self.entries:
+            heading = entry.heading or f"{entry.role}:"
+            if self.format == "compact":
+                rows.append(one_line(f"{heading} {entry.text[:800]}", 180))
+                continue
+            rows.append(f"{heading}\n{quote(entry.text)}")
+            if (mail := entry.message) and mail.more:
+                rows[-1] += f'\n{mail.more} more characters: read(ref="{mail.id}", cursor="{len(mail.text)}")'
+            if entry.receipts:
+                rows[-1] += "\n" + render_recipients(entry.receipts, with_receipt=True)
+        if not self.entries:
+            rows.append("Nothing is there.")
+        if self.cursor:
+            rows.append(f'More: read(ref="{self.ref}", cursor="{self.cursor}")')
+        return ("\n" if self.format == "compact" else "\n\n").join(rows)
+
+
+def _number(cursor: str | None) -> int:
+    digits = (cursor or "0").removeprefix(OLDER)
+    if not digits.isdecimal() or len(digits) > 15:
+        raise BadInput(f"{cursor!r} is not a cursor.", "Use the one that the page before gave, or none.")
+    return int(digits)
+
+
+def _role(author: int) -> Role:
+    return "user" if author == HUMAN else "peer"
+
+
+def _slice(ref: str, entry: Entry, cursor: str | None) -> Reading:
+    """One page of a long text."""
+    start, whole = _number(cursor), entry.text
+    entry.text = whole[start : start + PAGE]
+    entry.text = entry.text[: max(PAGE // 3, PAGE - 2 * entry.text.count("\n"))]  # quoting costs two a line
+    end = start + len(entry.text)
+    return Reading(ref, [entry], str(end) if end < len(whole) else None)
+
+
+def entry_of(ctx: Context, message: Message) -> Entry:
+    mail = present(ctx, message)
+    mine = ctx.caller.id in (message.sender, HUMAN)
+    return Entry(
+        _role(message.sender), mail.text, mail.heading(), message.at, mail, receipts(ctx, message) if mine else []
+    )
+
+
+def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cursor: str | None, query: str) -> Reading:
+    """The newest page, which stops at the archive; a cursor goes on into it."""
+    floor = 0 if cursor or by in ("thread", "task") else records.fact(ctx.tx, "archived", 0)
+    found = messages.backwards(ctx.tx, by, key, _number(cursor) or NEWEST, last + 1)
+    entries: list[Entry] = []
+    room, older = PAGE, None
+    for seen, message in enumerate(found):
+        if wanted := query.lower() in message.text.lower():
+            room -= shown_size(message)
+        if len(entries) == last or (room < 0 and entries) or message.id <= floor or seen == 1000:
+            older = f"{OLDER}{message.id + 1}"
+            break
+        if wanted:
+            entries.insert(0, entry_of(ctx, message))
+            ctx.carried.append(message.id)
+    return Reading(ref, entries, older)
+
+
+def thread(ctx: Context, ref: str, last: int, cursor: str | None, query: str) -> Reading:
+    message = find_message(ctx, ref)
+    if cursor and not cursor.startswith(OLDER) and not message.withdrawn:
+        heading = f"{present(ctx, message).heading()[:-1]}, from character {cursor}:"
+        return _slice(ref, Entry(_role(message.sender), messages.whole_text(ctx.tx, message), heading), cursor)
+    return conversation(ctx, ref, "thread", message.thread or message.id, last, cursor, query)
+
+
+def document(ctx: Context, ref: str, cursor: str | None) -> Reading:
+    found, version = documents.find_document(ctx, ref)
+    author = sessions.name_of(ctx.tx, version.author)
+    heading = f"Version {version.number} of {found.version}, by {author}:"
+    reading = _slice(ref, Entry(_role(version.author), version.body, heading, version.at), cursor)
+    if not cursor:
+        reading.note = f"{documents.view(ctx, found).render()}\nContext:\n{quote(version.context[:4000])}"
+    return reading
+
+
+def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
+    """The prompt, the timeline and the results, whole."""
+    found = lifecycle.find_task(ctx, ref)
+    rows = [tasks.prompt(ctx.tx, found.id), found.deliverable and f"\nDeliverable: {found.deliverable}", "\nTimeline:"]
+    for at, by, status, progress, note in tasks.steps(ctx.tx, found.id):
+        step = f"{status} {progress}%" if progress else status
+        rows.append(f"+{at - found.created_at:.0f} s {by}: {step} {one_line(note, 500)}")
+    for part in tasks.parts(ctx.tx, found.id):
+        evidence = lifecycle.evidence_of(part)
+        rows += [
+            f"\n{sessions.name_of(ctx.tx, part.session)}: {part.status}",
+            evidence.render() if evidence else "",
+            part.result,
+        ]
+    heading = f"t{found.id} from {sessions.name_of(ctx.tx, found.delegator)} to {found.address}, {found.status}:"
+    # Even in the human's task, the notes and results are a peer's.
+    return _slice(ref, Entry("peer", "\n".join(filter(None, rows)), heading, found.created_at), cursor)

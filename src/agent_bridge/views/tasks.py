@@ -1,0 +1,109 @@
+"""A task as its readers are shown it."""
+
+from msgspec import Struct, field
+
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.sessions import Session
+from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Task
+from agent_bridge.model.text import PREVIEW, duration, joined, one_line, quote
+from agent_bridge.store import sessions, tasks
+
+
+class Assignee(Struct):
+    name: str
+    status: Status
+    progress: int | None
+    problem: str
+    result: str | None
+    inferred: bool
+    branch: str
+    evidence: Evidence | None
+
+
+class Step(Struct):
+    at: float
+    by: str
+    status: str
+    progress: int | None
+    note: str
+
+
+class TaskView(Struct):
+    id: str
+    status: Status
+    result: str | None
+    title: str
+    delegator: str = field(name="from")
+    to: str
+    deliverable: str
+    topic: str
+    progress: int | None
+    problem: str
+    inferred: bool
+    cut: bool  # `read` has the whole result
+    after: list[str]
+    due_in: float | None
+    created_at: float
+    ended_at: float | None
+    assignees: list[Assignee]
+    timeline: list[Step]
+
+    def render(self, room: int = PREVIEW) -> str:
+        """`room` is for the evidence."""
+        facts = [
+            self.progress is not None and self.status not in FINAL and f"{self.progress}%",
+            self.inferred and "inferred from its final answer",
+            self.status == "pending" and f"after {', '.join(self.after)}",
+            self.due_in is not None and f"due in {duration(self.due_in)}",
+            self.problem,
+        ]
+        status = joined(", ", self.status, *facts)
+        lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
+        for each in self.assignees:
+            if len(self.assignees) > 1:
+                lines.append(f"{each.name}: {each.status}")
+            if each.evidence:
+                lines.append(one_line(each.evidence.render(), max(80, room // len(self.assignees))))
+            if each.result:
+                lines.append(quote(each.result))
+        if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
+            lines.append(quote(one_line(last.note, 300)))
+        return joined("\n", *lines, self.cut and f'The rest: read(ref="{self.id}")')
+
+
+def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> TaskView:
+    """`room` is shared by the assignees' results."""
+    parts = tasks.parts(ctx.tx, task.id)
+    share = room // len(parts)
+    assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
+    results = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
+    progress = [part.progress for part in parts if part.progress is not None]
+    timeline = tasks.steps(ctx.tx, task.id, steps) if steps else []
+    return TaskView(
+        id=f"t{task.id}",
+        status=task.status,
+        result="\n".join(results) if results else None,
+        title=task.title,
+        delegator=sessions.name_of(ctx.tx, task.delegator),
+        to=task.address,
+        deliverable=task.deliverable,
+        topic=task.topic,
+        progress=sum(progress) // len(parts) if progress else None,
+        problem="; ".join(part.problem for part in parts if part.problem),
+        inferred=any(part.inferred for part in parts),
+        cut=any(len(part.result) > share for part in parts),
+        after=[f"t{id}" for id in tasks.prior_ids(ctx.tx, task.id)],
+        due_in=task.deadline - ctx.awake if task.deadline and not task.ended_at else None,
+        created_at=task.created_at,
+        ended_at=task.ended_at,
+        assignees=assignees,
+        timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
+    )
+
+
+def _assignee(session: Session, part: Assignment, room: int) -> Assignee:
+    result, evidence = part.result[:room] or None, lifecycle.evidence_of(part)
+    return Assignee(
+        session.name, part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence
+    )
