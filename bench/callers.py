@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import json
 
-from agent_bridge.ops import operations
+from agent_bridge.catalog import operations
 from bench.driver import ENVELOPE, text_of
 from tests.rig.sandbox import BRIDGE
 

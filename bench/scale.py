@@ -9,8 +9,8 @@ import itertools
 import time
 from contextlib import contextmanager, suppress
 
+from agent_bridge.catalog import operations
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.ops import operations
 from bench import callers
 from bench.seed import TOPICS, Prose, seed
 from bench.stage import stage

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from agent_bridge.catalog import operations
 from agent_bridge.cli.main import LOCAL, cli
 from agent_bridge.model import errors
 from agent_bridge.model.tasks import FINAL, MOVES
-from agent_bridge.ops import operations
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 HEAD = """# Reference

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from dataclasses import replace
 from functools import partial
 
 from agent_bridge.clients.adapter import Adapter, Route, WakeFailed
 from agent_bridge.config import Config
 from agent_bridge.daemon import dispatch
+from agent_bridge.daemon.app import PARTS
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.connections import hooks
 from agent_bridge.daemon.connections.peers import Peer, Request
@@ -52,10 +54,10 @@ class World:
         self.human = Member(self, None)
 
     def _open(self):
-        self.hub = Hub(self.folder, self.config, self.clock)
+        self.hub = Hub(self.folder, self.config, replace(PARTS, services=[]), self.clock)
         self.hub.adapters = {"scripted": Scripted(self.hub)}
         self.hub.adapters["scripted"].agents = self.agents
-        self.run(self.hub.start([]))
+        self.run(self.hub.start())
 
     def restart(self):
         self.loop.run_until_complete(self.hub.close())

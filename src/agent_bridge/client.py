@@ -7,21 +7,21 @@ from typing import Any, Concatenate, Generic, Self, cast
 import msgspec
 
 from agent_bridge.kernel.declare import Op, P, R
+from agent_bridge.machines import operations
 from agent_bridge.model.errors import BadInput, BridgeError, Unavailable, by_code
 from agent_bridge.model.mail import Mail
 from agent_bridge.ops import (
-    aliases,
     approvals,
     brief,
     documents,
-    history,
     jobs,
     lookup,
-    machines,
     mail,
+    names,
     needs,
     overview,
     read,
+    search,
     surveys,
     tasks,
     team,
@@ -109,8 +109,8 @@ class Bridge:
     who = _method(team.who)
     me = _method(team.me)
     group = _method(team.group)
-    pause = _method(team.pause)
-    resume = _method(team.resume)
+    pause = _method(mail.pause)
+    resume = _method(mail.resume)
     send = _method(mail.send)
     inbox = _method(mail.inbox)
     cancel = _method(mail.cancel)
@@ -123,9 +123,9 @@ class Bridge:
     log = _method(lookup.log)
     snapshot = _method(lookup.snapshot)
     overview = _method(overview.overview)
-    alias = _method(aliases.alias)
-    line = _method(aliases.line)
-    human = _method(aliases.human)
+    alias = _method(names.alias)
+    line = _method(names.line)
+    human = _method(names.human)
     spawn = _method(jobs.spawn)
     prune = _method(jobs.prune)
     jobs = _method(jobs.jobs)
@@ -134,15 +134,15 @@ class Bridge:
     docs = _method(documents.docs)
     ack = _method(documents.ack)
     read = _method(read.read)
-    search = _method(history.search)
+    search = _method(search.search)
     transcripts = _method(surveys.transcripts)
     projects = _method(surveys.projects)
     stats = _method(surveys.stats)
     index = _method(surveys.index)
     brief = _method(brief.brief)
     needs = _method(needs.needs)
-    link = _method(machines.link)
-    unlink = _method(machines.unlink)
+    link = _method(operations.link)
+    unlink = _method(operations.unlink)
     status = _method(upkeep.status)
     archive = _method(upkeep.archive)
     export = _method(upkeep.export)

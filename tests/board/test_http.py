@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import jsonschema
 
-from agent_bridge.ops import operations
+from agent_bridge.catalog import operations
 from agent_bridge.web.guard import MAX_BODY
 from tests.rig.sandbox import until
 from tests.team import gone

@@ -1,9 +1,9 @@
 import pytest
 
+from agent_bridge.catalog import operations
 from agent_bridge.cli import derived
 from agent_bridge.cli.main import SECTIONS, cli
 from agent_bridge.model.errors import BadInput
-from agent_bridge.ops import operations
 from agent_bridge.ops.upkeep import Status
 
 

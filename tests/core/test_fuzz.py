@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_bridge.catalog import operations
 from agent_bridge.daemon.dispatch import FAILED
 from agent_bridge.model import errors
-from agent_bridge.ops import operations
 
 # These start programs or open connections, and have tests of their own.
 OUTWARD = {"link", "spawn", "prune", "search", "index", "transcripts", "projects", "stats"}

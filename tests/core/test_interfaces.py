@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_bridge import Bridge
+from agent_bridge.catalog import operations
 from agent_bridge.model import errors
-from agent_bridge.ops import operations
 from agent_bridge.wire.home import launch_command
 from tests.rig.sandbox import BRIDGE, until
 

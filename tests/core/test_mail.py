@@ -1,8 +1,8 @@
 import pytest
 
+from agent_bridge.catalog import operations
 from agent_bridge.model import errors
 from agent_bridge.model.text import MAX_TEXT, PAGE, PREVIEW
-from agent_bridge.ops import operations
 
 
 @pytest.fixture

@@ -10,10 +10,7 @@ if __name__ == "__main__":
 
     from agent_bridge import clients
     from agent_bridge.daemon import main
-    from agent_bridge.daemon.connections import (
-        mcp,
-        stdio,
-    )
+    from agent_bridge.daemon.connections import mcp, stdio
     from agent_bridge.wire.home import home
 
     clients.parts("adapter")

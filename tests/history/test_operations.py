@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from agent_bridge.core import history
 from agent_bridge.model.errors import BadInput, BadRegex, Forbidden, NoTranscript, UnknownSession
-from agent_bridge.ops import history, surveys
+from agent_bridge.ops import surveys
 from agent_bridge.search import protocol
 from agent_bridge.search.history import History
 from tests.history import formats

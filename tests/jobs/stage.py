@@ -5,9 +5,9 @@ import itertools
 import msgspec
 
 from agent_bridge.clients.driver import ask_for
+from agent_bridge.core.jobs import approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.model.jobs import Outcome, Report
-from agent_bridge.ops import approvals
 from agent_bridge.store import jobs, sessions
 from tests.world import PROCESS, Member
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, Parameter
 from agent_bridge.model.errors import BadInput
-from agent_bridge.ops import operations
 
 TYPES: dict[str, click.ParamType[Any]] = {"integer": click.INT, "number": click.FLOAT}
 

@@ -23,9 +23,9 @@ from agent_bridge.install.targets import all_targets, client_targets, is_present
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import count, printable
 from agent_bridge.ops import surveys
-from agent_bridge.ops.team import SessionView
 from agent_bridge.ops.upkeep import Status, plain
 from agent_bridge.version import VERSION
+from agent_bridge.views.sessions import SessionView
 from agent_bridge.wire.home import home
 
 SENDER, RECEIVER = "doctor-sender", "doctor-receiver"

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from agent_bridge import oneshot
+from agent_bridge.catalog import operations
 from agent_bridge.cli import derived
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import printable
-from agent_bridge.ops import operations
 from agent_bridge.version import VERSION
 from agent_bridge.wire import dial
 from agent_bridge.wire.home import home

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from agent_bridge.machines.server import configuration
+from agent_bridge.machines.settings import check_machine
 from agent_bridge.model.errors import BadInput, Refused
-from agent_bridge.ops.machines import check_machine
 
 
 @click.command("nats-config")

@@ -17,11 +17,11 @@ from agent_bridge.core.sessions import identity
 from agent_bridge.daemon.connections.peers import Request, Wait
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Op, R
+from agent_bridge.machines.service import Machines
 from agent_bridge.model.errors import BridgeError, Forbidden, NotFound, Unavailable, by_code
 from agent_bridge.model.mail import Mail, render_mail
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import MARK, one_line, quote
-from agent_bridge.ops.machines import Machines
 from agent_bridge.store import deliveries, records, sessions
 
 if TYPE_CHECKING:

@@ -20,12 +20,13 @@ from agent_bridge.daemon.connections import hooks
 from agent_bridge.daemon.connections.peers import Peer, Peers, Request, Wait
 from agent_bridge.daemon.delivery import Courier
 from agent_bridge.daemon.timers import Timers
+from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Origin, S, Service
+from agent_bridge.kernel.parts import Parts
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.sessions import BRIDGE, Session
-from agent_bridge.ops import operations
 from agent_bridge.store import deliveries, records, sessions
 from agent_bridge.store.database import Store
 from agent_bridge.system.exits import on_exit
@@ -37,10 +38,10 @@ HOLD = 3.0  # how long a call waits for background work that would change its an
 
 
 class Hub:
-    def __init__(self, home: Path, config: Config, clock: Clock | None = None) -> None:
+    def __init__(self, home: Path, config: Config, parts: Parts, clock: Clock | None = None) -> None:
         self.home, self.config, self.clock = home, config, clock or Clock()
         self.store = Store(home / "bridge.db")
-        self.operations = operations()
+        self.parts, self.operations = parts, parts.operations
         self.adapters: dict[str, Adapter] = {
             name: part.ADAPTER(self) for name, part in clients.parts("adapter").items()
         }
@@ -60,9 +61,9 @@ class Hub:
         self._nobody = Peer()
         self._services: dict[type[Service], Service] = {}
 
-    async def start(self, services: Collection[type[Service]]) -> None:
+    async def start(self) -> None:
         await self.timers.start()
-        for kind in services:
+        for kind in self.parts.services:
             await self.service(kind).start()
 
     async def close(self) -> None:
@@ -80,6 +81,13 @@ class Hub:
         if kind not in self._services:
             self._services[kind] = kind(self)
         return cast(S, self._services[kind])
+
+    def emit(self, ctx: Context, event: events.Event) -> None:
+        for subscriber in self.parts.subscribers.get(type(event), ()):
+            subscriber(ctx, event)
+
+    def tool_names(self) -> list[str]:
+        return [op.name for op in self.operations.values() if op.tool]
 
     def status(self) -> dict[str, Any]:
         return {key: value for service in self._services.values() for key, value in service.status().items()}

@@ -9,26 +9,23 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import msgspec
 
 from agent_bridge import clients, config
+from agent_bridge.daemon.app import PARTS
 from agent_bridge.daemon.connections import listener
 from agent_bridge.daemon.connections.links import Link
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.releases import THIS, Release
-from agent_bridge.kernel.context import Service
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.process import Process
 from agent_bridge.wire import dial, frames
 
 log = logging.getLogger(__name__)
 
-# Modules that define a `Service` and that no operation imports.
-SERVICES = ("web.service", "daemon.connections.runners")
 DRAIN = 5.0
 LOAD_TIMEOUT = 15.0  # for a newer release
 EXIT_GRACE = 2.0
@@ -38,7 +35,7 @@ class Daemon:
     def __init__(self, home: Path, stay: bool, broken: str) -> None:
         """`broken` is the version of a newer release that has just failed to serve."""
         self.home, self.stay, self.broken = home, stay, broken
-        self.hub = Hub(home, config.load(home))
+        self.hub = Hub(home, config.load(home), PARTS)
         # As after a crash, callers replay to the next daemon. A tidy exit would remove that one's files.
         self.hub.store.on_removed = lambda: os._exit(1)
         self.farewell: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
@@ -51,7 +48,7 @@ class Daemon:
             _write(token, secrets.token_urlsafe(32).encode())
         sock, address = listener.bind(self.home, hub.config.transport)
         hub.on_process_end.append(self._client_ended)
-        await hub.start(Service.__subclasses__())
+        await hub.start()
         await asyncio.wait([asyncio.create_task(each.look()) for each in hub.adapters.values()], timeout=1)
         open_server = loop.create_server if address.isdigit() else loop.create_unix_server
         server = await open_server(
@@ -180,8 +177,6 @@ def run(home: Path, stay: bool, broken: str, started: Callable[[], None]) -> Non
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("agent_bridge").setLevel(logging.INFO)
     logging.raiseExceptions = False  # a full disk must not fill the terminal too
-    for module in SERVICES:
-        import_module(f"agent_bridge.{module}")
 
     async def serve() -> None:
         try:

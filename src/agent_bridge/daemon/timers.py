@@ -5,24 +5,27 @@ Each timer is set for a known moment, so an idle daemon sleeps.
 
 import asyncio
 import getpass
+import logging
 import subprocess
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agent_bridge.core.sessions import identity
-from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.sessions import HUMAN, slug
 from agent_bridge.ops import upkeep
-from agent_bridge.store import deliveries, records, sessions, tasks
+from agent_bridge.store import deliveries, records, sessions
 from agent_bridge.system import processes, repos
 
 if TYPE_CHECKING:
     from agent_bridge.daemon.hub import Hub
 
+log = logging.getLogger(__name__)
+
 RECONNECT_GRACE = 10.0
+SWEEP_AGAIN = 30.0
 TIDY_AFTER = 5.0
 REQUEST_MEMORY = 3600  # awake seconds; a replay follows its crash within seconds
 FORGET_AT_ONCE = 500
@@ -62,8 +65,8 @@ class Timers:
                 self.hub.courier.recheck(session.id, RECONNECT_GRACE)
             else:
                 identity.leave(ctx, session)
-        for task in tasks.untold(ctx.tx):
-            lifecycle.conclude(ctx, task, tasks.parts(ctx.tx, task.id))
+        for recover in self.hub.parts.recoveries:
+            recover(ctx)
 
     def _release_orphans(self, ctx: Context) -> None:
         for carrier in deliveries.carriers(ctx.tx):
@@ -80,12 +83,15 @@ class Timers:
 
     async def sweep(self) -> None:
         self._next = float("inf")
-        try:
-            following = await self.hub.run(lifecycle.sweep)
-        except Unavailable:
-            following = self.hub.clock.awake() + 30
-        if following is not None:
-            self.due(following)
+        for sweep in self.hub.parts.sweeps:
+            try:
+                following = await self.hub.run(sweep)
+            except Exception as error:  # one sweep that fails must not stop the others, or its own next run
+                if not isinstance(error, Unavailable):
+                    log.exception("a sweep failed")
+                following = self.hub.clock.awake() + SWEEP_AGAIN
+            if following is not None:
+                self.due(following)
 
     def count(self, session: int, size: int) -> None:
         """Note what went into a session's context. It is written a little later, so that a read needs no sync."""

@@ -8,7 +8,8 @@ from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model.errors import BadInput, BridgeError, HopLimit, Refused
 from agent_bridge.model.mail import Mail
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.ops import aliases, lookup, mail, tasks, team, upkeep
+from agent_bridge.ops import lookup, mail, names, tasks, team, upkeep
+from agent_bridge.views import delegation
 from agent_bridge.views import tasks as task_views
 
 MAX_HOPS = 5
@@ -59,7 +60,7 @@ async def _messages(core: Core, found: list[Mail]) -> list[Json]:
     return [await _message(core, each) for each in await core.whole(found)]
 
 
-def _receipt(sent: mail.Sent | tasks.Delegated) -> Json:
+def _receipt(sent: mail.Sent | delegation.Delegated) -> Json:
     return {"ok": True, "id": sent.id, "delivery": {each.name: each.outlook for each in sent.recipients}}
 
 
@@ -95,9 +96,9 @@ async def _task_id(core: Core, ref: str) -> str:
 
 
 @tools.add()
-async def bridge_register(core: Core, peerId: Annotated[aliases.Alias, arg(min_length=1)]) -> Json:
+async def bridge_register(core: Core, peerId: Annotated[names.Alias, arg(min_length=1)]) -> Json:
     """Choose a readable id, such as tool:project. You are on the hub without it."""
-    named = await core(aliases.alias, peerId, rename=True)
+    named = await core(names.alias, peerId, rename=True)
     if named.taken:
         raise Refused(f"The id {peerId!r} is already taken.", f"Choose another, or stay {named.name}.")
     return {"ok": True, "peerId": named.name}
@@ -133,7 +134,7 @@ async def bridge_task(
     """Hand a task to a peer or a group. Its id is the ref for acks and waits."""
     text = f"{prompt}\n\nContext: {context}" if context and prompt.strip() else prompt
 
-    async def give(peer: str) -> tasks.Delegated:
+    async def give(peer: str) -> delegation.Delegated:
         return await core(tasks.delegate, peer, text, deliverable=deliverable, deadline=timeoutMs / 1e3, topic=threadId)
 
     given = await first_known([to, _channel(to)], give)

@@ -10,8 +10,9 @@ from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import Priority
 from agent_bridge.model.tasks import Reported
 from agent_bridge.model.text import count, one_line, quote
-from agent_bridge.ops import aliases, brief, documents, history, lookup, mail, overview, team, upkeep
-from agent_bridge.ops.aliases import Alias
+from agent_bridge.ops import brief, documents, lookup, mail, names, overview, search, team, upkeep
+from agent_bridge.ops.names import Alias
+from agent_bridge.views import documents as document_views
 
 Status = Literal["info", "working", "done", "blocked", "question", "answer", "ack"]
 PRIORITIES: dict[str, Priority] = {"P0": "urgent", "normal": "normal", "fyi": "fyi"}
@@ -36,7 +37,7 @@ async def _introduce(
     title: str = "",
 ) -> str:
     """The arguments that any tool takes. `client` is known from the connection, and `agent` may name another."""
-    named = await core(aliases.alias, sessionId, window=canonicalId, role=sender or reader, title=title, folder=cwd)
+    named = await core(names.alias, sessionId, window=canonicalId, role=sender or reader, title=title, folder=cwd)
     return named.render() if named.taken else ""
 
 
@@ -56,7 +57,7 @@ def _addresses(to: str, session: str, replying: bool) -> list[str | None]:
 async def bridge_setup(core: Core, adminName: Alias = "", watchmanRule: bool = False) -> str:
     """Say what the human is called. With no arguments, show how the board is set up."""
     if adminName:
-        await core(aliases.human, adminName)
+        await core(names.human, adminName)
     board, status = await core(overview.overview), await core(upkeep.status)
     rows = [f"Admin: {board.human}. Bell: {'on' if board.bell else 'off'}. Web interface: {status.url or 'off'}."]
     if watchmanRule:
@@ -194,7 +195,7 @@ async def list_docs(
     me, found = await core(team.me), await core(documents.docs, kind="doc", cursor=cursor)
     kept = [each for each in found.documents if archived or not each.acknowledged.keys() & {me.name, each.to}]
     hidden = len(found.documents) - len(kept)
-    listed = documents.Documents(kept, found.cursor).render()
+    listed = document_views.Documents(kept, found.cursor).render()
     return f"{listed}\n{hidden} archived: archived=true." if hidden else listed
 
 
@@ -255,7 +256,7 @@ async def find_session(
 ) -> str:
     """Find who has worked on a topic, in snapshots, documents, messages and transcripts. Ask before you research."""
     who = await core(team.who, query=query)
-    hits = await core(history.search, query, scope="all", cursor=cursor)
+    hits = await core(search.search, query, scope="all", cursor=cursor)
     return "\n".join([*(each.render() for each in who.sessions), hits.render()])
 
 
@@ -264,7 +265,7 @@ async def link_sessions(
     core: Core, line: Alias, members: Annotated[Items, arg("Labels or window ids; you by default")] = None
 ) -> str:
     """Say that several windows carry one job. A message to the line reaches whichever of them is alive."""
-    return (await core(aliases.line, line, members or ["me"])).render()
+    return (await core(names.line, line, members or ["me"])).render()
 
 
 class Board(Dialect):

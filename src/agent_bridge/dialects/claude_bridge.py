@@ -3,12 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
+from agent_bridge.core import history
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound, NoTranscript, UnknownSession
-from agent_bridge.ops import history, lookup, mail, read, surveys, team
+from agent_bridge.ops import lookup, mail, read, search, surveys, team
 from agent_bridge.search.protocol import Summary
+from agent_bridge.views import sessions as session_views
 from agent_bridge.views.reading import Format
 
 CODES = {
@@ -35,7 +37,7 @@ def _time(at: float) -> str | None:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds") if at else None
 
 
-def _peer(each: team.SessionView) -> Json:
+def _peer(each: session_views.SessionView) -> Json:
     facts = {"client": each.client, "state": each.state, "cwd": each.folder, "title": each.title}
     return {"id": each.id or each.name, "name": each.name} | facts
 
@@ -171,7 +173,7 @@ async def peer_chat_search(
     """Search what was said in other chats, of any age, and the mail and documents."""
     where: history.Scope = "project" if scope == "project" else "all"
     hits = await core(
-        history.search, query, scope=where, regex=queryRegex, around=contextLines, limit=maxMatches, cursor=cursor
+        search.search, query, scope=where, regex=queryRegex, around=contextLines, limit=maxMatches, cursor=cursor
     )
     return hits.render()
 

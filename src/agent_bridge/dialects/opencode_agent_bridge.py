@@ -10,6 +10,7 @@ from agent_bridge.model.errors import NotFound, Refused, UnknownSession
 from agent_bridge.model.mail import split_ref
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import lookup, mail, read, tasks, team
+from agent_bridge.views import sessions as session_views
 
 Target = Annotated[str, arg("A session's id or name")]
 tools = Tools()
@@ -84,7 +85,7 @@ async def agent_bridge_check(
     return f"{state}\n\n{(await core(read.read, target, last=limit, cursor=cursor)).render()}"
 
 
-def _session(each: team.SessionView) -> Json:
+def _session(each: session_views.SessionView) -> Json:
     return {"sessionID": each.id or each.name, "title": each.title, "name": each.name, "status": each.state}
 
 

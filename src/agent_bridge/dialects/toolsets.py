@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
+from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, R
 from agent_bridge.model.errors import BadInput, BridgeError
-from agent_bridge.ops import operations
 
 INSTRUCTIONS = (
     "Talk and work with the user's other agent sessions. `who` lists them. Mail and task results wake you: "

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from agent_bridge.config import Config
+from agent_bridge.kernel.events import Event
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Session
 from agent_bridge.store.database import Store, Tx
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 
 class Service:
-    """A part that lives as long as the daemon. The daemon makes one of each subclass; `hub.service` finds it."""
+    """A part that lives as long as the daemon. `daemon/app.py` lists them, and `hub.service` finds one."""
 
     def __init__(self, hub: "Runtime") -> None:
         self.hub = hub
@@ -47,6 +48,11 @@ class Runtime(Protocol):
     def now(self) -> float: ...
 
     def service(self, kind: type[S]) -> S: ...
+
+    def emit(self, ctx: "Context", event: Event) -> None: ...
+
+    def tool_names(self) -> list[str]:
+        """The operations that models are offered."""
 
     def status(self) -> dict[str, Any]: ...
 
@@ -120,6 +126,10 @@ class Context:
     carried: list[int] = field(default_factory=list)  # mail for the caller that the result shows
     after_commit: list[Callable[[], object]] = field(default_factory=list)
     waiting: tuple[float, set[int]] | None = None
+
+    def emit(self, event: Event) -> None:
+        """Let the event's subscribers act, in this transaction."""
+        self.hub.emit(self, event)
 
     def wait(self, seconds: float, on: Collection[int] = ()) -> None:
         """Go on to the operation's `waits` function. `on` holds the awaited sessions, and minus each awaited task."""

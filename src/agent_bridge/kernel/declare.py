@@ -142,9 +142,6 @@ def _check_size(name: str, value: object, long: bool) -> None:
             raise TooLarge(f"`{name}` is larger than 16 MiB.", "Put it in a file and send the path.")
 
 
-DECLARED: dict[str, Op[..., Any]] = {}
-
-
 class Declarer(Protocol):
     @overload
     def __call__(self, function: Callable[Concatenate[Context, P], Awaitable[R]], /) -> Op[P, R]: ...
@@ -153,7 +150,9 @@ class Declarer(Protocol):
 
 
 def op(tool: bool = False, reads: bool = False, human: bool = False, needs: str = "") -> Declarer:
-    """Declare an operation. Arguments before `*` are positional on the command line.
+    """Declare an operation, which `catalog.py` must list.
+
+    Arguments before `*` are positional on the command line.
 
     A plain function runs in one transaction and acts once, however often its request is replayed. A coroutine runs
     outside any, may read through `ctx.tx`, and must be safe to run twice.
@@ -163,7 +162,6 @@ def op(tool: bool = False, reads: bool = False, human: bool = False, needs: str 
     """
 
     def declare(function: Callable[..., Any], /) -> Op[..., Any]:
-        DECLARED[function.__name__] = declared = Op[..., Any](function, tool, reads, human, needs)
-        return declared
+        return Op[..., Any](function, tool, reads, human, needs)
 
     return cast(Declarer, declare)

@@ -1,33 +1,53 @@
-"""Lets a part that builds on mail and tasks join their transactions, without their knowing of it."""
+"""Things that happen inside a transaction. `daemon/app.py` lists who hears each.
 
-from collections.abc import Callable
-from typing import Generic, ParamSpec
+An event lets a part that builds on mail and tasks join their transactions, without their knowing of it.
+"""
 
-from agent_bridge.kernel.context import Context
+from msgspec import Struct
+
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Assignment, Task
 
-P = ParamSpec("P")
+
+class Event(Struct):
+    pass
 
 
-class Signal(Generic[P]):
-    def __init__(self) -> None:
-        self._listeners: list[Callable[P, None]] = []
-
-    def listen(self, listener: Callable[P, None]) -> Callable[P, None]:
-        self._listeners.append(listener)
-        return listener
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        for listener in self._listeners:
-            listener(*args, **kwargs)
+class Posted(Event):
+    message: Message
+    readers: list[Session]
 
 
-posted: Signal[[Context, Message, list[Session]]] = Signal()  # with its recipients
-withdrawn: Signal[[Context, Message, str]] = Signal()  # with the reason
-moved: Signal[[Context, Task, Assignment]] = Signal()  # an assignment has a new status, or a new report
-regrouped: Signal[[Context, str, list[Session]]] = Signal()  # with the members that it had
-acknowledged: Signal[[Context, int, str]] = Signal()  # a document, with the note
-saved: Signal[[Context, int]] = Signal()  # a document has a new version
-taken_over: Signal[[Context, Session, list[Session], list[int]]] = Signal()  # the heir, from whom, and which tasks
+class Withdrawn(Event):
+    message: Message
+    reason: str
+
+
+class Moved(Event):
+    """An assignment has a new status, or a new report."""
+
+    task: Task
+    part: Assignment
+
+
+class Regrouped(Event):
+    name: str
+    before: list[Session]  # the members that the group had
+
+
+class Saved(Event):
+    """A document has a new version."""
+
+    document: int
+
+
+class Acknowledged(Event):
+    document: int
+    note: str
+
+
+class TakenOver(Event):
+    heir: Session
+    formers: list[Session]
+    taken: list[int]  # the tasks

@@ -12,9 +12,9 @@ from agent_bridge.kernel.declare import Op, R
 from agent_bridge.machines import outgoing, packets
 from agent_bridge.machines.incoming import Sender
 from agent_bridge.machines.roster import describe
+from agent_bridge.machines.settings import NEEDS, Allowance
 from agent_bridge.model.errors import Forbidden, Unavailable, by_code
 from agent_bridge.model.text import one_line, quote
-from agent_bridge.ops.machines import NEEDS, Allowance
 from agent_bridge.views.reading import Reading
 
 T = TypeVar("T")

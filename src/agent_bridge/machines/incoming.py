@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from agent_bridge.core.mail import posting
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.posting import draft, note_reply, notify, post
 from agent_bridge.core.sessions import lines
@@ -16,7 +17,6 @@ from agent_bridge.model.mail import Message, MessageKind
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import one_line
-from agent_bridge.ops import mail
 from agent_bridge.store import documents, groups, machines, messages, sessions, tasks
 from agent_bridge.store.documents import Document, Version
 
@@ -109,7 +109,7 @@ class Sender:
     def _withdrawal(self, withdrawal: packets.Withdrawal) -> None:
         for copy in self._its_own(withdrawal.uid, "m"):
             if (message := messages.get(self.tx, copy.id)) and not message.withdrawn:
-                mail.withdraw(
+                posting.withdraw(
                     replace(self.ctx, caller=sessions.get(self.tx, message.sender)), message, withdrawal.reason
                 )
 

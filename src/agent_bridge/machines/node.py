@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime
 from agent_bridge.machines import calls, incoming, outgoing, packets, roster, server
 from agent_bridge.machines.packets import Beat, Confirm, Piece
+from agent_bridge.machines.settings import Settings, is_machine_name
 from agent_bridge.model.errors import BridgeError, Refused, Unavailable
 from agent_bridge.model.text import MAX_TEXT
-from agent_bridge.ops.machines import Machines, Settings, is_machine_name
 from agent_bridge.store import machines, records
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Other:
 class Node:
     def __init__(self, hub: Runtime, settings: Settings) -> None:
         self.hub, self.settings, self.name, self.tx = hub, settings, settings.machine, hub.store.tx
-        self.service = hub.service(Machines)
+        self.service = hub.service(ThisMachine)
         self.calls = calls.Calls(hub, settings.allow)
         self.others: dict[str, Other] = {}
         self.problem = "connecting"

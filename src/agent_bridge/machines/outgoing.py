@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import msgspec
 
+from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
@@ -13,18 +14,17 @@ from agent_bridge.machines import packets
 from agent_bridge.machines.roster import bare_name, describe, machine_of
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
-from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.ops.machines import Machines
+from agent_bridge.model.tasks import FINAL, Assignment
 from agent_bridge.store import deliveries, documents, groups, machines, messages, records, sessions, tasks
 
 
 def here(ctx: Context) -> str:
-    return ctx.hub.service(Machines).name
+    return ctx.hub.service(ThisMachine).name
 
 
 def send(ctx: Context, machine: str, packet: packets.Packet) -> None:
     machines.enqueue(ctx.tx, machine, packets.encode(packet))
-    ctx.hub.service(Machines).changed.add(machine)
+    ctx.hub.service(ThisMachine).changed.add(machine)
 
 
 def uid(ctx: Context, kind: str, id: int) -> str:
@@ -39,8 +39,8 @@ def _copy_of_task(ctx: Context, task: int | None) -> machines.Crossing | None:
     return found if found and found.machine else None
 
 
-@events.posted.listen
-def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
+def on_posted(ctx: Context, event: events.Posted) -> None:
+    message, readers = event.message, event.readers
     away: defaultdict[str, list[str]] = defaultdict(list)
     for reader in readers:
         if reader.kind == "remote":
@@ -95,15 +95,15 @@ def _answers_offer(ctx: Context, message: Message, reader: Session) -> bool:
     return bool(parent and parent.kind == "task" and lifecycle.find_task(ctx, f"t{parent.task}").delegator == reader.id)
 
 
-@events.withdrawn.listen
-def _withdrawn(ctx: Context, message: Message, reason: str) -> None:
+def on_withdrawn(ctx: Context, event: events.Withdrawn) -> None:
+    message, reason = event.message, event.reason
     readers = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
     for machine in {machine_of(each) for each in readers} - {""}:
         send(ctx, machine, packets.Withdrawal(uid(ctx, "m", message.id), reason))
 
 
-@events.moved.listen
-def _moved(ctx: Context, task: Task, part: Assignment) -> None:
+def on_moved(ctx: Context, event: events.Moved) -> None:
+    task, part = event.task, event.part
     if not here(ctx):
         return
     if copy := _copy_of_task(ctx, task.id):
@@ -128,9 +128,9 @@ def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: str) 
     send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, part.status, note, *details))
 
 
-@events.taken_over.listen
-def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list[int]) -> None:
+def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
     """Every machine is told, as we keep no record of the jobs that were started on others."""
+    heir, formers, taken = event.heir, event.formers, event.taken
     crossed = filter(None, (machines.crossing(ctx.tx, "t", id) for id in taken))
     given = [
         each.uid
@@ -141,8 +141,8 @@ def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list
         send(ctx, machine, packets.Succession(describe(heir), [each.name for each in formers], given))
 
 
-@events.regrouped.listen
-def _regrouped(ctx: Context, name: str, before: list[Session]) -> None:
+def on_regrouped(ctx: Context, event: events.Regrouped) -> None:
+    name, before = event.name, event.before
     members = groups.members(ctx.tx, name)
     names = [each.name if each.kind == "remote" else f"{each.name}@{here(ctx)}" for each in members]
     concerned = {machine_of(each) for each in members}
@@ -150,9 +150,9 @@ def _regrouped(ctx: Context, name: str, before: list[Session]) -> None:
         send(ctx, machine, packets.Group(name, names if machine in concerned else None))
 
 
-@events.saved.listen
-def _saved(ctx: Context, id: int) -> None:
+def on_saved(ctx: Context, event: events.Saved) -> None:
     """A document from before the link was not written for others, so it stays here until it is saved again."""
+    id = event.document
     if not ((known := machines.names(ctx.tx)) or here(ctx)):
         return
     unshared = not machines.crossing(ctx.tx, "d", id)
@@ -183,8 +183,8 @@ def _paper(ctx: Context, id: int, number: int = 0) -> packets.Paper:
     return packets.Paper(uid(ctx, "d", id), author, *details, version.number, version.at, history=bool(number))
 
 
-@events.acknowledged.listen
-def _acknowledged(ctx: Context, id: int, note: str) -> None:
+def on_acknowledged(ctx: Context, event: events.Acknowledged) -> None:
+    id, note = event.document, event.note
     if (copy := machines.crossing(ctx.tx, "d", id)) and copy.machine and (read := documents.get(ctx.tx, id)):
         send(ctx, copy.machine, packets.Acknowledgement(copy.uid, describe(ctx.caller), note, read.version))
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from agent_bridge.machines.settings import MACHINE
 from agent_bridge.model.mail import Priority
 from agent_bridge.model.sessions import State
 from agent_bridge.model.tasks import Evidence, Status
 from agent_bridge.model.text import MAX_TEXT
-from agent_bridge.ops.machines import MACHINE
 
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.:-]{0,49}\Z")]
 FullName = Annotated[str, Meta(pattern=rf"\A[A-Za-z0-9][A-Za-z0-9_.:-]{{0,49}}@{MACHINE}\Z")]

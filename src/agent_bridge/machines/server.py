@@ -9,8 +9,8 @@ from json import dumps
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from agent_bridge.machines.settings import Settings
 from agent_bridge.model.errors import Refused, Unavailable
-from agent_bridge.ops.machines import Settings
 
 if TYPE_CHECKING:
     from nats.aio.client import Client

@@ -1,18 +1,11 @@
-"""What a successor needs, built from the ledger with no help from a model."""
+"""Catching up on open work."""
 
 from typing import Annotated
 
 from agent_bridge.core.mail import addresses
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.sessions.brief import build
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
-from agent_bridge.model.sessions import Session
-from agent_bridge.model.tasks import Task
-from agent_bridge.model.text import MARK, duration, joined, one_line
-from agent_bridge.store import deliveries, documents, sessions, tasks
-
-MOST_CHARACTERS = 2_000
-MOST_ROWS = 25  # of one section; more could never fit
 
 
 class Brief(Result):
@@ -27,83 +20,4 @@ class Brief(Result):
 def brief(ctx: Context, of: Annotated[str | None, arg("A session or line; default me")] = None) -> Brief:
     """Catch up on open work: tasks, results, questions, last instruction, snapshot."""
     subject = addresses.session(ctx, of or "me")
-    return Brief(subject.name, _build(ctx, subject, f"Open work of {subject.name}.", quotes=True))
-
-
-def injected(ctx: Context, me: Session) -> str:
-    """For a hook, which speaks with the system's voice: other sessions' words appear by reference only."""
-    head = f"{MARK} You are {me.name}. Your open work follows; the bridge's tasks, inbox and read tools have the rest."
-    return _build(ctx, me, head, quotes=False)
-
-
-def for_newcomer(ctx: Context, member: Session) -> str:
-    line = sessions.get(ctx.tx, member.line or 0)
-    return _build(ctx, line, f"Open work of the line {line.name}. me(take_over=true) makes its tasks yours.", True)
-
-
-def _build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
-    tx = ctx.tx
-    line = subject.id if subject.kind == "line" else subject.line
-    team = sessions.on_line(tx, line) if line else [subject]
-    people = [subject, *team] if subject.kind == "line" else [subject]
-
-    def words(text: str, author: int) -> str:
-        return f" {one_line(text, 70)!r}" if quotes or author == subject.id else ""
-
-    def owners(task: Task) -> str:
-        names = []
-        for part in tasks.parts(tx, task.id)[:4]:
-            owner = sessions.get(tx, part.session)
-            where = joined(" on ", owner.name, one_line(owner.branch, 40))
-            names.append(f"{where}, stalled" if part.problem else where)
-        return "; ".join(names)
-
-    def row(task: Task, whose: str) -> str:
-        return f"t{task.id} {task.status}, {whose}{words(task.title, 0 if quotes else tasks.author(tx, task.id))}"
-
-    ids = [each.id for each in people]
-    given = [task for id in ids for task in tasks.given_open(tx, id, MOST_ROWS)]
-    taken = [lifecycle.task_of(ctx, part) for id in ids for part in tasks.open_parts(tx, id, MOST_ROWS)]
-    results = [each.message for id in ids for each in deliveries.waiting(tx, id, MOST_ROWS, True, kind="result")]
-    ended = [task for each in results if (task := lifecycle.find_task(ctx, f"t{each.task}")).ended_at]
-    # A result that was read before a compaction is gone too, so the open tasks' batches are listed whole.
-    fellows = [
-        task for task in tasks.ended_in_batches(tx, [each.batch for each in given], MOST_ROWS) if task not in ended
-    ]
-    asked = [each for id in ids for each in deliveries.questions_from(tx, id, MOST_ROWS)]
-    owed = [each for id in ids for each in deliveries.questions_to(tx, id, MOST_ROWS)]
-    sections = {
-        "Tasks given out": [row(task, f"with {owners(task)}") for task in given],
-        "Tasks to do": [row(task, f"for {sessions.name_of(tx, task.delegator)}") for task in taken],
-        "Results not yet collected": [row(task, f"by {owners(task)}") for task in ended],
-        "Results already read": [row(task, f"by {owners(task)}") for task in fellows],
-        "Questions asked": [f"m{each.id} to {each.address}{words(each.text, each.sender)}" for each in asked],
-        "Questions to answer": [
-            f"m{each.id} from {sessions.name_of(tx, each.sender)}{words(each.text, each.sender)}" for each in owed
-        ],
-    }
-    snapshot = documents.latest_snapshot(tx, [each.id for each in team])
-    if not snapshot and not any(sections.values()):
-        return ""
-    tail = []
-    if said := next(filter(None, (sessions.instruction(tx, id) for id in ids)), ""):
-        tail.append(f"The human last said: {one_line(said, 300)!r}")
-    if snapshot:
-        age = duration(ctx.now - snapshot.at)
-        tail.append(f"Latest snapshot: d{snapshot.id}{words(snapshot.title, snapshot.author)}, {age} old.")
-    return _fit(head, sections, tail)
-
-
-def _fit(head: str, sections: dict[str, list[str]], tail: list[str]) -> str:
-    """Drop rows from the longest section until the whole fits."""
-    kept = {title: len(rows) for title, rows in sections.items() if rows}
-    while True:
-        lines = [head]
-        for title, number in kept.items():
-            lines += [f"{title}:", *(f"- {row}" for row in sections[title][:number])]
-            if number < len(sections[title]) or number >= MOST_ROWS:
-                lines.append("- and more")
-        text = "\n".join(lines + tail)
-        if len(text) <= MOST_CHARACTERS or not any(kept.values()):
-            return text[:MOST_CHARACTERS]
-        kept[max(kept, key=lambda title: kept[title])] -= 1
+    return Brief(subject.name, build(ctx, subject, f"Open work of {subject.name}.", quotes=True))

@@ -2,20 +2,19 @@
 
 from typing import Annotated
 
-from msgspec import Struct
-
+from agent_bridge.core.documents import acknowledge_document
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import draft, notify, post
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Text, arg, op
-from agent_bridge.model.errors import BadInput, NotFound
-from agent_bridge.model.mail import ref_number
-from agent_bridge.model.text import PREVIEW, duration, joined, one_line
+from agent_bridge.model.errors import BadInput
+from agent_bridge.model.text import one_line
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
-from agent_bridge.store.documents import Document, DocumentKind, Version
+from agent_bridge.store.documents import Document, DocumentKind
+from agent_bridge.views.documents import Documents, listing
 
 
 class Saved(Result):
@@ -47,7 +46,7 @@ def save(
     project, addressee = addresses.project(ctx), address.name if address else ""
     document = Document(0, kind, one_line(title, 200), project, ctx.caller.id, addressee, topic, 0, ctx.now)
     store.save(ctx.tx, document, context, body)
-    events.saved(ctx, document.id)
+    ctx.emit(events.Saved(document.id))
     if (kind, document.version) == ("doc", 1):
         _point_out_namesake(ctx, document)
     ref = f"d{document.id}"
@@ -67,26 +66,6 @@ def _point_out_namesake(ctx: Context, new: Document) -> None:
             return
 
 
-def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
-    """`d3` is the latest version, and `d3.1` the first."""
-    name, _, number = ref.partition(".")
-    if not (document := store.get(ctx.tx, ref_number(name, "d"))):
-        raise NotFound(f"There is no document {name}.", 'read(ref="docs") lists them.')
-    wanted = document.version
-    if number:
-        wanted = int(number) if number.isdecimal() and len(number) < 9 else 0
-    if not (version := store.version(ctx.tx, document.id, wanted)):
-        raise NotFound(f"There is no {ref}.", f"{name} has versions 1 to {document.version}.")
-    return document, version
-
-
-def acknowledge_document(ctx: Context, ref: str, note: str) -> Document:
-    document, _ = find_document(ctx, ref)
-    store.acknowledge(ctx.tx, document, ctx.caller.id, ctx.now, note := one_line(note, 2000))
-    events.acknowledged(ctx, document.id, note)
-    return document
-
-
 @op()
 def ack(ctx: Context, document: str, *, note: str = "") -> Done:
     """Acknowledge a document. Its author is told, without a wake."""
@@ -95,45 +74,6 @@ def ack(ctx: Context, document: str, *, note: str = "") -> Done:
         text = f"I have read d{found.id} ({found.title}). {note}".strip()
         post(ctx, draft(ctx, text, "document", priority="fyi"), sessions.get(ctx.tx, found.author))
     return Done(f"d{found.id} is acknowledged.")
-
-
-class DocumentView(Struct):
-    id: str
-    kind: DocumentKind
-    title: str
-    author: str
-    to: str
-    topic: str
-    project: str
-    version: int
-    at: float
-    age: float
-    acknowledged: dict[str, str]  # each reader's note
-
-    def render(self, room: int = PREVIEW) -> str:
-        """`room` is for the readers' notes."""
-        facts = [f"{self.kind} by {self.author}", f"version {self.version}", f"{duration(self.age)} ago"]
-        if self.to:
-            facts.append(f"for {self.to}")
-        notes = [f"{name}: {note!r}" if note else name for name, note in self.acknowledged.items()]
-        if notes:
-            facts.append(f"acknowledged by {one_line('; '.join(notes), room)}")
-        return f"{self.id} {self.title!r} ({', '.join(facts)})"
-
-
-def view(ctx: Context, each: Document) -> DocumentView:
-    author, notes = sessions.name_of(ctx.tx, each.author), dict(store.acknowledgements(ctx.tx, each))
-    details = (each.address, each.topic, each.project, each.version, each.at, ctx.now - each.at)
-    return DocumentView(f"d{each.id}", each.kind, each.title, author, *details, notes)
-
-
-class Documents(Result):
-    documents: list[DocumentView]
-    cursor: int | None
-
-    def render(self) -> str:
-        rows = [each.render(200) for each in self.documents] or ["No documents. `save` makes one."]
-        return joined("\n", *rows, self.cursor and f"Older ones: cursor={self.cursor}")
 
 
 @op(reads=True)
@@ -145,5 +85,4 @@ def docs(
     cursor: Annotated[int, arg("From the page before", ge=0, le=10**15)] = 0,
 ) -> Documents:
     """List documents and snapshots, the newest first."""
-    found = store.listing(ctx.tx, limit + 1, kind, cursor)
-    return Documents([view(ctx, each) for each in found[:limit]], cursor + limit if len(found) > limit else None)
+    return listing(ctx, kind, limit, cursor)

@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS
+from agent_bridge.core.jobs import admission, approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient
@@ -23,14 +25,13 @@ from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import quote
-from agent_bridge.ops import approvals
-from agent_bridge.ops.approvals import ApprovalView
-from agent_bridge.ops.machines import Machines
-from agent_bridge.ops.tasks import Delegated, Wait, await_result, give
 from agent_bridge.runner import worktrees
 from agent_bridge.store import jobs as store
 from agent_bridge.store import sessions, tasks
 from agent_bridge.system import repos
+from agent_bridge.views import approvals as approval_views
+from agent_bridge.views.approvals import ApprovalView
+from agent_bridge.views.delegation import Delegated, Wait, await_result, give
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
 
@@ -57,9 +58,9 @@ def spawn(
     machine: Annotated[str, arg("A linked machine that allows it", hidden=True)] = "",
 ) -> Delegated:
     """Start a background agent on a task. Its result wakes me; send steers or continues it."""
-    if machine and machine != ctx.hub.service(Machines).name:  # a known one would have been sent this call
+    if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
-    me, depth = ctx.caller, job_lifecycle.depth_below(ctx, ctx.caller)
+    me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
     if depth > ctx.config.jobs.depth:
         raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
     if len(store.live(ctx.tx)) >= MOST_UNDER_WAY:
@@ -89,7 +90,7 @@ def spawn(
         approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
         outlook = f"it starts once the human allows a{approval.id}"
     else:
-        outlook = "it is starting" if job.session in job_lifecycle.admitted(ctx) else "it is queued behind other jobs"
+        outlook = "it is starting" if job.session in admission.admitted(ctx) else "it is queued behind other jobs"
     given.recipients = [Recipient(name, "queued", outlook)]
     return given
 
@@ -181,7 +182,7 @@ def _view(ctx: Context, job: Job, room: int) -> JobView:
         output_tokens=job.output_tokens,
         cost=job.cost,
         output=job.output[-room:] if room else "",
-        approvals=[approvals.view(ctx, each) for each in store.open_approvals(ctx.tx, job.session)],
+        approvals=[approval_views.view(ctx, each) for each in store.open_approvals(ctx.tx, job.session)],
     )
 
 

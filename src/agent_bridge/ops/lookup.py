@@ -3,18 +3,20 @@
 import re
 from typing import Annotated
 
+from agent_bridge.core import documents
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import find_message, present, shown_size
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.model import times
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import Mail, Message, split_ref
 from agent_bridge.model.text import PAGE, quote
-from agent_bridge.ops import documents, history
 from agent_bridge.store import aliases, messages, records, sessions, tasks
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views import documents as document_views
 
 STORED = re.compile(r"[mt]\d+|d\d+(\.\d+)?", re.I | re.A)
 MOST_SCANNED = 1000
@@ -55,7 +57,9 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
 
 def _document(ctx: Context, ref: str) -> Shown:
     found, version = documents.find_document(ctx, ref)
-    heading = f"{documents.view(ctx, found).render()}\nContext:\n{quote(version.context)}\nVersion {version.number}:"
+    heading = (
+        f"{document_views.view(ctx, found).render()}\nContext:\n{quote(version.context)}\nVersion {version.number}:"
+    )
     return Shown(f"d{found.id}", heading, version.body)
 
 
@@ -105,7 +109,7 @@ def log(
     floor = 0 if since or before or thread else records.fact(ctx.tx, "archived", 0)
     if after := split_ref(since):
         floor = after[1]
-    moment = 0 if after else history.moment(since, ctx.now)
+    moment = 0 if after else times.moment(since, ctx.now)
     end = find_message(ctx, before).id if before else NEWEST
     by, key = next(iter(keys.items()), ("all", 0))
     most = MOST_SCANNED if len(keys) > 1 or received else limit

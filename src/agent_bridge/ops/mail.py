@@ -1,9 +1,10 @@
-"""Sending, receiving and withdrawing mail."""
+"""Sending, receiving and withdrawing mail, and pausing its wakes."""
 
 from typing import Annotated, Any
 
 import msgspec
 
+from agent_bridge.core import documents
 from agent_bridge.core.mail import addresses, wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
@@ -17,17 +18,16 @@ from agent_bridge.core.mail.posting import (
     note_reply,
     post,
     present,
+    withdraw,
 )
 from agent_bridge.core.tasks import lifecycle
-from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.kernel.declare import Result, Seconds, Text, arg, op
+from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
 from agent_bridge.model.mail import Mail, Message, Priority, ref_number, split_ref
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.model.text import count
-from agent_bridge.ops import documents
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -241,21 +241,28 @@ def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str =
     return Cancelled(f"m{message.id}", *withdraw(ctx, message, reason))
 
 
-def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], list[str]]:
-    """Returns the names of those who never got it, and of those who were told."""
-    everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
-    # Another machine's daemon knows better whether its session has read the message, and tells it.
-    reached = {*deliveries.withdraw(ctx.tx, message.id), *(each.id for each in everyone if each.kind == "remote")}
-    messages.withdraw(ctx.tx, message.id)
-    told = [each for each in everyone if each.id in reached and each.kind != "remote"]
-    if told:
-        notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
-        post(ctx, notice, Address(message.address, told), wake=message.wakes)
-    events.withdrawn(ctx, message, reason)
-    spared = [each.name for each in everyone if each.id not in reached]
-    return spared, [each.name for each in everyone if each.id in reached]
-
-
 def _must_own(ctx: Context, owner: int, ref: str) -> None:
     if ctx.caller.id not in (owner, HUMAN):
         raise Forbidden(f"{ref} is not yours.", f"Ask {sessions.name_of(ctx.tx, owner)} to withdraw it.")
+
+
+@op(human=True)
+def pause(ctx: Context, session: str) -> Done:
+    """Stop mail from waking a session. Its mail is kept."""
+    found = addresses.session(ctx, session)
+    sessions.update(ctx.tx, found, paused="human")
+    return Done(f"Wakes of {found.name} are paused.")
+
+
+@op(human=True)
+def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
+    """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
+    if split_ref(ref):
+        if (task := lifecycle.find_task(ctx, ref)).ended_at:
+            raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
+        return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
+    found = addresses.session(ctx, ref)
+    wake_budget.refill(ctx, found)
+    return Done(
+        f"{found.name} can be woken again. It has {count(deliveries.count_unread(ctx.tx, found.id), 'unread message')}."
+    )

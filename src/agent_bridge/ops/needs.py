@@ -1,16 +1,16 @@
 """One list of all that waits on the human."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, op
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import count, duration, joined, one_line, quote
-from agent_bridge.store import deliveries, sessions, tasks
+from agent_bridge.store import deliveries, jobs, sessions, tasks
 
 MOST = 50  # of each kind
 
@@ -38,19 +38,10 @@ class Needs(Result):
         return "\n\n".join(each.render() for each in self.needs) or "Nothing needs you."
 
 
-SOURCES: list[Callable[[Context], list[Need]]] = []
-
-
-def source(function: Callable[[Context], list[Need]]) -> Callable[[Context], list[Need]]:
-    SOURCES.append(function)
-    return function
-
-
 def stuck_behind(ctx: Context, session: int) -> int:
     return sum(1 + tasks.held_behind(ctx.tx, part.task) for part in tasks.open_parts(ctx.tx, session, MOST))
 
 
-@source
 def _questions(ctx: Context) -> list[Need]:
     found = []
     for each in deliveries.questions_to(ctx.tx, HUMAN, MOST):
@@ -60,7 +51,6 @@ def _questions(ctx: Context) -> list[Need]:
     return found
 
 
-@source
 def _sessions(ctx: Context) -> list[Need]:
     found = []
     for each in map(ctx.hub.observe, sessions.unsettled(ctx.tx)):
@@ -75,7 +65,6 @@ def _sessions(ctx: Context) -> list[Need]:
     return found
 
 
-@source
 def _tasks(ctx: Context) -> list[Need]:
     found = []
     mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, MOST) if part.offer]
@@ -95,7 +84,23 @@ def _tasks(ctx: Context) -> list[Need]:
 @op(reads=True)
 def needs(ctx: Context) -> Needs:
     """List what waits on the human, with what holds up the most work first."""
-    found = [need for each in SOURCES for need in each(ctx)]
+    found = [need for each in (_questions, _sessions, _tasks, _approvals) for need in each(ctx)]
     for need in found:
         need.age = round(ctx.now - need.since)
     return Needs(sorted(found, key=lambda need: (-need.stuck, need.since)))
+
+
+def _approvals(ctx: Context) -> list[Need]:
+    return [
+        Need(
+            "approval",
+            f"a{each.id}",
+            sessions.name_of(ctx.tx, each.session),
+            f"It asks to {WANTS[each.kind]}:\n{each.detail}",
+            each.at,
+            stuck_behind(ctx, each.session),
+            f"agent-bridge approvals | decide a{each.id} allow | decide a{each.id} deny --reason WHY",
+        )
+        for each in jobs.open_approvals(ctx.tx)
+        if each.addressee == HUMAN
+    ]

@@ -6,10 +6,11 @@ from typing import Annotated
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import arg, op
-from agent_bridge.ops import documents, history
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
+from agent_bridge.views import documents as document_views
 from agent_bridge.views import reading
+from agent_bridge.views import transcripts as transcript_views
 from agent_bridge.views.reading import Entry, Format, Reading
 
 _STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
@@ -34,7 +35,7 @@ async def read(
     found = _stored(ctx, ref.strip(), last, query, cursor)
     if not found:
         asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")
-        found = await history.transcript(ctx, asked, compact=format == "compact")
+        found = await transcript_views.transcript(ctx, asked, compact=format == "compact")
     if not found:
         session = addresses.session(ctx, ref)
         found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)
@@ -55,9 +56,9 @@ def _stored(ctx: Context, ref: str, last: int, query: str, cursor: str | None) -
         case "d":
             return reading.document(ctx, ref, cursor)
     if ref == "docs":
-        listed = documents.docs.function(ctx, **documents.docs.check({"limit": min(last, 200), "cursor": cursor}))
+        listed = document_views.listing(ctx, None, min(last, 200), reading.offset(cursor))
         entries = [Entry("peer", each.render(200), each.id) for each in listed.documents]
-        return Reading(ref, entries, listed.cursor and str(listed.cursor))
+        return Reading(ref, entries, str(listed.cursor) if listed.cursor else None)
     if ref.startswith("#"):
         if not messages.page(ctx.tx, "group", ref, 1):  # a deleted group's mail can still be read
             addresses.group(ctx, ref)

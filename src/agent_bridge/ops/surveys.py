@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
+from agent_bridge.core import history
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.text import count, one_line
-from agent_bridge.ops import history
 from agent_bridge.search import protocol
 
 MB = 10**6

@@ -3,42 +3,21 @@
 from typing import Annotated, Any, Literal
 
 from agent_bridge.core.mail import addresses
-from agent_bridge.core.mail.addresses import Address
-from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
 from agent_bridge.core.tasks import lifecycle
-from agent_bridge.kernel import events
+from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
-from agent_bridge.model.mail import Message, ref_number
-from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status, Task
-from agent_bridge.model.text import PAGE, PREVIEW, one_line
+from agent_bridge.model.mail import ref_number
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status
+from agent_bridge.model.text import PAGE
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views.delegation import MOST_LISTED, Delegated, Wait, await_result, give, in_full, settled
 from agent_bridge.views.tasks import TaskView, view
-
-MOST_LISTED = 30
-Wait = Annotated[Seconds, arg("Seconds")]
-
-
-class Delegated(Result):
-    id: str
-    status: Status
-    recipients: list[Recipient]
-    result: str | None = None
-    task: TaskView | None = None  # once a wait has seen it end or get stuck
-    timed_out: bool = False
-    interrupted: bool = False
-
-    def render(self) -> str:
-        if self.task:
-            return self.task.render()
-        state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
-        late = "It has not ended yet. " if self.timed_out else ""
-        return f"Task {self.id}. {state}\n{late}The result will come as mail." + f"\n{INTERRUPTED}" * self.interrupted
 
 
 @op(tool=True)
@@ -57,96 +36,7 @@ def delegate(
     return give(ctx, addresses.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic)
 
 
-def give(
-    ctx: Context,
-    to: Address,
-    prompt: str,
-    deliverable: str,
-    after: list[str],
-    deadline: float | None,
-    wait: float,
-    topic: str,
-) -> Delegated:
-    if not prompt.strip():
-        raise BadInput("The task is empty.", "Say what to do in `prompt`.")
-    if not to.recipients:
-        raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
-    lifecycle.check_access(ctx, to.recipients)
-    priors = [lifecycle.find_task(ctx, ref) for ref in after]
-    for prior in priors:
-        if prior.status in FINAL - {"done"}:
-            raise Refused(
-                f"t{prior.id} ended as {prior.status}, so this would never start.", "Leave it out of `after`."
-            )
-    me = ctx.caller
-    batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
-    due = ctx.awake + deadline if deadline else None
-    task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
-    readers = lifecycle.begin(ctx, task, prompt, to.recipients, priors)
-    _wait_for(ctx, [task], wait)
-    return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, True), timed_out=wait > 0)
-
-
-def _wait_for(ctx: Context, awaited: list[Task], seconds: float) -> None:
-    if not seconds:
-        return
-    workers: set[int] = set()
-    unseen, seen = list(awaited), set()
-    while unseen:
-        if (task := unseen.pop()).id not in seen and task.status not in FINAL:
-            seen.add(task.id)
-            workers |= {part.session for part in store.parts(ctx.tx, task.id) if part.status not in FINAL}
-            unseen += store.priors(ctx.tx, task.id)
-    paths = [[ctx.caller.id, worker] for worker in workers]
-    reached = set(workers)
-    for path in paths:  # grows as it is walked
-        if path[-1] == ctx.caller.id:
-            cycle = " -> ".join(sessions.name_of(ctx.tx, id) for id in path)
-            raise Refused(
-                f"That wait would never end: {cycle}.", "Go on without `wait`, or finish your own task first."
-            )
-        onward = {id for id in ctx.hub.blocked_on(path[-1]) or () if id > 0} - reached
-        reached |= onward
-        paths += [[*path, id] for id in onward]
-    ctx.wait(seconds, workers | {-task.id for task in awaited})
-
-
-def _settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
-    """The tasks, once all have ended or one of the caller's has got stuck. This then takes the place of their mail."""
-    found = [lifecycle.find_task(ctx, ref) for ref in refs]
-    news = [
-        (task, each.message)
-        for task in found
-        if task.delegator == ctx.caller.id
-        for each in deliveries.waiting(ctx.tx, ctx.caller.id, 50, task=task.id)
-        if each.message.kind == "result" or (each.message.kind == "notice" and each.message.sender == BRIDGE)
-    ]
-    if any(task.notice is None for task in found) and not any(store.is_stuck(ctx.tx, task.id) for task, _ in news):
-        return None
-    # The others' results do not fit, and stay in the inbox.
-    ctx.carried += [message.id for task, message in news if task in found[:MOST_LISTED]]
-    return _in_full(ctx, found)
-
-
-def _in_full(ctx: Context, found: list[Task]) -> list[TaskView]:
-    return [view(ctx, task, min(PREVIEW, PAGE // 2 // min(len(found), MOST_LISTED))) for task in found]
-
-
-def await_result(ctx: Context, given: Delegated, _: dict[str, Any]) -> Delegated | None:
-    if views := _settled(ctx, [given.id]):
-        return Delegated(given.id, views[0].status, given.recipients, views[0].result, views[0])
-    return if_interrupted(ctx, given)
-
-
 delegate.waits(await_result)
-
-
-@events.posted.listen
-def _show_question(ctx: Context, message: Message, readers: list[Session]) -> None:
-    """The human may be waiting in a terminal for the asker's task."""
-    if message.ask and any(reader.id == HUMAN for reader in readers):
-        for part in store.open_parts(ctx.tx, message.sender):
-            ctx.hub.tell_terminals(part.task, f"m{message.id} is a question for you: see `agent-bridge inbox`.\n")
 
 
 class Updated(Result):
@@ -243,8 +133,8 @@ def tasks(
         mine = [task for task in found if task.delegator == me and task.notice is None]
         for task in mine if wait else []:
             store.update(ctx.tx, task, batch=f"t{mine[0].id}:{ctx.now}")
-        _wait_for(ctx, found, wait)
-        return Tasks(_in_full(ctx, found), timed_out=wait > 0)
+        wait_for(ctx, found, wait)
+        return Tasks(in_full(ctx, found), timed_out=wait > 0)
     whose = None if role == "all" or (me == HUMAN and not role) else me
     found = store.listing(ctx.tx, whose, limit + 1, status, role, ref_number(cursor, "t") if cursor else NEWEST)
     views = [view(ctx, task, 300, steps=1) for task in found[:limit]]
@@ -253,7 +143,7 @@ def tasks(
 
 @tasks.waits
 def _all_ended(ctx: Context, shown: Tasks, _: dict[str, Any]) -> Tasks | None:
-    if views := _settled(ctx, [task.id for task in shown.tasks]):
+    if views := settled(ctx, [task.id for task in shown.tasks]):
         return Tasks(views)
     return if_interrupted(ctx, shown)
 

@@ -1,97 +1,25 @@
-"""Who is here: sessions, their names and lines, groups, and pausing wakes."""
+"""Who is here: sessions, their names and lines, and groups."""
 
 from typing import Annotated
 
 from msgspec import Struct
 
-from agent_bridge.core.mail import addresses, wake_budget
-from agent_bridge.core.sessions import lines
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core import history
+from agent_bridge.core.mail import addresses
+from agent_bridge.core.sessions import brief, lines
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.kernel.declare import Done, Result, arg, op
+from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
-from agent_bridge.model.mail import split_ref
-from agent_bridge.model.sessions import HUMAN, Kind, Session, State, check_name
-from agent_bridge.model.text import PAGE, count, duration, joined, one_line
-from agent_bridge.ops import brief, history, mail
+from agent_bridge.model.sessions import HUMAN, check_name
+from agent_bridge.model.text import PAGE, joined, one_line
 from agent_bridge.search.protocol import Listing, Sessions
-from agent_bridge.store import deliveries, groups, sessions
+from agent_bridge.store import groups, sessions
+from agent_bridge.views.sessions import MOST_LISTED, SessionView, view
 
 LATELY = 3600  # an offline session is listed for this long
-MOST_LISTED = 100
 MOST_COUNTED = 5000
 MOST_PAST = 50
-
-
-class SessionView(Struct):
-    name: str
-    client: str
-    state: State
-    kind: Kind = "agent"
-    id: str = ""  # the client's own
-    since: float = 0
-    duration: float = 0  # in this state
-    folder: str = ""
-    project: str = ""
-    branch: str = ""
-    title: str = ""
-    status: str = ""
-    line: str | None = None
-    unread: int = 0
-    wakeable: bool = False
-    push: bool = False  # its wakes carry the mail itself
-    paused: bool = False
-    problem: str = ""
-    access: str = ""
-    job: str | None = None
-    active_at: float = 0
-    prompts: int | None = None  # counted only for `who(past)`
-    replies: int | None = None
-
-    def render(self) -> str:
-        state = {"waiting": "waiting on the human"}.get(self.state, self.state)
-        facts = [
-            self.client,
-            f"{state} for {duration(self.duration)}" if self.state == "waiting" or self.duration >= 60 else state,
-            self.job and f"job {self.job} with {self.access} access",
-            self.line and f"line {self.line}",
-            self.paused and "wakes paused",
-            self.state != "offline" and not self.wakeable and "cannot be woken",
-            self.problem and f"could not wake: {self.problem}",
-            self.unread and f"{self.unread} unread",
-            self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
-            self.folder and one_line(joined(" on ", self.folder, self.branch), 200),
-        ]
-        doing = self.status or self.title
-        return joined(" ", self.name, f"({joined(', ', *facts)})", doing and repr(doing))
-
-
-def view(ctx: Context, session: Session) -> SessionView:
-    session = ctx.hub.observe(session)
-    return SessionView(
-        name=session.name,
-        client=session.client or session.kind,
-        state=session.state,
-        kind=session.kind,
-        id=session.native_id,
-        since=session.since,
-        duration=round(ctx.now - session.since) if session.since else 0,
-        folder=session.folder,
-        project=session.project,
-        branch=session.branch,
-        title=session.title,
-        status=session.status,
-        line=sessions.name_of(ctx.tx, session.line) if session.line else None,
-        unread=deliveries.count_unread(ctx.tx, session.id, 100),
-        wakeable=ctx.hub.can_wake(session),
-        push=ctx.hub.can_push(session),
-        paused=bool(session.paused),
-        problem=session.problem,
-        access=session.access,
-        job=f"t{session.job}" if session.job else None,
-        active_at=session.active_at,
-    )
 
 
 class Who(Result):
@@ -243,37 +171,15 @@ def group(
     before = groups.members(ctx.tx, name)
     if delete:
         groups.delete(ctx.tx, name)
-        events.regrouped(ctx, name, before)
+        ctx.emit(events.Regrouped(name, before))
         return Groups([], f"#{name}")
     for members, change in ((add, groups.add), (remove, groups.remove)):
         for member in members or []:
             change(ctx.tx, name, addresses.session(ctx, member).id)
     if add or remove:
-        events.regrouped(ctx, name, before)
+        ctx.emit(events.Regrouped(name, before))
     return Groups([_group_view(ctx, name)])
 
 
 def _group_view(ctx: Context, name: str) -> GroupView:
     return GroupView(f"#{name}", [member.name for member in groups.members(ctx.tx, name)])
-
-
-@op(human=True)
-def pause(ctx: Context, session: str) -> Done:
-    """Stop mail from waking a session. Its mail is kept."""
-    found = addresses.session(ctx, session)
-    sessions.update(ctx.tx, found, paused="human")
-    return Done(f"Wakes of {found.name} are paused.")
-
-
-@op(human=True)
-def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
-    """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
-    if split_ref(ref):
-        if (task := lifecycle.find_task(ctx, ref)).ended_at:
-            raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
-        return Done(mail.send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
-    found = addresses.session(ctx, ref)
-    wake_budget.refill(ctx, found)
-    return Done(
-        f"{found.name} can be woken again. It has {count(deliveries.count_unread(ctx.tx, found.id), 'unread message')}."
-    )

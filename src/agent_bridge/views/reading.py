@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from agent_bridge.core import documents
 from agent_bridge.core.mail.forecast import Recipient, receipts, render_recipients
 from agent_bridge.core.mail.posting import find_message, present, shown_size
 from agent_bridge.core.tasks import lifecycle
@@ -15,10 +16,10 @@ from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import PAGE, one_line, quote
 from agent_bridge.model.transcript import Kind, Role
-from agent_bridge.ops import documents
 from agent_bridge.search.protocol import About
 from agent_bridge.store import messages, records, sessions, tasks
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views import documents as document_views
 
 Format = Literal["markdown", "compact", "json"]
 OLDER = "before:"
@@ -65,7 +66,7 @@ class Reading(Result):
         return ("\n" if self.format == "compact" else "\n\n").join(rows)
 
 
-def _number(cursor: str | None) -> int:
+def offset(cursor: str | None) -> int:
     digits = (cursor or "0").removeprefix(OLDER)
     if not digits.isdecimal() or len(digits) > 15:
         raise BadInput(f"{cursor!r} is not a cursor.", "Use the one that the page before gave, or none.")
@@ -78,7 +79,7 @@ def _role(author: int) -> Role:
 
 def _slice(ref: str, entry: Entry, cursor: str | None) -> Reading:
     """One page of a long text."""
-    start, whole = _number(cursor), entry.text
+    start, whole = offset(cursor), entry.text
     entry.text = whole[start : start + PAGE]
     entry.text = entry.text[: max(PAGE // 3, PAGE - 2 * entry.text.count("\n"))]  # quoting costs two a line
     end = start + len(entry.text)
@@ -96,7 +97,7 @@ def entry_of(ctx: Context, message: Message) -> Entry:
 def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cursor: str | None, query: str) -> Reading:
     """The newest page, which stops at the archive; a cursor goes on into it."""
     floor = 0 if cursor or by in ("thread", "task") else records.fact(ctx.tx, "archived", 0)
-    found = messages.backwards(ctx.tx, by, key, _number(cursor) or NEWEST, last + 1)
+    found = messages.backwards(ctx.tx, by, key, offset(cursor) or NEWEST, last + 1)
     entries: list[Entry] = []
     room, older = PAGE, None
     for seen, message in enumerate(found):
@@ -125,7 +126,7 @@ def document(ctx: Context, ref: str, cursor: str | None) -> Reading:
     heading = f"Version {version.number} of {found.version}, by {author}:"
     reading = _slice(ref, Entry(_role(version.author), version.body, heading, version.at), cursor)
     if not cursor:
-        reading.note = f"{documents.view(ctx, found).render()}\nContext:\n{quote(version.context[:4000])}"
+        reading.note = f"{document_views.view(ctx, found).render()}\nContext:\n{quote(version.context[:4000])}"
     return reading
 
 

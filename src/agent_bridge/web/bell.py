@@ -13,7 +13,7 @@ from contextlib import suppress
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.mail import Message
-from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
+from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.store import jobs, records, sessions
 
 log = logging.getLogger(__name__)
@@ -83,8 +83,8 @@ def _run(command: list[str]) -> None:
             log.info("%s could not ring: %r", command[0], done.stderr[-200:])
 
 
-@events.posted.listen
-def _posted(ctx: Context, message: Message, readers: list[Session]) -> None:
+def on_posted(ctx: Context, event: events.Posted) -> None:
+    message, readers = event.message, event.readers
     mine = any(reader.id == HUMAN for reader in readers)
     # Urgent mail between agents rings too: it means that something has gone wrong.
     if mine or (message.priority == "urgent" and message.sender not in (HUMAN, BRIDGE)):

@@ -12,12 +12,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from agent_bridge.clients import CLIENTS
+from agent_bridge.core.jobs import approvals
 from agent_bridge.daemon.connections.peers import Peer
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.model import text
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.ops import approvals, needs
+from agent_bridge.ops import needs
 from agent_bridge.store import deliveries, records
 from agent_bridge.version import VERSION
 from agent_bridge.web import bell

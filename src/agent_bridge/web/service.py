@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_bridge.kernel.context import Runtime, Service
-from agent_bridge.web import bell, owners  # noqa: F401
+from agent_bridge.web import owners
 from agent_bridge.wire import sign_ins
 
 if TYPE_CHECKING:

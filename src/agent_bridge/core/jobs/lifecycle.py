@@ -6,6 +6,8 @@ else's mail it gets a fixed notice.
 
 import secrets
 
+from agent_bridge.core.jobs import approvals
+from agent_bridge.core.jobs.admission import admitted, depth_below, state_of
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect
 from agent_bridge.core.sessions import identity
@@ -16,10 +18,9 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.jobs import Job, Orders, Outcome, Plan, Report
 from agent_bridge.model.mail import Message, render_mail, unread_notice
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import BRIDGE, HUMAN, Session, State
-from agent_bridge.model.tasks import FINAL, Assignment, Task
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
+from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import MARK, joined, one_line
-from agent_bridge.ops import approvals, operations
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
@@ -30,25 +31,6 @@ ACCESS = {
     "ask": "Each change needs approval, which is asked for you when you try it.",
     "edit": "You may change files in your folder.",
 }
-
-
-def depth_below(ctx: Context, session: Session) -> int:
-    return above.depth + 1 if (above := jobs.get(ctx.tx, session.id)) else 1
-
-
-def admitted(ctx: Context) -> set[int]:
-    """The queued jobs that there is room for. One that only waits for its own jobs lends them its place."""
-    live = jobs.live(ctx.tx)
-    parents = {job.supervisor for job in live if job.state != "held"}
-    running = [job.session for job in live if job.state == "running"]
-    resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or _state(ctx, id) == "idle")]
-    room = ctx.config.jobs.concurrency - len(running) + len(resting)
-    queue = sorted((job for job in live if job.state == "queued"), key=lambda job: -job.depth)
-    return {job.session for job in queue[: max(0, room)]}
-
-
-def _state(ctx: Context, session: int) -> State:
-    return sessions.get(ctx.tx, session).state
 
 
 def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) -> Orders:
@@ -113,7 +95,7 @@ def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
             resume=me.native_id,
             fork="" if me.native_id else job.fork,
             time_limit=ctx.config.jobs.time_limit,
-            tools=[op.name for op in operations().values() if op.tool],
+            tools=ctx.hub.tool_names(),
         )
     for number in report.awaits:
         if (approval := jobs.numbered(ctx.tx, job, number)) and approval.answer != "open":
@@ -183,7 +165,7 @@ def _expects_more(ctx: Context, job: Job) -> bool:
 
 def rests_in_vain(ctx: Context, job: Job) -> bool:
     """As when its question was withdrawn, or was answered by mail that wakes nobody."""
-    return job.state == "running" and _state(ctx, job.session) == "idle" and not _expects_more(ctx, job)
+    return job.state == "running" and state_of(ctx, job.session) == "idle" and not _expects_more(ctx, job)
 
 
 def _turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
@@ -233,11 +215,11 @@ def end(ctx: Context, session: int, reason: str) -> None:
     identity.leave(ctx, me)
     for each in deliveries.waiting(ctx.tx, session, 50):  # it may have come while the job was stopping
         if (session, "queued", DUE) in deliveries.receipts(ctx.tx, each.message.id):
-            _continue(ctx, each.message, [me])
+            on_posted(ctx, events.Posted(each.message, [me]))
 
 
-@events.moved.listen
-def _called_off(ctx: Context, task: Task, part: Assignment) -> None:
+def on_moved(ctx: Context, event: events.Moved) -> None:
+    task, part = event.task, event.part
     if part.status in FINAL and (job := jobs.get(ctx.tx, part.session)):
         others = [each for each in tasks.open_parts(ctx.tx, part.session) if each.task != task.id and each.offer]
         # One that has reported by itself may finish its turn.
@@ -249,9 +231,9 @@ def _called_off(ctx: Context, task: Task, part: Assignment) -> None:
                 deliveries.move_wakes(ctx.tx, part.session, DUE, QUIET)
 
 
-@events.posted.listen
-def _continue(ctx: Context, message: Message, readers: list[Session]) -> None:
+def on_posted(ctx: Context, event: events.Posted) -> None:
     """Direct mail starts an ended job again, with no more access than its sender could have given it."""
+    message, readers = event.message, event.readers
     if message.priority == "fyi" or message.kind in ("result", "notice") or message.sender == BRIDGE:
         return
     for me in readers:
@@ -273,9 +255,9 @@ def _continue(ctx: Context, message: Message, readers: list[Session]) -> None:
         jobs.update(ctx.tx, job, task=task.id, supervisor=task.delegator, depth=depth, **fresh)
 
 
-@events.taken_over.listen
-def _taken_over(ctx: Context, heir: Session, formers: list[Session], taken: list[int]) -> None:
+def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
     """A supervisor's words go in as the user's, so the heir becomes one only of a job that it could have started."""
+    heir, formers, taken = event.heir, event.formers, event.taken
     for job in jobs.live(ctx.tx):
         inherited = job.task in taken and any(job.supervisor == each.id for each in formers)
         if inherited and (sessions.get(ctx.tx, job.session).access == "read" or _could_grant(job, heir)):

@@ -58,7 +58,7 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
         deliveries.add(ctx.tx, message, reader.id, wake, line)
         ctx.hub.nudge(reader.id)
     reached = [reader for reader, _ in readers]
-    events.posted(ctx, message, reached)
+    ctx.emit(events.Posted(message, reached))
     return reached
 
 
@@ -157,3 +157,18 @@ def fitting(ctx: Context, waiting: list[deliveries.Waiting], room: int = PAGE) -
         ids.append(each.message.id)
         mail.append(present(ctx, each.message, each.repeat))
     return ids, mail
+
+
+def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], list[str]]:
+    """Returns the names of those who never got it, and of those who were told."""
+    everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
+    # Another machine's daemon knows better whether its session has read the message, and tells it.
+    reached = {*deliveries.withdraw(ctx.tx, message.id), *(each.id for each in everyone if each.kind == "remote")}
+    messages.withdraw(ctx.tx, message.id)
+    told = [each for each in everyone if each.id in reached and each.kind != "remote"]
+    if told:
+        notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
+        post(ctx, notice, Address(message.address, told), wake=message.wakes)
+    ctx.emit(events.Withdrawn(message, reason))
+    spared = [each.name for each in everyone if each.id not in reached]
+    return spared, [each.name for each in everyone if each.id in reached]

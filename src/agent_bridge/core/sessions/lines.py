@@ -69,7 +69,7 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
             taken.append(task.id)
         deliveries.move_results(ctx.tx, member.id, heir.id)
     ctx.hub.nudge(heir.id)
-    events.taken_over(ctx, heir, formers, taken)
+    ctx.emit(events.TakenOver(heir, formers, taken))
     return taken
 
 

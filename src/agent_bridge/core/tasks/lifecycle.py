@@ -79,7 +79,7 @@ def offer(
     for part, reader in zip(parts, readers, strict=True):
         hand_to(ctx, part, reader)
         tasks.update_part(ctx.tx, part, status="offered", offer=message.id)
-        events.moved(ctx, task, part)
+        ctx.emit(events.Moved(task, part))
     tasks.add_step(
         ctx.tx, task.id, ctx.now, task.delegator, "offered", "to " + ", ".join(each.name for each in readers)
     )
@@ -109,7 +109,7 @@ def reassign(ctx: Context, task: Task, part: Assignment, to: Session) -> None:
     )
     note = f"You take this over from {former.name}" + (f", on branch {former.branch}." if former.branch else ".")
     if part.status != "pending":
-        events.moved(ctx, task, msgspec.structs.replace(part, status="cancelled"))
+        ctx.emit(events.Moved(task, msgspec.structs.replace(part, status="cancelled")))
     hand_to(ctx, part, to)
     tasks.update_part(ctx.tx, part, inferable=True, progress=None)
     if len(tasks.parts(ctx.tx, task.id)) == 1:
@@ -162,7 +162,7 @@ def move(
     result = note if status in FINAL or status == "blocked" else ""
     tasks.update_part(ctx.tx, part, status=status, progress=progress, result=result, heard=ctx.awake, problem="")
     ctx.hub.due(ctx.awake + ctx.config.stall_after)
-    events.moved(ctx, task, part)
+    ctx.emit(events.Moved(task, part))
     if newly_blocked and task.delegator != part.session:
         blocked = draft(ctx, f"t{task.id} is blocked. {note}", "result", sender=by or part.session, task=task.id)
         post(ctx, blocked, sessions.get(ctx.tx, task.delegator))
@@ -178,7 +178,7 @@ def flag(ctx: Context, part: Assignment, problem: str) -> None:
         task = task_of(ctx, part)
         tasks.add_step(ctx.tx, task.id, ctx.now, BRIDGE, "stalled", problem)
         tasks.update_part(ctx.tx, part, problem=problem)
-        events.moved(ctx, task, part)
+        ctx.emit(events.Moved(task, part))
         notify(
             ctx, task.delegator, f"t{task.id} is not finished: {problem}. Wait, amend it or cancel it.", task=task.id
         )
@@ -291,6 +291,11 @@ def _tell(ctx: Context, id: int) -> None:
     post(ctx, message, delegator, wake=not tasks.batch_has_more(ctx.tx, task))
     tasks.update(ctx.tx, task, notice=message.id)
     ctx.hub.nudge(-id)
+
+
+def recover(ctx: Context) -> None:
+    for task in tasks.untold(ctx.tx):
+        conclude(ctx, task, tasks.parts(ctx.tx, task.id))
 
 
 def sweep(ctx: Context) -> float | None:

@@ -5,7 +5,7 @@ import re
 
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
-from agent_bridge.core.sessions import identity
+from agent_bridge.core.sessions import brief, identity
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.events import Answer, Event
@@ -13,7 +13,6 @@ from agent_bridge.model.mail import render_mail, unread_notice
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.model.text import MARK, one_line
-from agent_bridge.ops import brief
 from agent_bridge.store import deliveries, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 from agent_bridge.system import repos

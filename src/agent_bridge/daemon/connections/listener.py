@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from agent_bridge.daemon.connections import callers
+from agent_bridge.daemon.app import connection_for
 from agent_bridge.daemon.connections.links import Link
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.system import processes
@@ -22,12 +22,6 @@ from agent_bridge.wire import dial, frames
 log = logging.getLogger(__name__)
 
 SOCKET, ELSEWHERE = "daemon.sock", "agent-bridge-"
-KINDS: dict[str, type[Link]] = {
-    "api": callers.ApiLink,
-    "cli": callers.CommandLink,
-    "hook": callers.HookLink,
-    "relay": callers.RelayLink,
-}
 
 
 def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
@@ -102,11 +96,7 @@ class Connection(asyncio.Protocol):
         if (instead := self.admit(facts)) is not None:
             self.transport.write(instead)
             return
-        if facts["mode"] == "mcp":  # the SDK takes a third of a second and most of the daemon's memory
-            from agent_bridge.daemon.connections.stdio import McpLink
-
-            KINDS["mcp"] = McpLink
-        self.link = link = KINDS[facts["mode"]](self.hub, self.transport, facts, processes.peer_pid(self.sock))
+        self.link = link = connection_for(facts["mode"])(self.hub, self.transport, facts, processes.peer_pid(self.sock))
         self.hub.peers[link.id] = link
         self.hub.learn_folders(link.env)
         link.opened()

@@ -14,8 +14,8 @@ import msgspec
 from agent_bridge import clients
 from agent_bridge.clients.adapter import Route
 from agent_bridge.clients.driver import Driver
+from agent_bridge.core.jobs import admission, approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
-from agent_bridge.daemon.connections import listener
 from agent_bridge.daemon.connections.links import Answer, Link
 from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.dispatch import Call
@@ -25,7 +25,6 @@ from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.jobs import Job, Orders, Report
 from agent_bridge.model.process import JOB_VARIABLE, Process, mark
 from agent_bridge.model.sessions import BRIDGE, Access
-from agent_bridge.ops import approvals
 from agent_bridge.runner import tree
 from agent_bridge.store import jobs, sessions
 from agent_bridge.system import processes
@@ -56,9 +55,6 @@ class RunnerLink(Link):
         )
         reply = await call.run(lambda ctx: job_lifecycle.hear(ctx, self.session, self.run, self.process, report))
         return frames.REPLY, msgspec.json.encode(reply.result) if reply.result else self.failed
-
-
-listener.KINDS["runner"] = RunnerLink
 
 
 class Runners(Service):
@@ -132,7 +128,7 @@ class Runners(Service):
         """The folder and the command, where the runner need not wait for its plan to start the client."""
         ctx, driver = self.hub.context(Peer(), BRIDGE), self._drivers[job.client]
         arguments = driver.idle_arguments(cast(Access, sessions.get(ctx.tx, job.session).access))
-        if not arguments or job.worktree or job.session not in job_lifecycle.admitted(ctx):
+        if not arguments or job.worktree or job.session not in admission.admitted(ctx):
             return []
         return [job.folder, driver.program, *arguments]
 
@@ -172,7 +168,7 @@ class Runners(Service):
         if self.hub.closing:
             return
         hub, ctx = self.hub, self.hub.context(Peer(), BRIDGE)
-        admitted, waits, told = job_lifecycle.admitted(ctx), jobs.waits(ctx.tx), {}
+        admitted, waits, told = admission.admitted(ctx), jobs.waits(ctx.tx), {}
         for job in jobs.live(ctx.tx):
             asked = [(id, whom) for id, session, whom, _ in waits if session == job.session]
             due = job.session in admitted or job_lifecycle.rests_in_vain(ctx, job)

@@ -9,9 +9,9 @@ from msgspec import Struct
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import ref_number
 from agent_bridge.model.sessions import HUMAN, Session
-from agent_bridge.ops import approvals
 from agent_bridge.ops.needs import Need
 from agent_bridge.store import board, deliveries, groups, jobs, sessions
+from agent_bridge.views import approvals as approval_views
 
 LATELY = 86_400
 MOST_OFFLINE = 20
@@ -47,10 +47,10 @@ def by_project(ctx: Context, found: list[Session], room: int, chosen: str = "") 
     return [project for _, project in sorted(listed, key=lambda pair: (pair[0], pair[1].name))]
 
 
-def _approval(ctx: Context, ref: str) -> approvals.ApprovalView:
+def _approval(ctx: Context, ref: str) -> approval_views.ApprovalView:
     found = jobs.approval(ctx.tx, ref_number(ref, "a"))
     assert found
-    return approvals.view(ctx, found)
+    return approval_views.view(ctx, found)
 
 
 def surroundings(ctx: Context, needs: list[Need], chosen: str) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from agent_bridge.core.mail.posting import find_message
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.ops import documents, team
+from agent_bridge.ops import documents
 from agent_bridge.store import board, deliveries, groups, messages, records, sessions
 from agent_bridge.store import tasks as task_store
 from agent_bridge.store.database import NEWEST
+from agent_bridge.views import sessions as session_views
 from agent_bridge.views import tasks as task_views
 from agent_bridge.web.markup import markdown
 from agent_bridge.web.views import Page, Query, ask, view
@@ -132,7 +133,7 @@ def profile(ctx: Context, session: Session) -> dict[str, Any]:
     """The panel beside a session's mail and its transcript."""
     its_tasks = task_store.listing(ctx.tx, session.id, 8, "open", "taken")
     return {
-        "session": team.view(ctx, session),
+        "session": session_views.view(ctx, session),
         "its_groups": board.groups_of(ctx.tx, session.id),
         "members": [ctx.hub.observe(each) for each in sessions.on_line(ctx.tx, session.id)],
         "tasks": [task_views.view(ctx, task, 0, steps=0) for task in its_tasks],

@@ -1,69 +1,20 @@
-"""Names that people choose freely, for a session, a line or the human. Any text can be an alias.
-
-A name never has two holders. It passes on only from an agent's session that has ended, to one of the same client in the
-same project: so a label in standing instructions works in tomorrow's window, and signs for nobody who is still there.
-"""
+"""Giving a session, a line or the human another name."""
 
 import os
 from typing import Annotated
 
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.sessions import identity, lines
+from agent_bridge.core.sessions.names import MEMBERS, as_name, claim, label
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
-from agent_bridge.model.sessions import HUMAN, Session, check_name, reserved, slug
+from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import one_line
 from agent_bridge.store import aliases, groups, sessions
+from agent_bridge.views.sessions import LineView, line_view
 
 Alias = Annotated[str, arg(max_length=200)]
-MEMBERS = ("agent", "script")  # the kinds that can be on a line
-
-
-def as_name(text: str) -> str:
-    """The nearest thing to that text that can be shown as a name, if there is one."""
-    try:
-        return check_name(text)
-    except BadInput:
-        return "" if reserved(name := slug(text)) else name
-
-
-def _claim(ctx: Context, name: str, claimant: Session) -> bool:
-    """Make the name lead to the claimant, if it may."""
-    if reserved(name) or name.startswith(("#", "@")):
-        return False
-    if owners := sessions.with_native_id(ctx.tx, name) or sessions.with_native_id(ctx.tx, name.lower()):
-        return any(each.id == claimant.id for each in owners)
-    holder = sessions.named(ctx.tx, name)
-    if holder and holder.id == claimant.id:
-        return True
-    if holder and not _succeeds(claimant, holder):
-        return False
-    aliases.add(ctx.tx, name, claimant.id)
-    if claimant.kind in MEMBERS and (awaited := aliases.expected_on(ctx.tx, name)):
-        aliases.expect(ctx.tx, name, None)
-        lines.join(ctx, claimant, sessions.name_of(ctx.tx, awaited))
-    if holder:
-        if holder.name.lower() == name.lower():
-            sessions.rename(ctx.tx, holder, sessions.free_name(ctx.tx, f"{holder.name[:30]}-ended"))
-        aliases.bequeath(ctx.tx, name, holder.id, claimant.id)
-        if holder.line and not claimant.line:
-            lines.join(ctx, claimant, sessions.name_of(ctx.tx, holder.line))
-        ctx.hub.nudge(claimant.id)
-    return True
-
-
-def _succeeds(heir: Session, former: Session) -> bool:
-    alike = (heir.kind, heir.client, heir.project) == (former.kind, former.client, former.project)
-    return alike and former.kind == "agent" and not (former.live or former.job or heir.job)
-
-
-def _label(ctx: Context, session: Session, text: str, shown: bool) -> bool:
-    if not _claim(ctx, text, session):
-        return False
-    if shown and (name := as_name(text)) and _claim(ctx, name, session):
-        sessions.rename(ctx.tx, session, name)
-    return True
 
 
 class Aliased(Result):
@@ -94,7 +45,7 @@ def alias(
         sessions.update(ctx.tx, me, title=one_line(title))
     new = not ((holder := sessions.named(ctx.tx, name)) and holder.id == me.id)
     wanted = ((name, (rename and not ctx.subagent) or (own and new)), (window, False))
-    taken = [text for text, shown in wanted if text and not _label(ctx, me, text, shown)]
+    taken = [text for text, shown in wanted if text and not label(ctx, me, text, shown)]
     role = as_name(role)
     if role and not (me.client.lower().startswith(role.lower()) or sessions.named(ctx.tx, role)):
         groups.create(ctx.tx, role, me.id)
@@ -102,27 +53,13 @@ def alias(
     return Aliased(me.name, taken)
 
 
-class Line(Result):
-    name: str
-    members: list[str]  # the most recently active first
-    expected: list[str]  # named just now, and not known yet
-
-    def render(self) -> str:
-        later = [f"No session is called {each!r} yet; one that takes that name joins." for each in self.expected]
-        return " ".join([f"Line {self.name}: {', '.join(self.members) or 'no members'}.", *later])
-
-
-def line_view(ctx: Context, line: Session, *expected: str) -> Line:
-    return Line(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)], list(expected))
-
-
 @op()
-def line(ctx: Context, name: Alias, members: list[str] | None = None) -> Line:
+def line(ctx: Context, name: Alias, members: list[str] | None = None) -> LineView:
     """Put sessions on a line, which is made if it is new. An unknown one joins when it takes that alias."""
     name = name.strip()
     if not (found := sessions.named(ctx.tx, name)):
         found = sessions.add(ctx.tx, sessions.free_name(ctx.tx, as_name(name) or "line"), "line")
-        if not (name and _claim(ctx, name, found)):
+        if not (name and claim(ctx, name, found)):
             raise BadInput(f"{name!r} cannot name a line.", "Choose another name.")
     if found.kind != "line":
         raise Refused(f"{name!r} is a session's name.", "Give the line another.")
@@ -151,6 +88,6 @@ def human(ctx: Context, name: Alias) -> Human:
     if ctx.caller.job:
         raise Forbidden("A job cannot name the human.", "Leave it to a session that they talk to.")
     person, name = sessions.get(ctx.tx, HUMAN), name.strip()
-    if not (name and (name.lower() == "human" or _label(ctx, person, name, shown=True))):
+    if not (name and (name.lower() == "human" or label(ctx, person, name, shown=True))):
         raise Refused(f"{name!r} cannot be the human's name: it is empty, reserved or taken.", "Ask them for another.")
     return Human(person.name)

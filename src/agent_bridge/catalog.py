@@ -1,0 +1,78 @@
+"""Every operation. This list stands apart from `daemon/app.py` because the command line needs it without a daemon."""
+
+from functools import cache
+from typing import Any
+
+from agent_bridge.kernel.declare import Op
+from agent_bridge.machines import operations as machines
+from agent_bridge.ops import (
+    approvals,
+    brief,
+    documents,
+    jobs,
+    lookup,
+    mail,
+    names,
+    needs,
+    overview,
+    read,
+    search,
+    surveys,
+    tasks,
+    team,
+    upkeep,
+)
+
+OPERATIONS: tuple[Op[..., Any], ...] = (
+    approvals.decide,
+    approvals.approvals,
+    brief.brief,
+    documents.save,
+    documents.ack,
+    documents.docs,
+    jobs.spawn,
+    jobs.jobs,
+    jobs.prune,
+    lookup.show,
+    lookup.snapshot,
+    lookup.log,
+    machines.link,
+    machines.unlink,
+    mail.send,
+    mail.inbox,
+    mail.watch,
+    mail.cancel,
+    mail.pause,
+    mail.resume,
+    names.alias,
+    names.line,
+    names.human,
+    needs.needs,
+    overview.overview,
+    read.read,
+    search.search,
+    surveys.transcripts,
+    surveys.projects,
+    surveys.stats,
+    surveys.index,
+    tasks.delegate,
+    tasks.report,
+    tasks.tasks,
+    tasks.reassign,
+    team.who,
+    team.me,
+    team.group,
+    upkeep.status,
+    upkeep.archive,
+    upkeep.backup,
+    upkeep.export,
+)
+
+
+@cache
+def operations() -> dict[str, Op[..., Any]]:
+    """Return the operations by name, in alphabetical order."""
+    by_name = {each.name: each for each in OPERATIONS}
+    if len(by_name) != len(OPERATIONS):
+        raise ValueError("Two operations have the same name.")
+    return dict(sorted(by_name.items()))

@@ -1,0 +1,135 @@
+"""Asking the indexer process about the history of every session."""
+
+import asyncio
+import math
+import os
+import re
+from contextlib import suppress
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from agent_bridge.clients import CLIENTS
+from agent_bridge.core.mail import addresses
+from agent_bridge.kernel.context import Context, Runtime, Service
+from agent_bridge.kernel.declare import arg
+from agent_bridge.model.errors import BadInput, NoTranscript, Unavailable
+from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.text import count
+from agent_bridge.model.transcript import Role
+from agent_bridge.search import protocol
+from agent_bridge.search.history import PATIENCE_SECONDS, History
+from agent_bridge.search.protocol import AnyQuestion, Feed, Note, Settings
+from agent_bridge.store import feeds, sessions
+from agent_bridge.store.database import Tx
+from agent_bridge.system import repos
+
+T = TypeVar("T")
+# A batch is gathered on the event loop, so it is kept to about a millisecond.
+BATCH_NOTES = 100
+BATCH_CHARACTERS = 500_000
+Scope = Literal["project", "all"]
+Folder = Annotated[str, arg("A folder of the project to look in, if not this one", hidden=True)]
+
+
+class Indexing(Service):
+    def __init__(self, hub: Runtime) -> None:
+        super().__init__(hub)
+        self.history = History(hub.home / "search.db", hub.home / "daemon.log")
+        self._finishing: asyncio.Task[None] | None = None
+
+    def finish(self, settings: Settings, notes: "StoredNotes") -> None:
+        """The indexer goes on with transcripts by itself, but notes reach it only while a question is open."""
+
+        async def question() -> None:
+            with suppress(Unavailable):
+                await self.history.ask(protocol.Health(), protocol.Condition, settings, notes, math.inf)
+
+        if not self._finishing or self._finishing.done():
+            self._finishing = asyncio.create_task(question())
+
+    async def close(self) -> None:
+        if self._finishing:
+            self._finishing.cancel()
+        await self.history.close()
+
+    def status(self) -> dict[str, Any]:
+        return {"indexer_pid": self.history.pid, "transcripts_not_understood": self.history.not_understood}
+
+
+class StoredNotes:
+    def __init__(self, tx: Tx) -> None:
+        self._tx = tx
+        self.latest = feeds.latest(tx)
+
+    def after(self, series: str, number: int) -> Feed:
+        feed, size = Feed(series, [], number, number), 0
+        while feed.through < min(self.latest[series], number + BATCH_NOTES) and size < BATCH_CHARACTERS:
+            feed.through += 1
+            if (row := feeds.row(self._tx, series, feed.through)) and row[5]:
+                own, ref, at, author, client, text, projects = row
+                role: Role = "user" if author == HUMAN else "peer"
+                places = sorted(filter(None, msgspec.json.decode(projects)))
+                feed.notes.append(Note(own, ref, text, at, role, f"#{author}", client, places))
+                size += len(text)
+        return feed
+
+
+async def ask(
+    ctx: Context, question: AnyQuestion, kind: type[T], patience: float = PATIENCE_SECONDS
+) -> tuple[T, int | None]:
+    """The indexer's answer and, while the index is still being built, the percentage that is done."""
+    folders = {client: [str(folder) for folder in ctx.hub.folders(client)] for client in CLIENTS}
+    notes = None
+    if isinstance(question, protocol.Search | protocol.Health):
+        notes = StoredNotes(ctx.tx)
+        # A number that is rolled back is used again, for other text.
+        await ctx.hub.store.committed()
+    settings = Settings(folders, ctx.config.search.exclude)
+    service = ctx.hub.service(Indexing)
+    answer, building = await service.history.ask(question, kind, settings, notes, patience, ctx.origin.progress)
+    if building and notes:
+        service.finish(settings, notes)
+    return answer, building.percent if building else None
+
+
+def has_folders(ctx: Context) -> bool:
+    return any(folder.is_dir() for client in CLIENTS for folder in ctx.hub.folders(client))
+
+
+def exchanges(prompts: int, replies: int) -> str:
+    return f"{count(prompts, 'prompt')}, {replies} {'reply' if replies == 1 else 'replies'}"
+
+
+def building_note(percent: int | None) -> list[str]:
+    return [] if percent is None else [f"The index is {percent}% built, so this is not complete. Ask again soon."]
+
+
+def project_in_scope(ctx: Context, scope: Scope, folder: str) -> str:
+    """Nothing stands for every project."""
+    if scope == "all":
+        return ""
+    if not folder and ctx.caller.kind == "agent" and ctx.caller.project:
+        return ctx.caller.project
+    folder = os.path.join(ctx.origin.folder, folder) if folder else ctx.origin.folder
+    return repos.locate(folder).project or ctx.caller.project
+
+
+def check_client(client: str) -> str:
+    if client and client not in CLIENTS:
+        raise BadInput(f"No transcripts are read of {client[:60]!r}.", f"Use one of: {', '.join(CLIENTS)}.")
+    return client
+
+
+def known_as(ctx: Context, native_id: str) -> Session | None:
+    """The bridge's own record of a transcript's session, or of a note's author."""
+    if re.fullmatch(r"#[0-9]{1,15}", native_id):
+        return sessions.get(ctx.tx, int(native_id[1:]))
+    return next(iter(sessions.with_native_id(ctx.tx, native_id)), None)
+
+
+async def statistics(ctx: Context, ref: str) -> protocol.Statistics:
+    known = ctx.caller if ref == "me" else addresses.find_session(ctx, ref)
+    if known and not known.native_id:
+        raise NoTranscript(f"{known.name} has no transcript.", f'Its mail is in read(ref="mail:{known.name}").')
+    return (await ask(ctx, protocol.Stats(known.native_id if known else ref), protocol.Statistics))[0]

@@ -1,0 +1,24 @@
+"""Which jobs may start: how deep they nest, and how many run at once."""
+
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.sessions import Session, State
+from agent_bridge.store import jobs, sessions
+
+
+def depth_below(ctx: Context, session: Session) -> int:
+    return above.depth + 1 if (above := jobs.get(ctx.tx, session.id)) else 1
+
+
+def admitted(ctx: Context) -> set[int]:
+    """The queued jobs that there is room for. One that only waits for its own jobs lends them its place."""
+    live = jobs.live(ctx.tx)
+    parents = {job.supervisor for job in live if job.state != "held"}
+    running = [job.session for job in live if job.state == "running"]
+    resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or state_of(ctx, id) == "idle")]
+    room = ctx.config.jobs.concurrency - len(running) + len(resting)
+    queue = sorted((job for job in live if job.state == "queued"), key=lambda job: -job.depth)
+    return {job.session for job in queue[: max(0, room)]}
+
+
+def state_of(ctx: Context, session: int) -> State:
+    return sessions.get(ctx.tx, session).state

@@ -1,0 +1,70 @@
+"""The one list of what the daemon is made of. No part registers itself by being imported."""
+
+from agent_bridge.catalog import operations
+from agent_bridge.core.history import Indexing
+from agent_bridge.core.jobs import approvals
+from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.mail import urgent
+from agent_bridge.core.tasks import lifecycle, waits
+from agent_bridge.daemon.connections import callers, runners
+from agent_bridge.daemon.connections.links import Link
+from agent_bridge.kernel import events
+from agent_bridge.kernel.parts import Parts, on
+from agent_bridge.machines import outgoing
+from agent_bridge.machines.service import Machines
+from agent_bridge.web import bell
+from agent_bridge.web.service import Web
+
+PARTS = Parts(
+    operations=operations(),
+    services=[
+        Machines,
+        Indexing,
+        urgent.UrgentFile,
+        bell.Bell,
+        Web,
+        runners.Runners,
+    ],
+    subscribers=dict(
+        [
+            on(
+                events.Posted,
+                approvals.forget_commands_after_mail,
+                waits.show_question,
+                job_lifecycle.on_posted,
+                urgent.note_urgent,
+                bell.on_posted,
+                outgoing.on_posted,
+            ),
+            on(events.Withdrawn, outgoing.on_withdrawn),
+            on(events.Moved, job_lifecycle.on_moved, outgoing.on_moved),
+            on(events.Regrouped, outgoing.on_regrouped),
+            on(events.Saved, outgoing.on_saved),
+            on(events.Acknowledged, outgoing.on_acknowledged),
+            on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over),
+        ]
+    ),
+    sweeps=[
+        lifecycle.sweep,
+    ],
+    recoveries=[
+        lifecycle.recover,
+    ],
+)
+
+_CONNECTIONS: dict[str, type[Link]] = {
+    "api": callers.ApiLink,
+    "cli": callers.CommandLink,
+    "hook": callers.HookLink,
+    "relay": callers.RelayLink,
+    "runner": runners.RunnerLink,
+}
+
+
+def connection_for(mode: str) -> type[Link]:
+    """Return the class that serves a caller of that kind."""
+    if mode == "mcp":  # the SDK takes a third of a second and most of the daemon's memory, so it loads on first use
+        from agent_bridge.daemon.connections.stdio import McpLink
+
+        return McpLink
+    return _CONNECTIONS[mode]

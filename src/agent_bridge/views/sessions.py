@@ -1,0 +1,96 @@
+"""Sessions and lines as their readers are shown them."""
+
+from msgspec import Struct
+
+from agent_bridge.core import history
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result
+from agent_bridge.model.sessions import Kind, Session, State
+from agent_bridge.model.text import duration, joined, one_line
+from agent_bridge.store import deliveries, sessions
+
+MOST_LISTED = 100
+
+
+class SessionView(Struct):
+    name: str
+    client: str
+    state: State
+    kind: Kind = "agent"
+    id: str = ""  # the client's own
+    since: float = 0
+    duration: float = 0  # in this state
+    folder: str = ""
+    project: str = ""
+    branch: str = ""
+    title: str = ""
+    status: str = ""
+    line: str | None = None
+    unread: int = 0
+    wakeable: bool = False
+    push: bool = False  # its wakes carry the mail itself
+    paused: bool = False
+    problem: str = ""
+    access: str = ""
+    job: str | None = None
+    active_at: float = 0
+    prompts: int | None = None  # counted only for `who(past)`
+    replies: int | None = None
+
+    def render(self) -> str:
+        state = {"waiting": "waiting on the human"}.get(self.state, self.state)
+        facts = [
+            self.client,
+            f"{state} for {duration(self.duration)}" if self.state == "waiting" or self.duration >= 60 else state,
+            self.job and f"job {self.job} with {self.access} access",
+            self.line and f"line {self.line}",
+            self.paused and "wakes paused",
+            self.state != "offline" and not self.wakeable and "cannot be woken",
+            self.problem and f"could not wake: {self.problem}",
+            self.unread and f"{self.unread} unread",
+            self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
+            self.folder and one_line(joined(" on ", self.folder, self.branch), 200),
+        ]
+        doing = self.status or self.title
+        return joined(" ", self.name, f"({joined(', ', *facts)})", doing and repr(doing))
+
+
+def view(ctx: Context, session: Session) -> SessionView:
+    session = ctx.hub.observe(session)
+    return SessionView(
+        name=session.name,
+        client=session.client or session.kind,
+        state=session.state,
+        kind=session.kind,
+        id=session.native_id,
+        since=session.since,
+        duration=round(ctx.now - session.since) if session.since else 0,
+        folder=session.folder,
+        project=session.project,
+        branch=session.branch,
+        title=session.title,
+        status=session.status,
+        line=sessions.name_of(ctx.tx, session.line) if session.line else None,
+        unread=deliveries.count_unread(ctx.tx, session.id, 100),
+        wakeable=ctx.hub.can_wake(session),
+        push=ctx.hub.can_push(session),
+        paused=bool(session.paused),
+        problem=session.problem,
+        access=session.access,
+        job=f"t{session.job}" if session.job else None,
+        active_at=session.active_at,
+    )
+
+
+class LineView(Result):
+    name: str
+    members: list[str]  # the most recently active first
+    expected: list[str]  # named just now, and not known yet
+
+    def render(self) -> str:
+        later = [f"No session is called {each!r} yet; one that takes that name joins." for each in self.expected]
+        return " ".join([f"Line {self.name}: {', '.join(self.members) or 'no members'}.", *later])
+
+
+def line_view(ctx: Context, line: Session, *expected: str) -> LineView:
+    return LineView(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)], list(expected))

@@ -1,0 +1,49 @@
+"""A page of a transcript, as `read` shows it."""
+
+from datetime import datetime
+
+from agent_bridge.clients import CLIENTS
+from agent_bridge.core.history import (
+    ask,
+    has_folders,
+)
+from agent_bridge.core.mail import addresses
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.errors import UnknownSession
+from agent_bridge.model.text import count, one_line
+from agent_bridge.search import protocol
+from agent_bridge.search.protocol import Line
+from agent_bridge.views.reading import Entry, Reading
+
+COMPACT_WIDTH = 180
+
+
+async def transcript(ctx: Context, question: protocol.Read, compact: bool) -> Reading | None:
+    """The transcript half of `read`. Nothing, if the session has no transcript."""
+    ref = question.session
+    known = ctx.caller if ref == "me" else addresses.find_session(ctx, ref)
+    if not (known.native_id and known.client in CLIENTS if known else ref) or not has_folders(ctx):
+        return None
+    question.session, question.width = known.native_id if known else ref, COMPACT_WIDTH * compact
+    try:
+        page, _ = await ask(ctx, question, protocol.Page)
+    except UnknownSession:
+        return None
+    about = page.session
+    facts = [about.client, about.title and repr(about.title), one_line(about.folder, 200)]
+    facts += [f"a subagent of {one_line(about.parent)}"] * bool(about.parent)
+    facts += [f"{count(page.skipped, 'record')} not understood"] * bool(page.skipped)
+    note = f"{known.name if known else one_line(about.id)} ({', '.join(filter(None, facts))})"
+    entries = [_entry(line, compact) for line in page.entries]
+    return Reading(ref, entries, page.cursor or None, note, newer=page.newer, session=about)
+
+
+def _entry(line: Line, compact: bool) -> Entry:
+    facts = [line.kind * (line.kind != "text"), "match" * line.match]
+    if line.at and not compact:
+        facts.append(f"{datetime.fromtimestamp(line.at):%Y-%m-%d %H:%M}")
+    if line.more and not compact:
+        facts.append(f'{line.more} more characters at cursor="{line.rest}"')
+    shown = ", ".join(filter(None, facts))
+    heading = f"{line.role} ({shown}):" if shown else f"{line.role}:"
+    return Entry(line.role, line.text, heading, line.at or None, kind=line.kind, rest=line.rest)
