@@ -6,7 +6,6 @@ Each timer is set for a known moment, so an idle daemon sleeps.
 import asyncio
 import getpass
 import logging
-import subprocess
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.sessions import HUMAN, slug
 from agent_bridge.ops import upkeep
 from agent_bridge.store import deliveries, records, sessions
-from agent_bridge.system import processes, repos
+from agent_bridge.system import git, processes
 
 if TYPE_CHECKING:
     from agent_bridge.daemon.hub import Hub
@@ -119,8 +118,8 @@ class Timers:
 
 
 def _login_name() -> str:
-    with suppress(OSError, subprocess.SubprocessError, IndexError):
-        if name := slug(repos.git("/", "config", "user.name").split()[0]):
+    with suppress(git.GitFailed, IndexError):
+        if name := slug(git.run("/", "config", "user.name").split()[0]):
             return name
     with suppress(OSError, KeyError):
         return slug(getpass.getuser())

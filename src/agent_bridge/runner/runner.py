@@ -21,7 +21,7 @@ from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, 
 from agent_bridge.model.text import MAX_TEXT, duration, joined
 from agent_bridge.runner import child, tree, worktrees
 from agent_bridge.runner.line import Line
-from agent_bridge.system import processes, repos
+from agent_bridge.system import git, processes, repos
 from agent_bridge.system.exits import on_exit
 from agent_bridge.wire import frames
 from agent_bridge.wire.channel import Channel
@@ -166,7 +166,7 @@ class Runner:
         error = None if task.cancelled() else task.exception()
         if isinstance(error, ConnectionError):  # the client is going, and how it ends says more
             asyncio.get_running_loop().call_later(3, self.rests, "failed", "The client closed its connection.")
-        elif isinstance(error, ClientFailed | worktrees.GitFailed | OSError):
+        elif isinstance(error, ClientFailed | git.GitFailed | OSError):
             self.rests("failed", str(error))
         elif error:
             self.rests("failed", "The bridge failed at this job:\n" + "".join(traceback.format_exception(error)))

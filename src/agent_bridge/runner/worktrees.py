@@ -5,30 +5,14 @@ Worktrees lie inside the project, where they inherit the trust that the user has
 
 import os
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.model.errors import Refused
-from agent_bridge.system import repos
+from agent_bridge.system import git, repos
 
 PARENT = Path(".agent-bridge", "worktrees")
 MOST_DIFF = 500_000
-
-
-class GitFailed(Exception):
-    """The text is git's own reason."""
-
-
-def _git(folder: str, *args: str, **env: str) -> str:
-    command = ["git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", *args]
-    try:
-        done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, stdin=subprocess.DEVNULL)
-    except OSError as error:
-        raise GitFailed(str(error)) from None
-    if done.returncode:
-        raise GitFailed(done.stderr.decode(errors="replace").strip())
-    return done.stdout.decode(errors="replace")
 
 
 def choose(folder: str, name: str) -> tuple[str, str]:
@@ -53,15 +37,17 @@ def create(folder: str, worktree: str, branch: str, base: str) -> str:
     if not root.is_dir():
         root.parent.mkdir(parents=True, exist_ok=True)
         (root.parent / ".gitignore").write_text("*\n")
-        if base and _git(folder, "branch", "--list", branch):
-            with suppress(GitFailed):  # git still lists one whose folder was deleted by hand
-                _git(folder, "worktree", "remove", str(root))
-            _git(folder, "worktree", "add", str(root), branch)
+        if base and git.run(folder, "branch", "--list", branch):
+            with suppress(git.GitFailed):  # git still lists one whose folder was deleted by hand
+                git.run(folder, "worktree", "remove", str(root))
+            git.run(folder, "worktree", "add", str(root), branch, hooks=True, timeout=git.CHECKOUT_TIME_LIMIT)
         else:
-            _git(folder, "worktree", "add", "-b", branch, str(root), "HEAD")
+            git.run(
+                folder, "worktree", "add", "-b", branch, str(root), "HEAD", hooks=True, timeout=git.CHECKOUT_TIME_LIMIT
+            )
             base = ""
     os.makedirs(worktree, exist_ok=True)
-    return base or _git(worktree, "rev-parse", "HEAD").strip()
+    return base or git.run(worktree, "rev-parse", "HEAD").strip()
 
 
 def changes(worktree: str, branch: str, base: str) -> str:
@@ -73,10 +59,10 @@ def changes(worktree: str, branch: str, base: str) -> str:
         index = os.path.join(scratch, "index")  # the job's own index stays as it is
         try:
             shutil.copy2(os.path.join(repos.locate(root).git_dir, "index"), index)
-            _git(root, "add", "--all", "--intent-to-add", GIT_INDEX_FILE=index)
+            git.run(root, "add", "--all", "--intent-to-add", env={"GIT_INDEX_FILE": index})
             plain = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
-            diff = _git(root, "diff", *plain, base, "--", GIT_INDEX_FILE=index)
-        except (GitFailed, OSError) as error:
+            diff = git.run(root, "diff", *plain, base, "--", env={"GIT_INDEX_FILE": index})
+        except (git.GitFailed, OSError) as error:
             diff = f"git could not make the diff: {error}"
     cut = "\nThe diff is cut here; the worktree has the rest." * (len(diff) > MOST_DIFF)
     return diff and f"Changes on branch {branch}, in {root}:\n{diff[:MOST_DIFF]}{cut}"
@@ -89,12 +75,12 @@ def remove(folder: str, worktree: str, branch: str) -> str:
         folder = repos.locate(root).project
     try:
         # Git would delete ignored files without a word.
-        if files := _git(root, "status", "--porcelain", "--ignored", "--untracked-files=normal").splitlines():
+        if files := git.run(root, "status", "--porcelain", "--ignored", "--untracked-files=normal").splitlines():
             return f"it has uncommitted or ignored files, such as {files[0][3:]}"
-        if _git(folder, "rev-list", "-1", _git(root, "rev-parse", "HEAD").strip(), branch, "--not", "HEAD", "--"):
+        if git.run(folder, "rev-list", "-1", git.run(root, "rev-parse", "HEAD").strip(), branch, "--not", "HEAD", "--"):
             return f"{branch} has commits that are not merged"
-        _git(folder, "worktree", "remove", root)
-        _git(folder, "branch", "--delete", branch)
-    except GitFailed as error:
+        git.run(folder, "worktree", "remove", root)
+        git.run(folder, "branch", "--delete", branch)
+    except git.GitFailed as error:
         return f"git says: {error}"
     return ""

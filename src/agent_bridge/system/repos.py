@@ -1,12 +1,13 @@
 """What git says about a folder. `locate` and `head` read files only, so they are cheap enough for a transaction."""
 
 import os
-import subprocess
 from dataclasses import dataclass
 
 from agent_bridge.model.tasks import Evidence
+from agent_bridge.system import git
 
 MOST_LISTED = 30
+EVIDENCE_TIME_LIMIT = 20  # seconds; an agent is waiting for the answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +55,6 @@ def head(place: Place) -> str:
     return next((line.split()[0] for line in packed if line.endswith(f" {ref}")), "")
 
 
-def git(folder: str, *args: str) -> str:
-    """Git's output. Raises `OSError` or `SubprocessError`."""
-    # No locks, so that we never get in an agent's way; no programs that the repository names.
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", *args]
-    done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, timeout=20, check=True)
-    return done.stdout.decode(errors="replace")
-
-
 def evidence(folder: str, base: str, since: float) -> Evidence:
     """What changed in the folder's worktree after the commit `base` and the time `since`."""
     place = locate(folder)
@@ -71,12 +64,14 @@ def evidence(folder: str, base: str, since: float) -> Evidence:
         if not base or head(place) != base:
             span = f"{base}..HEAD" if base else "HEAD"
             form = ("--format=%x00%h %s", "--name-only", "--no-show-signature", "--ignore-missing")
-            for commit in git(place.root, "log", *form, f"--since=@{int(since)}", span, "--").split("\0")[1:]:
+            log = git.run(place.root, "log", *form, f"--since=@{int(since)}", span, "--", timeout=EVIDENCE_TIME_LIMIT)
+            for commit in log.split("\0")[1:]:
                 subject, *files = filter(None, commit.split("\n"))
                 commits.append(subject)
                 changed.update(files)
-        status = git(place.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    except (OSError, subprocess.SubprocessError):
+        listing = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        status = git.run(place.root, "status", *listing, timeout=EVIDENCE_TIME_LIMIT)
+    except git.GitFailed:
         return Evidence(place.branch, known=False)
     uncommitted = [entry[3:] for entry in status.split("\0") if entry]
     changed.update(path for path in uncommitted if _touched(os.path.join(place.root, path), since))
