@@ -21,6 +21,7 @@ from agent_bridge.ops import (
     tasks,
     team,
     upkeep,
+    usage,
 )
 
 OPERATIONS: tuple[Op[..., Any], ...] = (
@@ -66,6 +67,7 @@ OPERATIONS: tuple[Op[..., Any], ...] = (
     upkeep.archive,
     upkeep.backup,
     upkeep.export,
+    usage.usage,
 )
 
 

@@ -26,6 +26,7 @@ from agent_bridge.ops import (
     tasks,
     team,
     upkeep,
+    usage,
 )
 from agent_bridge.wire import dial
 from agent_bridge.wire.channel import Channel
@@ -139,6 +140,7 @@ class Bridge:
     projects = _method(surveys.projects)
     stats = _method(surveys.stats)
     index = _method(surveys.index)
+    usage = _method(usage.usage)
     brief = _method(brief.brief)
     needs = _method(needs.needs)
     link = _method(operations.link)

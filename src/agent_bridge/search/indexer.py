@@ -24,6 +24,7 @@ from agent_bridge.model.errors import (
     Unavailable,
     UnknownSession,
 )
+from agent_bridge.model.usage import UsageQuestion
 from agent_bridge.search import finding, index, reading, surveys
 from agent_bridge.search.index import Outdated, Source
 from agent_bridge.search.library import Library, Stop
@@ -41,6 +42,7 @@ from agent_bridge.search.protocol import (
     Stats,
     frame,
 )
+from agent_bridge.search.usage.desk import UsageDesk
 
 log = logging.getLogger(__name__)
 
@@ -57,12 +59,15 @@ class Indexer:
         self._path = path
         self._library: Library | None = None
         self._fed = False
+        self._usage = UsageDesk(path.with_name("usage.db"))
 
     @property
     def busy(self) -> bool:
         return self._library is not None and self._library.busy
 
     def reply(self, request: Request) -> Reply:
+        if isinstance(request.question, UsageQuestion):
+            return self._usage.reply(request.question, request.settings.folders, request.patient)
         try:
             try:
                 reply = self._answer(request)
@@ -88,6 +93,7 @@ class Indexer:
                 self._discard(error)
 
     def close(self) -> None:
+        self._usage.close()
         if self._library:
             with suppress(apsw.Error):
                 self._library.index.db.close(True)
@@ -106,6 +112,7 @@ class Indexer:
         library = self._library = self._library or Library(self._path, request.settings.exclude)
         library.index.check()
         question, counters = request.question, library.index.counters
+        assert not isinstance(question, UsageQuestion)
         if isinstance(question, Feed):
             library.take(question)
             return Reply()

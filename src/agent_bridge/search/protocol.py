@@ -6,6 +6,7 @@ from msgspec import Raw, Struct, msgpack
 
 from agent_bridge.model.text import PAGE
 from agent_bridge.model.transcript import Kind, Role
+from agent_bridge.model.usage import UsageQuestion
 
 LENGTH_BYTES = 4
 
@@ -88,7 +89,7 @@ class Health(Question):
     pass
 
 
-AnyQuestion = Feed | Search | Read | Stats | Sessions | Projects | Health
+AnyQuestion = Feed | Search | Read | Stats | Sessions | Projects | Health | UsageQuestion
 
 
 class Request(Struct):

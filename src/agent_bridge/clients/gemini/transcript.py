@@ -41,13 +41,19 @@ def seek(mark: Bookmark, position: int) -> Bookmark:
     return Bookmark(Facts())
 
 
-def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
-    facts, path = mark.facts, Path(address)
+def introduce(address: str, facts: Facts) -> None:
+    """Note what a chat's place says of it: its parent, its folder and, until its header is read, its id."""
+    path = Path(address)
     if path.parent.name != "chats":
         facts.parent, path = path.parent.name, path.parent
     root = path.parent.parent / ".project_root"
     facts.folder = root.read_text(errors="replace").strip() if root.is_file() else facts.folder
     facts.id = facts.id or Path(address).stem
+
+
+def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+    facts = mark.facts
+    introduce(address, facts)
     if address.endswith(".json"):
         mark.memo, facts.records, facts.tool_calls = {}, {}, 0
         whole = records.document(address)

@@ -65,11 +65,18 @@ def seek(mark: Bookmark, position: int) -> Bookmark:
     return Bookmark(Facts(), memo={"seen": [row for row in mark.memo.get("seen", []) if row[0] < position // SLOTS]})
 
 
-def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
-    facts = mark.facts
+@contextmanager
+def opened(address: str, facts: Facts) -> Iterator[tuple[Record, list[Listed], Load]]:
+    """Give a session's own record, its messages, and a function that loads a message and then its parts."""
     with _from_files(address) if address.endswith(".json") else _from_database(address) as (session, listed, load):
         facts.id, facts.folder = string(session.get("id")), string(session.get("directory"))
         facts.parent = string(session.get("parent_id") or session.get("parentID"))
+        yield session, listed, load
+
+
+def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+    facts = mark.facts
+    with opened(address, facts) as (session, listed, load):
         title = string(session.get("title"))
         facts.title = "" if title.startswith(("New session - ", "Child session - ")) else title
         # An undo hides the messages from one on, and deletes them only at the next prompt.

@@ -1,0 +1,24 @@
+"""Asking the indexer process about tokens and cost."""
+
+from agent_bridge.core import history
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.usage import Tally, UsageAnswer, UsageQuestion
+from agent_bridge.search.history import PATIENCE_SECONDS
+from agent_bridge.store import usage as store
+
+
+async def measure(
+    ctx: Context, question: UsageQuestion, patience: float = PATIENCE_SECONDS
+) -> tuple[UsageAnswer, int | None]:
+    """Return the sums and, if transcripts were still being read when patience ran out, the percentage read."""
+    if not history.has_folders(ctx) and not (ctx.hub.home / "usage.db").exists():
+        return UsageAnswer(Tally(), {}, [], 0), None
+    if question.by == "task" and not question.stretches:
+        question.stretches = store.task_stretches(ctx.tx, question.since, question.until)
+    return await history.ask(ctx, question, UsageAnswer, patience)
+
+
+async def spent(ctx: Context, project: str, since: float) -> Tally:
+    """Return what the sessions of a project have used since then. An empty path means all projects."""
+    answer, _ = await measure(ctx, UsageQuestion("client", since, project=project))
+    return answer.totals

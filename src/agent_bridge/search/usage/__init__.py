@@ -1,0 +1,1 @@
+"""Counts tokens and cost from transcripts. It runs in the indexer process, and stores no text."""
