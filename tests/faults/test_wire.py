@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_bridge.daemon.connections.links import MOST_PARTS, too_intricate
+from agent_bridge.daemon.connections.base import MOST_PARTS, too_intricate
 from agent_bridge.wire import dial, frames
 from agent_bridge.wire.home import launch_command
 from tests.faults.probes import posix, texts

@@ -30,7 +30,7 @@ class Route:
     asks_first: bool = False
 
 
-class Link(Protocol):
+class Connection(Protocol):
     """One of our processes that a client has started."""
 
     mode: str
@@ -60,10 +60,10 @@ class Host(Protocol):
 
     def can_wake(self, session: Session) -> bool: ...
 
-    def links_of(self, process: Process | None, mode: str) -> list[Link]:
-        """The open links of that kind, of one client process or of all."""
+    def connections_of(self, process: Process | None, mode: str) -> list[Connection]:
+        """The open connections of that kind, of one client process or of all."""
 
-    def links_with(self, variable: str, value: str) -> list[Link]:
+    def connections_with(self, variable: str, value: str) -> list[Connection]:
         """The shims in whose environment the variable has that value."""
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
@@ -90,7 +90,7 @@ class Adapter:
     def __init__(self, host: Host) -> None:
         self.host = host
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         """Whose MCP call this is. It may remove what the client added to `arguments`.
 
         It is also asked at the handshake, with neither. Without an answer, a call is its connection's own session.
@@ -129,10 +129,10 @@ class Adapter:
         return False
 
     async def look(self) -> None:
-        """Find sessions that have not announced themselves. Called at start-up, and when a link of its opens."""
+        """Find sessions that have not announced themselves. Called at start-up, and when a connection of its opens."""
 
-    def closed(self, link: Link, sessions: list[Session]) -> None:
-        """An MCP link that served these sessions has closed."""
+    def closed(self, connection: Connection, sessions: list[Session]) -> None:
+        """An MCP connection that served these sessions has closed."""
 
 
 def specific_output(event: Event, **fields: object) -> HookOutput:

@@ -7,7 +7,7 @@ from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.mail import urgent
 from agent_bridge.core.tasks import lifecycle, waits
 from agent_bridge.daemon.connections import callers, runners
-from agent_bridge.daemon.connections.links import Link
+from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.kernel import events
 from agent_bridge.kernel.parts import Parts, on
 from agent_bridge.machines import outgoing
@@ -52,19 +52,19 @@ PARTS = Parts(
     ],
 )
 
-_CONNECTIONS: dict[str, type[Link]] = {
-    "api": callers.ApiLink,
-    "cli": callers.CommandLink,
-    "hook": callers.HookLink,
-    "relay": callers.RelayLink,
-    "runner": runners.RunnerLink,
+_CONNECTIONS: dict[str, type[Connection]] = {
+    "api": callers.ApiConnection,
+    "cli": callers.CommandConnection,
+    "hook": callers.HookConnection,
+    "relay": callers.RelayConnection,
+    "runner": runners.RunnerConnection,
 }
 
 
-def connection_for(mode: str) -> type[Link]:
+def connection_for(mode: str) -> type[Connection]:
     """Return the class that serves a caller of that kind."""
     if mode == "mcp":  # the SDK takes a third of a second and most of the daemon's memory, so it loads on first use
-        from agent_bridge.daemon.connections.stdio import McpLink
+        from agent_bridge.daemon.connections.stdio import McpConnection
 
-        return McpLink
+        return McpConnection
     return _CONNECTIONS[mode]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from agent_bridge import clients, dialects
-from agent_bridge.clients.adapter import Adapter, Link
+from agent_bridge.clients.adapter import Adapter, Connection
 from agent_bridge.config import Config
 from agent_bridge.core.sessions import identity
 from agent_bridge.daemon import dispatch
@@ -174,18 +174,18 @@ class Hub:
     def adapter_of(self, session: Session) -> Adapter:
         return self.adapters.get(session.client, self.generic) if session.kind == "agent" else self.generic
 
-    def links_of(self, process: Process | None, mode: str) -> list[Link]:
+    def connections_of(self, process: Process | None, mode: str) -> list[Connection]:
         if process is None:
-            return [cast(Link, peer) for peer in self.peers.values() if peer.mode == mode]
-        return self.peers.grouped(mode, "", lambda link: link.client_process).get(process, [])
+            return [cast(Connection, peer) for peer in self.peers.values() if peer.mode == mode]
+        return self.peers.grouped(mode, "", lambda connection: connection.client_process).get(process, [])
 
-    def links_with(self, variable: str, value: str) -> list[Link]:
-        return self.peers.grouped("mcp", variable, lambda link: link.env.get(variable)).get(value, [])
+    def connections_with(self, variable: str, value: str) -> list[Connection]:
+        return self.peers.grouped("mcp", variable, lambda connection: connection.env.get(variable)).get(value, [])
 
     def reword(self, process: Process, text: str) -> str:
         """A wake or a hook's output, naming the tools that this client has been given."""
-        links = self.links_of(process, "mcp") if text else []
-        dialect = next((link.facts.get("dialect", "") for link in links), "")
+        connections = self.connections_of(process, "mcp") if text else []
+        dialect = next((connection.facts.get("dialect", "") for connection in connections), "")
         return dialects.toolset(dialect).reword(text) if dialects.known(dialect) else text
 
     async def report(self, adapter: Adapter, event: Event, process: Process) -> None:

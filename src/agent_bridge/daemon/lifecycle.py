@@ -17,7 +17,7 @@ import msgspec
 from agent_bridge import clients, config
 from agent_bridge.daemon.app import PARTS
 from agent_bridge.daemon.connections import listener
-from agent_bridge.daemon.connections.links import Link
+from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.releases import THIS, Release
 from agent_bridge.model.errors import BridgeError
@@ -52,7 +52,7 @@ class Daemon:
         await asyncio.wait([asyncio.create_task(each.look()) for each in hub.adapters.values()], timeout=1)
         open_server = loop.create_server if address.isdigit() else loop.create_unix_server
         server = await open_server(
-            lambda: listener.Connection(hub, self._admit, self._maybe_idle), sock=sock, backlog=1024
+            lambda: listener.Receiver(hub, self._admit, self._maybe_idle), sock=sock, backlog=1024
         )
         running = self._announce(address)
         for each in (signal.SIGTERM, signal.SIGINT):
@@ -120,20 +120,20 @@ class Daemon:
         """Finish what was admitted. A stop ends waits; a handover leaves them to be replayed, as both do waiters."""
         hub = self.hub
         log.info("leaving: %s", "a newer release takes over" if farewell == frames.HANDOVER else "stopped or idle")
-        links = [peer for peer in hub.peers.values() if isinstance(peer, Link)]
+        connections = [peer for peer in hub.peers.values() if isinstance(peer, Connection)]
         deadline = asyncio.get_running_loop().time() + DRAIN
         while asyncio.get_running_loop().time() < deadline:
             if farewell == frames.STOPPED:
                 hub.end_waits()
             await asyncio.sleep(0.01)
             lasting = hub.courier.waiters_open() + hub.waits_open() * (farewell == frames.HANDOVER)
-            if sum(len(link.requests) for link in links) <= lasting:
+            if sum(len(connection.requests) for connection in connections) <= lasting:
                 break
         else:
             log.warning("leaving with requests unanswered")
-        for link in links:
-            link.send(farewell)
-            link.close()
+        for connection in connections:
+            connection.send(farewell)
+            connection.close()
         await hub.close()
 
     def _maybe_idle(self) -> None:
@@ -150,7 +150,7 @@ class Daemon:
 
     def _client_ended(self, process: Process) -> None:
         for peer in self.hub.peers.values():
-            if isinstance(peer, Link) and peer.mode in ("mcp", "relay") and peer.client_process == process:
+            if isinstance(peer, Connection) and peer.mode in ("mcp", "relay") and peer.client_process == process:
                 peer.send(frames.EXIT)
                 asyncio.get_running_loop().call_later(EXIT_GRACE, peer.end_process)
 

@@ -20,7 +20,7 @@ from agent_bridge.clients.driver import ClientFailed, Driver
 from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
 from agent_bridge.model.text import MAX_TEXT, duration, joined
 from agent_bridge.runner import child, tree, worktrees
-from agent_bridge.runner.line import Line
+from agent_bridge.runner.reporter import Reporter
 from agent_bridge.system import git, processes, repos
 from agent_bridge.system.exits import on_exit
 from agent_bridge.wire import frames
@@ -38,7 +38,9 @@ class Runner:
     def __init__(self, home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
         self.home, self.process = home, processes.identity(os.getpid())
         self.news, self.due = Report(), asyncio.Event()
-        self.line = Line(Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set)
+        self.reporter = Reporter(
+            Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set
+        )
         self.plan: Plan | None = None
         self.driver: Driver | None = None  # once it is open
         self.client = client
@@ -57,7 +59,7 @@ class Runner:
         loop = asyncio.get_running_loop()
         signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(self.rests, "failed", "It was terminated."))
         try:
-            while not (orders := await self.line.exchange(await self._report())).stop:
+            while not (orders := await self.reporter.exchange(await self._report())).stop:
                 self._obey(orders)
                 await self.due.wait()
         finally:
@@ -66,7 +68,7 @@ class Runner:
             worktrees.remove(self.plan.folder, self.plan.worktree, self.plan.branch)
         last = Report(input_tokens=self.news.input_tokens, output_tokens=self.news.output_tokens, leaving=True)
         last.blank = bool(self.plan and not (self.plan.resume or self.heard))
-        await self.line.exchange(last)
+        await self.reporter.exchange(last)
 
     async def _report(self) -> Report:
         outcome = await self._outcome()
@@ -172,7 +174,7 @@ class Runner:
             self.rests("failed", "The bridge failed at this job:\n" + "".join(traceback.format_exception(error)))
 
     def show(self, output: str) -> None:
-        if not self.news.output and not self.line.resting:
+        if not self.news.output and not self.reporter.resting:
             asyncio.get_running_loop().call_later(OUTPUT_EVERY, self.due.set)
         self.news.output = (self.news.output + output)[-MOST_OUTPUT:]
 

@@ -123,9 +123,11 @@ def offline_with_line_mail(tx: Tx, line: int) -> list[Session]:
 
 
 def wakes_since(tx: Tx, id: int, awake: float) -> int:
-    tx.run("DELETE FROM wakes WHERE session = :id AND awake < :awake", id=id, awake=awake)
-    wakes: int = tx.value("SELECT count(*) FROM wakes WHERE session = :id", id=id)
-    return wakes
+    return int(tx.value("SELECT count(*) FROM wakes WHERE session = :id AND awake >= :awake", id=id, awake=awake))
+
+
+def forget_wakes(tx: Tx, id: int, before: float) -> None:
+    tx.run("DELETE FROM wakes WHERE session = :id AND awake < :before", id=id, before=before)
 
 
 def add_wake(tx: Tx, id: int, awake: float) -> None:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections import peers
-from agent_bridge.daemon.connections.links import too_intricate
+from agent_bridge.daemon.connections.base import too_intricate
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.model.errors import BadInput, NotFound, TooLarge, Unavailable, by_code
 from agent_bridge.model.process import NO_PROCESS

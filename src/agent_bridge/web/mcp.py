@@ -23,7 +23,7 @@ from agent_bridge.clients.adapter import Json
 from agent_bridge.core.sessions import identity
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections import peers
-from agent_bridge.daemon.connections.mcp import Answered, Context, Line, ToolCall, client_name, server_for
+from agent_bridge.daemon.connections.mcp import Answered, Context, RpcMessage, ToolCall, client_name, server_for
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.kernel.context import Context as Operation
 from agent_bridge.model.errors import BadInput, NotFound
@@ -74,9 +74,9 @@ class McpOverHttp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         manager = await self._manager(request.path_params.get("dialect", ""))
-        body, line = await body_of(request), Line()
+        body, line = await body_of(request), RpcMessage()
         with suppress(ValueError, RecursionError):  # the SDK says what is wrong with it
-            line = msgspec.json.decode(body, type=Line)
+            line = msgspec.json.decode(body, type=RpcMessage)
         if line.method == "server/discover" and "name" not in request.query_params:
             # The era with no handshake has no session ids either. A client goes back to the one that has on a 400
             # whose error is not of the new era; a 404 with "method not found" would tell it to stay.
@@ -123,7 +123,7 @@ class McpOverHttp:
             self.hub.spawn(run(manager))
         return await asyncio.shield(self._managers[dialect])
 
-    def _peer(self, request: Request, line: Line) -> tuple[str, HttpPeer]:
+    def _peer(self, request: Request, line: RpcMessage) -> tuple[str, HttpPeer]:
         """The session that the request names, or the one of its TCP connection."""
         client = slug(client_name(line.method, line.params) or "", 24) or "mcp"
         key, name = request.headers.get(SESSION_HEADER, ""), request.query_params.get("name", "")
@@ -150,7 +150,13 @@ class McpOverHttp:
         (await dispatch.Call(self.hub, peers.Request(peer, peer.claim), bool).run(lambda _: True)).unwrap()
 
     async def _post(
-        self, manager: StreamableHTTPSessionManager, request: Request, line: Line, peer: HttpPeer, key: str, send: Send
+        self,
+        manager: StreamableHTTPSessionManager,
+        request: Request,
+        line: RpcMessage,
+        peer: HttpPeer,
+        key: str,
+        send: Send,
     ) -> None:
         call = HttpCall(self.hub, peer, self.hub.generic, next(peer.numbers))
         unread: list[Message] = [{"type": "http.request", "body": await request.body()}]

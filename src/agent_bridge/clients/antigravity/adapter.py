@@ -9,7 +9,7 @@ from functools import partial
 
 import msgspec
 
-from agent_bridge.clients.adapter import Adapter, Host, Json, Link, request_to_arm, text
+from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, request_to_arm, text
 from agent_bridge.clients.shell import shell_line
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.sessions import Claim
@@ -30,9 +30,9 @@ class Antigravity(Adapter):
         super().__init__(host)
         self._requests: Counter[int] = Counter()
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         conversation = text(meta, CONVERSATION)
-        return self.claim_of(link.client_process, link.folder, conversation) if conversation else None
+        return self.claim_of(connection.client_process, connection.folder, conversation) if conversation else None
 
     def event(self, payload: Json, name: str) -> Event | None:
         get = partial(text, payload)

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, specific_output, text
+from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, specific_output, text
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session, State
@@ -70,12 +70,14 @@ class ClaudeCode(Adapter):
         self._served: set[Process] = set()
         self._broken_until: dict[Process, float] = {}
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
-        if SESSION not in link.env:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
+        if SESSION not in connection.env:
             return None
-        self._served.add(link.client_process)
+        self._served.add(connection.client_process)
         subagent = meta.get("claudecode/toolUseId") in self._subagent_calls
-        return self.claim_of(link.client_process, link.folder, link.env[SESSION], inherited=True, subagent=subagent)
+        return self.claim_of(
+            connection.client_process, connection.folder, connection.env[SESSION], inherited=True, subagent=subagent
+        )
 
     def event(self, payload: Json, name: str) -> Event | None:
         get = partial(text, payload)
@@ -123,31 +125,34 @@ class ClaudeCode(Adapter):
         return self.host.home / "bells" / re.sub(r"\W", "-", native_id[:80] or "none")
 
     def route(self, session: Session) -> Route | None:
-        if link := self._link_with_socket(session):
-            return Route(partial(self._post, link), carries_mail=True)
+        if connection := self._connection_with_socket(session):
+            return Route(partial(self._post, connection), carries_mail=True)
         if (bell := self._bell(session.native_id)).exists():
             return Route(partial(self._ring, session, bell), asks_first=True)
         return None
 
-    def _link_with_socket(self, session: Session) -> Link | None:
-        link = next((link for link in self.host.links_of(session.process, "mcp") if SOCKET in link.env), None)
-        if not link or time.monotonic() < self._broken_until.get(session.process, 0):
+    def _connection_with_socket(self, session: Session) -> Connection | None:
+        connection = next(
+            (connection for connection in self.host.connections_of(session.process, "mcp") if SOCKET in connection.env),
+            None,
+        )
+        if not connection or time.monotonic() < self._broken_until.get(session.process, 0):
             return None
         # A program started inside a session inherits its socket, which belongs to the older of the two.
-        sharers = self.host.links_with(SOCKET, link.env[SOCKET])
-        return link if min(each.client_process[::-1] for each in sharers)[::-1] == session.process else None
+        sharers = self.host.connections_with(SOCKET, connection.env[SOCKET])
+        return connection if min(each.client_process[::-1] for each in sharers)[::-1] == session.process else None
 
-    async def _post(self, link: Link, mail: str) -> None:
-        pid, now = link.client_process[0], time.monotonic()
+    async def _post(self, connection: Connection, mail: str) -> None:
+        pid, now = connection.client_process[0], time.monotonic()
         self._paid_until[pid] = max(self._paid_until.get(pid, 0), now) + SECONDS_EACH
         await asyncio.sleep(max(0, self._paid_until[pid] - now - BURST * SECONDS_EACH))
         mail = _FRAMING_TAG.sub("&lt;", mail)
         content = f'<cross-session-message from-name="agent-bridge">\n{mail}\n</cross-session-message>'
         message = msgspec.json.encode({"type": "user", "message": {"role": "user", "content": content}}).decode()
         try:
-            await link.post(SOCKET, TOKEN, '{"type":"auth","token":"', f'"}}\n{message}\n')
+            await connection.post(SOCKET, TOKEN, '{"type":"auth","token":"', f'"}}\n{message}\n')
         except WakeFailed:
-            self._broken_until[link.client_process] = time.monotonic() + SOCKET_RESTS
+            self._broken_until[connection.client_process] = time.monotonic() + SOCKET_RESTS
             raise
 
     async def _ring(self, session: Session, bell: Path, _: str) -> None:

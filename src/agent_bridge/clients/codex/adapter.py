@@ -16,7 +16,7 @@ import msgspec
 import psutil
 from msgspec.structs import replace
 
-from agent_bridge.clients.adapter import Adapter, Host, Json, Link, Route, WakeFailed, text
+from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, text
 from agent_bridge.clients.codex import FOLDER_VARIABLE
 from agent_bridge.clients.codex.control import Control
 from agent_bridge.clients.codex.threads import Threads
@@ -54,19 +54,21 @@ class Codex(Adapter):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._daemons: dict[Path, Threads] = {}
-        self._of_subagents: WeakSet[Link] = WeakSet()
+        self._of_subagents: WeakSet[Connection] = WeakSet()
         self._unshown: dict[str, list[str]] = {}  # by thread: the mail of its present turn
         self._looking = asyncio.Lock()
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         if not (thread := text(meta, "threadId")):
             return None
         root = text(meta, "sessionId") or text(arguments, "session_id") or thread  # a hook says it in its payload
         if root != thread:
-            self._of_subagents.add(link)
+            self._of_subagents.add(connection)
         turn = meta.get("x-codex-turn-metadata")
         access = ACCESS.get(text(turn, "sandbox_mode"), "") if isinstance(turn, dict) else ""
-        return replace(self.claim_of(link.client_process, link.folder, root, subagent=root != thread), access=access)
+        return replace(
+            self.claim_of(connection.client_process, connection.folder, root, subagent=root != thread), access=access
+        )
 
     def event(self, payload: Json, name: str) -> Event | None:
         get = partial(text, payload)
@@ -99,7 +101,7 @@ class Codex(Adapter):
 
     async def look(self) -> None:
         async with self._looking:
-            in_use = {link.client_process for link in self.host.links_of(None, "mcp")}
+            in_use = {connection.client_process for connection in self.host.connections_of(None, "mcp")}
             for folder in self.host.folders(self.name):
                 if folder not in self._daemons and (control := await Control.open(folder, in_use)):
                     self._daemons[folder] = Threads(control, partial(self.host.report, self))
@@ -116,9 +118,9 @@ class Codex(Adapter):
     def _daemon_of(self, session: Session) -> Threads | None:
         return next((each for each in self._daemons.values() if session.native_id in each.loaded), None)
 
-    def closed(self, link: Link, sessions: list[Session]) -> None:
+    def closed(self, connection: Connection, sessions: list[Session]) -> None:
         """A thread's server ends when the thread is unloaded. A subagent's speaks for its root, which goes on."""
-        for session in [] if link in self._of_subagents else sessions:
+        for session in [] if connection in self._of_subagents else sessions:
             if not self._daemon_of(session):
                 self.host.spawn(self.host.report(self, Event("end", session.native_id), session.process))
 

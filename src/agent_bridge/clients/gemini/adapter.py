@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from agent_bridge.clients.adapter import Adapter, Host, Json, Link, request_to_arm, text
+from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, request_to_arm, text
 from agent_bridge.clients.gemini import POLICY, SUBAGENT_TOOL
 from agent_bridge.clients.gemini.signs import Signs
 from agent_bridge.clients.shell import shell_line
@@ -51,11 +51,13 @@ class Gemini(Adapter):
         self._signs: defaultdict[str, Signs] = defaultdict(Signs)
         self._followed: set[int] = set()
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         arguments.pop("wait_for_previous", None)  # the client adds it to every tool
         running = map(self.host.session, self._followed)
-        subagent = any(self._signs[each.native_id].subagents for each in running if each.process == link.client_process)
-        return self.claim_of(link.client_process, link.folder, "", subagent=subagent)
+        subagent = any(
+            self._signs[each.native_id].subagents for each in running if each.process == connection.client_process
+        )
+        return self.claim_of(connection.client_process, connection.folder, "", subagent=subagent)
 
     def event(self, payload: Json, name: str) -> Event | None:
         if name == "Wait":

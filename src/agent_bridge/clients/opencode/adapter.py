@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 import psutil
 
-from agent_bridge.clients.adapter import Adapter, Json, Link, Route
+from agent_bridge.clients.adapter import Adapter, Connection, Json, Route
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session
@@ -27,9 +27,9 @@ class Opencode(Adapter):
     max_wait = 55  # a server that the plugin did not add gets a minute
     cancels_finished_calls = True
 
-    def claim(self, link: Link, meta: Json, arguments: Json) -> Claim | None:
+    def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         root, _, child = str(arguments.pop(STAMP, "")).partition("/")
-        return self.claim_of(link.client_process, link.folder, root, subagent=bool(child)) if root else None
+        return self.claim_of(connection.client_process, connection.folder, root, subagent=bool(child)) if root else None
 
     def claim_of(
         self, process: Process, folder: str, native_id: str, inherited: bool = False, subagent: bool = False
@@ -42,11 +42,13 @@ class Opencode(Adapter):
         if "launched" not in payload:
             return msgspec.convert(payload, Event)
         # The plugin runs in a worker, from which the command line is hidden.
-        for link in self.host.links_of(None, "relay"):
-            if link.client_process[0] == payload["launched"]:
+        for connection in self.host.connections_of(None, "relay"):
+            if connection.client_process[0] == payload["launched"]:
                 with suppress(psutil.Error):
                     argv = psutil.Process(payload["launched"]).cmdline()[1:]
-                    link.note(msgspec.json.encode({"argv": [word.encode(errors="replace").decode() for word in argv]}))
+                    connection.note(
+                        msgspec.json.encode({"argv": [word.encode(errors="replace").decode() for word in argv]})
+                    )
         return None
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
@@ -54,13 +56,17 @@ class Opencode(Adapter):
 
     def route(self, session: Session) -> Route | None:
         # A server has one plugin for each folder.
-        links = [link for link in self.host.links_of(session.process, "relay") if WAKES in link.env]
-        links.sort(key=lambda link: (session.id not in link.sessions, link.folder != session.folder))
-        return Route(partial(_ring, links[0], session.native_id), asks_first=True) if links else None
+        connections = [
+            connection for connection in self.host.connections_of(session.process, "relay") if WAKES in connection.env
+        ]
+        connections.sort(
+            key=lambda connection: (session.id not in connection.sessions, connection.folder != session.folder)
+        )
+        return Route(partial(_ring, connections[0], session.native_id), asks_first=True) if connections else None
 
 
-async def _ring(link: Link, native_id: str, _: str) -> None:
-    link.note(msgspec.json.encode({"ring": native_id}))
+async def _ring(connection: Connection, native_id: str, _: str) -> None:
+    connection.note(msgspec.json.encode({"ring": native_id}))
 
 
 ADAPTER = Opencode

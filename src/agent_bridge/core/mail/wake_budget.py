@@ -30,6 +30,7 @@ def allows(ctx: Context, session: Session) -> bool:
 
 def charge(ctx: Context, session: Session) -> None:
     sessions.update(ctx.tx, session, streak=session.streak + 1)
+    sessions.forget_wakes(ctx.tx, session.id, before=ctx.awake - HOUR)
     sessions.add_wake(ctx.tx, session.id, ctx.awake)
     records.add_cost(ctx.tx, ctx.now, session.id, 1, 0)
 
@@ -50,6 +51,6 @@ def restart_streak(ctx: Context, session: Session) -> None:
 def refill(ctx: Context, session: Session) -> None:
     """The human has taken charge."""
     if session.paused:
-        sessions.wakes_since(ctx.tx, session.id, ctx.awake + 1)
+        sessions.forget_wakes(ctx.tx, session.id, before=ctx.awake + 1)
         ctx.hub.nudge(session.id)
     sessions.update(ctx.tx, session, streak=0, paused="")

@@ -1,4 +1,4 @@
-"""The links that do not speak MCP: the Python API, subcommands, command hooks and a plugin's relay."""
+"""The connections that do not speak MCP: the Python API, subcommands, command hooks and a plugin's relay."""
 
 from functools import cached_property
 from typing import Any
@@ -7,7 +7,7 @@ import msgspec
 
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections import hooks, shells
-from agent_bridge.daemon.connections.links import Answer, Link, reply_kind
+from agent_bridge.daemon.connections.base import Answer, Connection, reply_kind
 from agent_bridge.daemon.connections.peers import Request
 from agent_bridge.daemon.dispatch import FAILED, Reply, refusal
 from agent_bridge.model.errors import BadInput, BridgeError, by_code
@@ -18,7 +18,7 @@ from agent_bridge.oneshot import AGAIN
 from agent_bridge.wire import frames
 
 
-class ApiLink(Link):
+class ApiConnection(Connection):
     """A request is `[operation, arguments]`, and the reply a `Reply`."""
 
     failed = msgspec.json.encode(refusal(BridgeError(FAILED)))
@@ -51,7 +51,7 @@ def _pack(output: HookOutput) -> bytes:
     return b"%c%b\0%b" % (output.status, output.stdout.encode(), output.stderr.encode())
 
 
-class CommandLink(Link):
+class CommandConnection(Connection):
     """The daemon has the parser loaded already, which spares each subcommand most of its start-up."""
 
     failed = _pack(HookOutput(stderr=f"Error: {FAILED}\n", status=1))
@@ -90,7 +90,7 @@ class CommandLink(Link):
         return HookOutput(text and text + "\n", complaint, status)
 
 
-class HookLink(Link):
+class HookConnection(Connection):
     failed = _pack(HookOutput())
 
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:
@@ -113,7 +113,7 @@ class Relayed(msgspec.Struct):
     payload: dict[str, Any]
 
 
-class RelayLink(Link):
+class RelayConnection(Connection):
     """A plugin's hooks over one lasting connection, on which its adapter can also send it notes."""
 
     def opened(self) -> None:

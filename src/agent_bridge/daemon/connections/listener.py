@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import cast
 
 from agent_bridge.daemon.app import connection_for
-from agent_bridge.daemon.connections.links import Link
+from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.system import processes
 from agent_bridge.wire import dial, frames
@@ -51,12 +51,12 @@ def unbind(address: str) -> None:
                 path.parent.rmdir()
 
 
-class Connection(asyncio.Protocol):
+class Receiver(asyncio.Protocol):
     """`admit` sees each hello first. It returns None to serve it, or what to say until the daemon has gone."""
 
     def __init__(self, hub: Hub, admit: Callable[[dict[str, str]], bytes | None], gone: Callable[[], None]) -> None:
         self.hub, self.admit, self.gone = hub, admit, gone
-        self.link: Link | None = None
+        self.connection: Connection | None = None
         self.parser = frames.Parser()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -70,10 +70,10 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             for kind, number, payload in self.parser.feed(data if self.proven else self._prove(data)):
-                if kind == frames.HELLO and not self.link:
+                if kind == frames.HELLO and not self.connection:
                     self._open(dict(field.split("=", 1) for field in frames.split(payload)))
-                elif self.link and (not self.hub.closing or kind in (frames.POSTED, frames.RECEIVED)):
-                    self.link.receive(kind, number, payload)
+                elif self.connection and (not self.hub.closing or kind in (frames.POSTED, frames.RECEIVED)):
+                    self.connection.receive(kind, number, payload)
         except (ValueError, KeyError) as error:
             log.warning("dropped a connection that did not follow the protocol: %r", error)
             self.transport.abort()
@@ -96,12 +96,14 @@ class Connection(asyncio.Protocol):
         if (instead := self.admit(facts)) is not None:
             self.transport.write(instead)
             return
-        self.link = link = connection_for(facts["mode"])(self.hub, self.transport, facts, processes.peer_pid(self.sock))
-        self.hub.peers[link.id] = link
-        self.hub.learn_folders(link.env)
-        link.opened()
+        self.connection = connection = connection_for(facts["mode"])(
+            self.hub, self.transport, facts, processes.peer_pid(self.sock)
+        )
+        self.hub.peers[connection.id] = connection
+        self.hub.learn_folders(connection.env)
+        connection.opened()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self.link:
-            self.link.closed()
+        if self.connection:
+            self.connection.closed()
         self.gone()

@@ -32,7 +32,7 @@ MOST_REMEMBERED = 32
 RequestId = int | str
 
 
-class Line(msgspec.Struct):
+class RpcMessage(msgspec.Struct):
     """As much of a JSON-RPC message as a transport needs to see."""
 
     method: str | None = None

@@ -16,7 +16,7 @@ from agent_bridge.clients.adapter import Route
 from agent_bridge.clients.driver import Driver
 from agent_bridge.core.jobs import admission, approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
-from agent_bridge.daemon.connections.links import Answer, Link
+from agent_bridge.daemon.connections.base import Answer, Connection
 from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.dispatch import Call
 from agent_bridge.daemon.hub import Hub
@@ -36,7 +36,7 @@ LAUNCH_PATIENCE = 20.0
 SETTLE = 0.01
 
 
-class RunnerLink(Link):
+class RunnerConnection(Connection):
     """A request is a `Report`, and the reply its `Orders`. A note only says that a report is worth making."""
 
     def opened(self) -> None:
@@ -80,22 +80,22 @@ class Runners(Service):
 
     def _job_of(self, peer: Peer) -> int:
         if peer not in self._known:
-            self._known[peer] = self._trace(peer) if isinstance(peer, Link) and peer.mode != "runner" else 0
+            self._known[peer] = self._trace(peer) if isinstance(peer, Connection) and peer.mode != "runner" else 0
         return self._known[peer]
 
-    def _trace(self, link: Link) -> int:
+    def _trace(self, connection: Connection) -> int:
         live = {job.runner: job.session for job in jobs.live(self.hub.store.tx) if job.runner_pid}
         pids, marks = {pid for pid, _ in live}, {mark(runner): session for runner, session in live.items()}
-        for each in processes.ancestors(link.pid) if live else []:
+        for each in processes.ancestors(connection.pid) if live else []:
             session = live.get(processes.identity(each.pid)) if each.pid in pids else marks.get(tree.mark_of(each))
             if session:
                 return session
         return 0
 
     def poke(self, session: int) -> None:
-        for link in self.hub.links_of(None, "runner"):
-            if cast(RunnerLink, link).session == session:
-                link.note(b"")
+        for connection in self.hub.connections_of(None, "runner"):
+            if cast(RunnerConnection, connection).session == session:
+                connection.note(b"")
 
     def _committed(self) -> None:
         if self.hub.closing or not (live := jobs.live(self.hub.store.tx)):
@@ -108,9 +108,9 @@ class Runners(Service):
         if not self._review:
             self._review = asyncio.get_running_loop().call_later(SETTLE, self._look)
 
-    def _command(self, job: Job, link: Link | None) -> list[str]:
+    def _command(self, job: Job, connection: Connection | None) -> list[str]:
         # Some clients give their servers few variables, so the runner takes the rest from the client itself.
-        client = link.client_process if link and link.mode == "mcp" else (0, 0.0)
+        client = connection.client_process if connection and connection.mode == "mcp" else (0, 0.0)
         words = (self.hub.home, job.session, job.run, *client, self._unwanted, *self._head_start(job))
         return launch_command("job", *map(str, words), bare=False)
 
@@ -134,9 +134,9 @@ class Runners(Service):
 
     def _launch_through_caller(self, job: Job) -> bool:
         """The daemon has none of the user's keys. The caller has, and so may the session that spawned the job."""
-        links = [each for each in self.hub.peers.values() if isinstance(each, Link)]
-        chosen = [each for each in links if each.id == job.origin]
-        chosen += [each for each in links if each.mode == "mcp" and job.spawner in each.sessions]
+        connections = [each for each in self.hub.peers.values() if isinstance(each, Connection)]
+        chosen = [each for each in connections if each.id == job.origin]
+        chosen += [each for each in connections if each.mode == "mcp" and job.spawner in each.sessions]
         if chosen:
             chosen[0].send(frames.LAUNCH, 0, frames.join(*self._command(job, chosen[0])))
         return bool(chosen)

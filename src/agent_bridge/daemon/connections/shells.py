@@ -3,7 +3,7 @@
 Variables leak to everything that a session starts, so they count only beside a client among the caller's ancestors.
 """
 
-from agent_bridge.daemon.connections.links import Link
+from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.model.errors import Forbidden
 from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim
@@ -11,17 +11,17 @@ from agent_bridge.store import sessions
 from agent_bridge.system import processes
 
 
-def claim(link: Link, name: str) -> Claim | None:
+def claim(connection: Connection, name: str) -> Claim | None:
     """None is the human."""
-    hub = link.hub
-    if hub.job_of(link):  # dispatch takes it for that job, whatever it claims
-        return Claim("job", NO_PROCESS, link.folder)
+    hub = connection.hub
+    if hub.job_of(connection):  # dispatch takes it for that job, whatever it claims
+        return Claim("job", NO_PROCESS, connection.folder)
     if name:
-        return Claim("script", NO_PROCESS, link.folder, name=name)
-    if agent := _agent(link):
+        return Claim("script", NO_PROCESS, connection.folder, name=name)
+    if agent := _agent(connection):
         return agent
     for adapter in hub.adapters.values():
-        if adapter.shell_variable in link.env:
+        if adapter.shell_variable in connection.env:
             raise Forbidden(
                 f"This shell has {adapter.shell_variable} from a {adapter.name} session, but is not that session's.",
                 "Unset the variable to act as the human, or use --as NAME.",
@@ -29,21 +29,21 @@ def claim(link: Link, name: str) -> Claim | None:
     return None
 
 
-def _agent(link: Link) -> Claim | None:
-    hub, tx = link.hub, link.hub.store.tx
-    marked = [adapter for adapter in hub.adapters.values() if adapter.shell_variable in link.env]
+def _agent(connection: Connection) -> Claim | None:
+    hub, tx = connection.hub, connection.hub.store.tx
+    marked = [adapter for adapter in hub.adapters.values() if adapter.shell_variable in connection.env]
     pids = sessions.agent_pids(tx)
-    for ancestor in processes.ancestors(link.pid)[1:] if pids or marked else []:
+    for ancestor in processes.ancestors(connection.pid)[1:] if pids or marked else []:
         here = sessions.in_process(tx, processes.identity(ancestor.pid)) if ancestor.pid in pids else []
         program = processes.program(ancestor)
         for adapter in hub.adapters.values():
             shown = [each for each in here if each.client == adapter.name and each.kind == "agent"]
-            is_client, native_id = program in adapter.programs, link.env.get(adapter.shell_variable, "")
+            is_client, native_id = program in adapter.programs, connection.env.get(adapter.shell_variable, "")
             if (adapter in marked and (shown or is_client)) or (shown and is_client):
                 if not (native_id or adapter.windowed):
                     raise Forbidden(
                         f"This runs under {adapter.name}, in a session that it does not name.", "Use --as NAME."
                     )
                 process = processes.identity(ancestor.pid)
-                return adapter.claim_of(process, link.folder, native_id, inherited=True)
+                return adapter.claim_of(process, connection.folder, native_id, inherited=True)
     return None

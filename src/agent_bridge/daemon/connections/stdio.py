@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import mcp_types
 import msgspec
-from mcp.server.connection import Connection
+from mcp.server.connection import Connection as SdkConnection
 from mcp.server.runner import ServerRunner, modern_error_data
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
@@ -18,12 +18,12 @@ from mcp.shared.message import ServerMessageMetadata
 
 from agent_bridge.clients.adapter import Json
 from agent_bridge.daemon.connections import hooks
-from agent_bridge.daemon.connections.links import Answer, Link, reply_kind
+from agent_bridge.daemon.connections.base import Answer, Connection, reply_kind
 from agent_bridge.daemon.connections.mcp import (
     Answered,
     Context,
-    Line,
     RequestId,
+    RpcMessage,
     ToolCall,
     adapter_for,
     client_name,
@@ -41,7 +41,7 @@ from agent_bridge.wire import frames
 _ID = re.compile(rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,200}")')
 
 
-_decode = msgspec.json.Decoder(Line).decode
+_decode = msgspec.json.Decoder(RpcMessage).decode
 
 
 class StdioCall(ToolCall):
@@ -50,21 +50,21 @@ class StdioCall(ToolCall):
     can_send_request = False
     progress_token = None
 
-    def __init__(self, link: "McpLink", number: int, replay: bool, request_id: RequestId | None) -> None:
-        super().__init__(link.hub, link, link.adapter, number, replay)
-        self.link = link
+    def __init__(self, connection: "McpConnection", number: int, replay: bool, request_id: RequestId | None) -> None:
+        super().__init__(connection.hub, connection, connection.adapter, number, replay)
+        self.connection = connection
         self.request_id = request_id
         self.message_metadata = ServerMessageMetadata(request_context=self)
 
     def claim(self, meta: Json, arguments: Json) -> Claim:
-        return self.link.claim(meta, arguments) or self.link.own_claim()
+        return self.connection.claim(meta, arguments) or self.connection.own_claim()
 
     async def hook(self, meta: Json, payload: Json) -> str:
-        link, claim = self.link, self.adapter.claim(self.link, meta, dict(payload))
+        connection, claim = self.connection, self.adapter.claim(self.connection, meta, dict(payload))
         if claim and claim.subagent:
             payload.setdefault("agent_id", "subagent")
         output, self.confirm = await hooks.answer(
-            self.hub, self.adapter, payload, link, link.client_process, self.number, self.replay
+            self.hub, self.adapter, payload, connection, connection.client_process, self.number, self.replay
         )
         return output.stdout
 
@@ -73,12 +73,12 @@ def _call_of(ctx: Context) -> ToolCall:
     return cast(ToolCall, ctx.request)
 
 
-class McpLink(Link):
+class McpConnection(Connection):
     def opened(self) -> None:
         self.adapter = self.hub.generic
         self.client_name: str | None = None
         self._own: Claim | None = None
-        self._handshake = Connection.for_loop(cast(Any, None))
+        self._handshake = SdkConnection.for_loop(cast(Any, None))
         self._initialized = False
         self._runner: ServerRunner[Any] | None = None
         self._envelope: object = None
@@ -107,7 +107,7 @@ class McpLink(Link):
         try:
             if kind == frames.OVERSIZE:
                 raise ValueError("it is over 100 MiB or a million parts; put long text in a file and send its path")
-            line = _decode(payload) if payload.strip() else Line()
+            line = _decode(payload) if payload.strip() else RpcMessage()
         except (ValueError, RecursionError) as error:
             ids = _ID.findall(payload[:512] + payload[-512:])
             code = mcp_types.INVALID_REQUEST if isinstance(error, msgspec.ValidationError) else mcp_types.PARSE_ERROR
@@ -154,8 +154,8 @@ class McpLink(Link):
                 raise MCPError(route.code, route.message, route.data)
             envelope = route.protocol_version, route.client_info, route.client_capabilities
         if not self._runner or envelope != self._envelope:
-            connection = Connection.from_envelope(*envelope) if envelope else self._handshake
-            self._runner = ServerRunner(server_for(self.facts.get("dialect", ""), _call_of), connection, {})
+            agreed = SdkConnection.from_envelope(*envelope) if envelope else self._handshake
+            self._runner = ServerRunner(server_for(self.facts.get("dialect", ""), _call_of), agreed, {})
             self._envelope = envelope
         return self._runner
 

@@ -31,7 +31,7 @@ def too_intricate(json: bytes) -> bool:
     return len(json) > MOST_PARTS and not _FEW_PARTS.fullmatch(json)
 
 
-class Link(Peer):
+class Connection(Peer):
     confirms = True
     failed = b""  # the reply when we are at fault
 

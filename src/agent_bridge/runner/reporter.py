@@ -14,7 +14,7 @@ from agent_bridge.wire.channel import Channel
 RETRY = 1.0
 
 
-class Line:
+class Reporter:
     def __init__(self, channel: Channel, poked: Callable[[], None]) -> None:
         self._channel, self._poked = channel, poked
         self._loop = asyncio.get_running_loop()
