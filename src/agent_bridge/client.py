@@ -15,6 +15,7 @@ from agent_bridge.ops import (
     brief,
     documents,
     jobs,
+    landing,
     lookup,
     mail,
     names,
@@ -130,6 +131,7 @@ class Bridge:
     spawn = _method(jobs.spawn)
     prune = _method(jobs.prune)
     jobs = _method(jobs.jobs)
+    conflicts = _method(landing.conflicts)
     decide = _method(approvals.decide)
     approvals = _method(approvals.approvals)
     docs = _method(documents.docs)

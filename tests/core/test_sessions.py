@@ -97,14 +97,14 @@ def test_a_subagent_does_not_take_its_parents_mail(world):
 
 def test_each_of_two_editors_of_a_file_is_warned_once_without_a_wake(world, sandbox):
     sandbox.run("git", "worktree", "add", "-q", "-b", "x", tree := sandbox.root / "project.worktrees" / "feat" / "x")
-    folders = {"one": sandbox.project, "two": tree, "far": sandbox.repository("other")}
+    folders = {"one": sandbox.project, "two": sandbox.project, "far": tree}
     agents = {name: world.agent(name, folder=folder) for name, folder in folders.items()}
     for _ in range(2):
         for name, agent in agents.items():
             agent.event("tool", edited=[str(folders[name] / "src" / "auth.py")])
             world.advance(3600)
     [to_one], [to_two] = agents["one"].texts(), agents["two"].texts()
-    assert "two (branch x) has also edited src/auth.py" in to_one and "one (branch main)" in to_two
+    assert "two has also edited src/auth.py" in to_one and "one has also edited src/auth.py" in to_two
     assert agents["far"].texts() == [] and not any(agent.wakes for agent in agents.values())
 
 

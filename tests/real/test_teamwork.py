@@ -125,10 +125,11 @@ def test_edits_of_one_file_in_two_worktrees_warn_both_without_a_wake(desk):
     desk.approve(claude)
     claude.wait_for("Edited.")
     edited = codex.turn("edit yours", Write(tree / "auth.py", "two\n"))
+    assert desk.peer.conflicts().conflicts
     for window, other in ((claude, codex), (codex, claude)):
         assert not desk.model.seen(after=edited, session=window.session)
         read = window.turn("any news?", Call("inbox"))
-        assert read.roles("has also edited auth.py") == ["tool"] and other.name in read.result
+        assert read.roles("would conflict in auth.py") == ["tool"] and other.name in read.result
 
 
 @both

@@ -4,6 +4,7 @@ from agent_bridge.catalog import operations
 from agent_bridge.core.history import Indexing
 from agent_bridge.core.jobs import approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.landing import conflicts
 from agent_bridge.core.mail import urgent
 from agent_bridge.core.tasks import lifecycle, waits
 from agent_bridge.daemon.connections import callers, runners
@@ -24,6 +25,7 @@ PARTS = Parts(
         bell.Bell,
         Web,
         runners.Runners,
+        conflicts.Lookout,
     ],
     subscribers=dict(
         [
@@ -38,6 +40,7 @@ PARTS = Parts(
             ),
             on(events.Withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, outgoing.on_moved),
+            on(events.TurnEnded, conflicts.on_turn_ended),
             on(events.Regrouped, outgoing.on_regrouped),
             on(events.Saved, outgoing.on_saved),
             on(events.Acknowledged, outgoing.on_acknowledged),

@@ -31,6 +31,10 @@ class Moved(Event):
     part: Assignment
 
 
+class TurnEnded(Event):
+    session: Session
+
+
 class Regrouped(Event):
     name: str
     before: list[Session]  # the members that the group had

@@ -1,6 +1,7 @@
 """How words from users and agents are cut, quoted and kept from acting on a terminal."""
 
 import re
+from collections.abc import Sequence
 
 MARK = "[agent-bridge]"
 MAX_TEXT = 16 * 1024 * 1024
@@ -44,3 +45,9 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """Join names on one line, and count those that do not fit."""
+    shown = ", ".join(one_line(name, 200) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

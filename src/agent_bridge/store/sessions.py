@@ -134,9 +134,9 @@ def add_wake(tx: Tx, id: int, awake: float) -> None:
     tx.run("INSERT INTO wakes VALUES (:id, :awake)", id=id, awake=awake)
 
 
-def add_edit(tx: Tx, project: str, path: str, id: int) -> list[Session]:
+def add_edit(tx: Tx, checkout: str, path: str, id: int) -> list[Session]:
     """Record an edit. If it is the session's first of that file, returns the live others that have edited it."""
-    values = {"project": project, "path": path, "id": id}
+    values = {"project": checkout, "path": path, "id": id}
     if not tx.run("INSERT OR IGNORE INTO edits VALUES (:project, :path, :id)", **values):
         return []
     sql = f"""{SELECT} JOIN edits ON edits.session = sessions.id

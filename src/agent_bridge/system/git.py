@@ -66,6 +66,14 @@ def run(
     return done.stdout.decode(errors="replace")
 
 
+def paths(folder: str, *args: str) -> list[str]:
+    """Run a command that has `-z`, and return its entries as the file system names them, even if not in UTF-8."""
+    done = attempt(folder, *args)
+    if done.returncode:
+        raise GitFailed(reason(done))
+    return [os.fsdecode(entry) for entry in done.stdout.split(b"\0") if entry]
+
+
 def reason(done: subprocess.CompletedProcess[bytes]) -> str:
     """Say why a command failed."""
     said = (done.stderr or done.stdout).decode(errors="replace").strip()

@@ -7,6 +7,7 @@ from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
 from agent_bridge.core.sessions import brief, identity
 from agent_bridge.core.tasks import lifecycle
+from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.events import Answer, Event
 from agent_bridge.model.mail import render_mail, unread_notice
@@ -136,6 +137,7 @@ def ring(ctx: Context, me: Session) -> str:
 def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     ctx.hub.end_waits(me.id)
     ctx.hub.recheck(me.id)
+    ctx.emit(events.TurnEnded(me))
     deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
     if event.kind == "stop":
         _infer(ctx, me, event)
@@ -200,12 +202,10 @@ def _infer(ctx: Context, me: Session, event: Event) -> None:
 
 
 def _note_edit(ctx: Context, path: str) -> None:
+    """Warn two sessions that edit the very same file. Between worktrees, `core/landing` asks git instead."""
     path, me = os.path.realpath(path), ctx.caller
     place = repos.locate(os.path.dirname(path))
     relative = os.path.relpath(path, place.root).replace(os.sep, "/")
-    for other in sessions.add_edit(ctx.tx, place.project, relative, me.id):
+    for other in sessions.add_edit(ctx.tx, place.root, relative, me.id):
         for reader, editor in ((me, other), (other, me)):
-            where = f" (branch {editor.branch})" if editor.branch else ""
-            notify(
-                ctx, reader.id, f"{editor.name}{where} has also edited {relative}. Agree on who changes what.", False
-            )
+            notify(ctx, reader.id, f"{editor.name} has also edited {relative}. Agree on who changes what.", False)
