@@ -76,7 +76,7 @@ def test_no_value_in_any_field_stops_a_reader(client, changes):
         holder[key] = value
     with scratch() as shelf:
         address = str(append(path(shelf.home), made))
-        read = [change for step in READERS[client].read(address, Bookmark(Facts()), True) for change in step]
+        read = [change for step in READERS[client].read(address, Bookmark(Facts())) for change in step]
         assert "last" in [getattr(change, "text", "") for change in read]
         assert shelf.texts("last") == ["last"]
 

@@ -3,8 +3,8 @@ import json
 from itertools import permutations
 
 import pytest
-import zstandard
 
+from agent_bridge.clients.records import zstd
 from agent_bridge.model.errors import NoTranscript
 from tests.history import formats
 from tests.history.formats import OTHER, SESSION, WRITERS, append, claude_path, claude_record, codex_record
@@ -137,7 +137,7 @@ def test_codex_fork_begins_with_the_prefix_of_its_base_even_when_compressed(shel
         assert shelf.turns(SESSION, tools=True, last=1) == TALK[-1:]
         assert shelf.texts("one") == ["one"]
         for path in base.parent.glob("*.jsonl"):
-            path.with_suffix(".jsonl.zst").write_bytes(zstandard.compress(path.read_bytes()))
+            path.with_suffix(".jsonl.zst").write_bytes(zstd.compress(path.read_bytes()))
             path.unlink()
 
 

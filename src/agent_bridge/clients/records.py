@@ -3,20 +3,28 @@
 import json
 import os
 import re
+import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import msgspec
 
 from agent_bridge.model.text import MARK
-from agent_bridge.model.transcript import Bookmark, Rewritten, Stamp
+from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Entry, Rewritten, Said, Stamp
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Record = dict[str, Any]
+File = BinaryIO | zstd.ZstdFile
 
 # A record longer than LONG has each string cut at MAX_STRING, and is given up if it still exceeds MAX_RECORD.
 LONG = 4 << 20
@@ -134,15 +142,16 @@ def decode(data: bytes) -> Record | None:
         return None
 
 
-def _open(path: str) -> IO[bytes]:
-    if not path.endswith(".zst"):
-        return open(path, "rb", buffering=1 << 18)
-    from agent_bridge.clients.compressed import open_compressed
+@contextmanager
+def _open(path: str) -> Iterator[File]:
+    try:
+        with zstd.ZstdFile(path) if path.endswith(".zst") else open(path, "rb", buffering=1 << 16) as file:
+            yield file
+    except (zstd.ZstdError, EOFError) as error:
+        raise OSError(str(error)) from error
 
-    return open_compressed(path)
 
-
-def _check_seal(file: IO[bytes], seal: tuple[int, ...], start: int, status: os.stat_result) -> None:
+def _check_seal(file: File, seal: tuple[int, ...], start: int, status: os.stat_result) -> None:
     size, modified, length, checksum = seal
     if start < length or (status.st_size == size and status.st_mtime_ns != modified):
         raise Rewritten
@@ -151,7 +160,7 @@ def _check_seal(file: IO[bytes], seal: tuple[int, ...], start: int, status: os.s
         raise Rewritten
 
 
-def _long_line(file: IO[bytes], head: bytes) -> tuple[bytes, int, bytes]:
+def _long_line(file: File, head: bytes) -> tuple[bytes, int, bytes]:
     """The line made short, its true length, and its last piece."""
     size, last = len(head), head
 
@@ -231,8 +240,25 @@ def texts(content: object) -> list[str]:
     return []
 
 
-def call_text(name: object, arguments: object) -> str:
-    return f"{name} {arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()}"
+def entries(said: list[Said], position: int, at: float, origin: str = "", final: bool | None = None) -> list[Change]:
+    """Gives what one record holds its positions, from the record's own on. What has no text is left out."""
+    return [
+        Entry(position + slot, role, text, at, kind, origin, final, files)
+        for slot, (role, kind, text, files) in enumerate(said[:SLOTS])
+        if text
+    ]
+
+
+def answered(answers: object) -> Said:
+    """What the human answered in a dialog. Clients keep the answers as texts in lists and objects of any depth."""
+    found, left = [], [answers]
+    while left:
+        value = left.pop()
+        if isinstance(value, str):
+            found.append(value)
+        elif isinstance(value, dict | list):
+            left += reversed(value.values() if isinstance(value, dict) else value)
+    return Said("user", "text", "\n".join(filter(None, found)))
 
 
 def from_bridge(text: str) -> bool:

@@ -6,7 +6,7 @@ stretch of positions away. The role `user` is kept for what the human typed.
 
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -25,6 +25,16 @@ def folder_digest(folder: str) -> str:
     return DIGEST + sha256(folder.encode(errors="replace")).hexdigest()
 
 
+class Said(NamedTuple):
+    """One thing that a record holds, before it is given a position."""
+
+    role: Role
+    kind: Kind
+    text: str
+    # The paths that a tool call names, absolute or from the session's folder, each with whether the call changes it.
+    files: dict[str, bool] | None = None
+
+
 class Entry(Struct, omit_defaults=True):
     position: int
     role: Role
@@ -35,6 +45,7 @@ class Entry(Struct, omit_defaults=True):
     origin: str = ""
     # Whether an assistant's text ended its turn, where the client says so.
     final: bool | None = None
+    files: dict[str, bool] | None = None
 
 
 class Cut(Struct):
@@ -96,10 +107,13 @@ class Reader(Protocol):
     """What `clients/<name>/transcript.py` provides. None of it writes to a client's files."""
 
     def find(self, folder: str, part: str) -> dict[str, Stamp]:
-        """The transcripts in a data folder with `part` in their address. It runs before each query, so it is quick."""
+        """The transcripts in a data folder with `part` in their address.
 
-    def read(self, address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
-        """The changes after `mark`, which is up to date at each yield. `detail` adds thinking, tools and notices."""
+        It looks at the disk only through `records.stamps`, `listing` and `stamp`, so that what it looks at is watched.
+        """
+
+    def read(self, address: str, mark: Bookmark) -> Iterator[list[Change]]:
+        """The changes after `mark`, which is up to date at each yield."""
 
     def seek(self, mark: Bookmark, position: int) -> Bookmark:
         """A bookmark at or before `position`, made from one that has passed it."""

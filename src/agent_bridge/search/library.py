@@ -157,7 +157,7 @@ class Library:
         """Reads on in one transcript. Says whether it came to the end."""
         source = self.index.source(address, pending.client)
         mark = pending.mark = pending.mark or self.index.mark(source) or Bookmark(Facts())
-        pending.changes = pending.changes or READERS[pending.client].read(address, mark, False)
+        pending.changes = pending.changes or READERS[pending.client].read(address, mark)
         batch: list[Entry] = []
         size, finished, failure = 0, False, ""
         while not finished:
@@ -183,7 +183,7 @@ class Library:
                         else (change.position, change.position + 1)
                     )
                     self.index.cut(source, start, end)
-                if isinstance(change, Entry):
+                if isinstance(change, Entry) and change.kind in ("text", "subagent"):
                     source.last_position = max(source.last_position, change.position)
                     batch.append(change)
                     size += len(change.text)

@@ -92,7 +92,7 @@ def _gather(index: Index, source: Source, ask: Read, window: Window, query: Quer
     wanted = {"text": True, "thinking": ask.thinking}
     entries: dict[int, Line] = {}
     try:
-        for changes in reader.read(source.address, mark, True):
+        for changes in reader.read(source.address, mark):
             for change in changes:
                 if isinstance(change, Cut):
                     _cut(entries, change)

@@ -10,11 +10,10 @@ import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
-from agent_bridge.clients import records
-from agent_bridge.clients.records import Record, call_text, number, string, texts
-from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
+from agent_bridge.clients import calls, records
+from agent_bridge.clients.records import Record, number, string, texts
+from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Entry, Facts, Said, Stamp
 
-BULK = re.compile(rb'"type":"(?:function_call_output|custom_tool_call_output|reasoning)"(?P<response_item>)')
 NAME = re.compile(r"rollout-.{19}-([^_.]+)(?:_([^.]+))?\.jsonl(?:\.zst)?$")
 # Records that are understood, and hold no conversation.
 QUIET = {
@@ -33,8 +32,6 @@ FOLDER = re.compile(r"<environment_context>\s*(?:<cwd>|Current working directory
 IDE_REQUEST = "## My request for Codex:"
 TWIN_SECONDS = 2
 RAW, EVENT, ITEM = 1, 2, 4
-
-Said = tuple[Role, Kind, str]
 
 
 def find(folder: str, part: str) -> dict[str, Stamp]:
@@ -57,11 +54,11 @@ def resume(session: str) -> list[str]:
 
 
 def seek(mark: Bookmark, position: int) -> Bookmark:
-    kept: Record = {name: mark.memo[name] for name in ("paginated", "announced", "bases") if name in mark.memo}
+    kept: Record = {name: mark.memo[name] for name in ("paginated", "announced", "bases", "root") if name in mark.memo}
     return Bookmark(Facts(id=mark.facts.id, parent=mark.facts.parent), position // SLOTS, memo=kept)
 
 
-def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+def read(address: str, mark: Bookmark) -> Iterator[list[Change]]:
     facts, memo = mark.facts, mark.memo
     home = _home(address)
     if not mark.offset:
@@ -72,12 +69,12 @@ def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
     base = 0
     for path, stop in [*memo["bases"], (address, None)]:
         if stop is None or (mark.offset < base + stop and os.path.exists(path)):
-            for offset, record in records.lines(path, mark, None if detail else BULK, base=base, stop=stop):
-                yield _changes(record, offset * SLOTS, mark, detail) if record else []
+            for offset, record in records.lines(path, mark, base=base, stop=stop):
+                yield _changes(record, offset * SLOTS, mark) if record else []
         base += stop or 0
 
 
-def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> list[Change]:
+def _changes(record: Record, position: int, mark: Bookmark) -> list[Change]:
     facts, memo = mark.facts, mark.memo
     # The first rollouts had no envelope around their records.
     body: Record = record["payload"] if isinstance(record.get("payload"), dict) else record
@@ -89,7 +86,7 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
         facts.folder = folder[1]
     said = _message(kind, body, form, memo)
     if said is None:
-        said = _activity(kind, body, form, mark, detail)
+        said = _activity(kind, body, form, mark)
     facts.count(record.get("type"), said is not None or _note(kind, body, mark) or kind in QUIET)
     prompts = memo.setdefault("prompts", [])
     if kind == "thread_rolled_back" and (turns := min(number(body.get("num_turns")), len(prompts))):
@@ -100,12 +97,12 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
         return [Cut(memo["recent"].pop()[3], position)]
     changes: list[Change] = []
     at = records.seconds(record.get("timestamp"))
-    for slot, (role, shape, text) in enumerate(said or []):
-        if not text or not (detail or shape == "text"):
+    for slot, (role, shape, text, files) in enumerate(said or []):
+        if not text:
             continue
         if shape in ("text", "thinking") and _is_twin(memo, shape, role, text, form, at, position):
             continue
-        if shape == "text" and role != "assistant" and kind != "FunctionCallOutput":
+        if shape == "text" and role != "assistant" and kind not in ("FunctionCallOutput", "function_call_output"):
             prompts.append(position)
         if role == "user" and (facts.parent or records.from_bridge(text)):
             role = "peer"
@@ -113,7 +110,7 @@ def _changes(record: Record, position: int, mark: Bookmark, detail: bool) -> lis
         origin = string(body.get("id")) if form == ITEM else ""
         origin = f"{origin}:{at}" if origin else f"{memo.get('root', facts.id)}:{len(prompts)}"
         final = {"final_answer": True, "commentary": False}.get(string(body.get("phase")))
-        changes.append(Entry(position + slot, role, text, at, shape, origin, final))
+        changes.append(Entry(position + slot, role, text, at, shape, origin, final, files))
     return changes
 
 
@@ -124,45 +121,52 @@ def _message(kind: str, body: Record, form: int, memo: Record) -> list[Said] | N
             text = "\n".join(texts(body.get("message") or body.get("content")))
             pictured = bool(body.get("images") or body.get("local_images") or body.get("content"))
             ours = string(body.get("client_id")).startswith("agent-bridge")
-            return [("peer" if ours else "user", "text", _typed(text) or "[image]" * pictured)]
+            return [Said("peer" if ours else "user", "text", _typed(text) or "[image]" * pictured)]
         case "message" if body.get("role") == "user" and not memo.get("paginated") and not memo.get("announced"):
             # Raw history mixes prompts with what the client injects, so it serves only where nothing better does.
             typed = [text for text in texts(body.get("content")) if not INJECTED.match(text)]
-            return [("user", "text", _typed("\n".join(typed)))]
+            return [Said("user", "text", _typed("\n".join(typed)))]
         case "message" if body.get("role") == "assistant":
-            return [("assistant", "text", "".join(texts(body.get("content"))))]
+            return [Said("assistant", "text", "".join(texts(body.get("content"))))]
         case "message" if body.get("role") == "developer":
-            return [("peer", "text", text) for text in texts(body.get("content")) if records.from_bridge(text)][:1]
+            return [Said("peer", "text", text) for text in texts(body.get("content")) if records.from_bridge(text)][:1]
         case "agent_message" if form == RAW:
-            return [("peer", "text", "\n".join(texts(body.get("content"))))]
+            return [Said("peer", "text", "\n".join(texts(body.get("content"))))]
         case "agent_message" | "AgentMessage" | "Plan":
-            return [("assistant", "text", "".join(texts(body.get("message") or body.get("content") or body)))]
+            return [Said("assistant", "text", "".join(texts(body.get("message") or body.get("content") or body)))]
         case "FunctionCallOutput" | "HookPrompt":
             text = "\n".join(texts(body.get("output") or body.get("fragments")))
-            return [("peer", "text", text) if records.from_bridge(text) else ("tool", "notice", text)]
+            return [Said("peer", "text", text) if records.from_bridge(text) else Said("tool", "notice", text)]
     return None
 
 
-def _activity(kind: str, body: Record, form: int, mark: Bookmark, detail: bool) -> list[Said] | None:
+def _activity(kind: str, body: Record, form: int, mark: Bookmark) -> list[Said] | None:
     """Thinking and tool use."""
     call: tuple[object, object] | None = None
     result = None
     match kind:
         case "reasoning" | "Reasoning" | "agent_reasoning":
             return [
-                ("assistant", "thinking", "\n".join(texts(body.get("summary") or body.get("summary_text") or body)))
+                Said("assistant", "thinking", "\n".join(texts(body.get("summary") or body.get("summary_text") or body)))
             ]
         case "function_call" | "custom_tool_call" | "mcp_tool_call" | "local_shell_call" | "web_search_call":
             call = body.get("name", kind), body.get("arguments") or body.get("input") or body.get("action")
+            if body.get("name") == "request_user_input":
+                mark.memo["asked"] = string(body.get("call_id"))
         case "function_call_output" | "custom_tool_call_output":
             result = body.get("output")
+            if body.get("call_id") == mark.memo.get("asked", False):
+                # The human's answers are in raw history alone, whatever else the rollout has.
+                answers = (records.decode("".join(texts(result)).encode()) or {}).get("answers")
+                return [Said("tool", "result", "\n".join(texts(result))), records.answered(answers)]
         case "CommandExecution":
-            call, result = ("shell", " ".join(texts(body.get("command")))), body.get("aggregated_output")
+            call, result = ("shell", {"command": body.get("command")}), body.get("aggregated_output")
         case "McpToolCall":
             call = f"{body.get('server')}.{body.get('tool')}", body.get("arguments")
             result = body["result"].get("content") if isinstance(body.get("result"), dict) else None
         case "FileChange":
-            call = "edit", body.get("changes")
+            changes = body.get("changes")
+            call = "edit", {"paths": list(changes) if isinstance(changes, dict) else None, "changes": changes}
         case _:
             return None
     called = mark.memo.setdefault("calls", [])
@@ -171,9 +175,8 @@ def _activity(kind: str, body: Record, form: int, mark: Bookmark, detail: bool) 
     if call:
         mark.facts.tool_calls += 1
         called[:] = [*called[-15:], string(body.get("call_id"))]
-    if not detail:
-        return []
-    return [("tool", "call", call_text(*call) if call else ""), ("tool", "result", "\n".join(texts(result)))]
+        return [calls.call(*call), Said("tool", "result", "\n".join(texts(result)))]
+    return [Said("tool", "result", "\n".join(texts(result)))]
 
 
 def _note(kind: str, body: Record, mark: Bookmark) -> bool:

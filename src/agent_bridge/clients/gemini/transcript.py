@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agent_bridge.clients import records
+from agent_bridge.clients import calls, records
 from agent_bridge.clients.records import Record, items, string, texts
-from agent_bridge.model.transcript import DIGEST, SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
+from agent_bridge.model.transcript import DIGEST, SLOTS, Bookmark, Change, Cut, Entry, Facts, Said, Stamp
 
 KNOWN = ("user", "gemini", "info", "warning", "error")
 FROM_CLIENT = ("<session_context>", "<hook_context>", "User steering update:", "System: Please", "System: Potential")
 SUMMARY = "<state_snapshot>"
 SUMMARY_REPLY = "Got it. Thanks for the additional context!"
 INLINED_FILES = "--- Content from referenced files ---"
+STEERING = re.compile(r"\s*User steering update:\s*<user_input>(.*)</user_input>", re.DOTALL)
+PLAN_FEEDBACK = re.compile(r"Plan rejected\. User feedback: (.*?)(?:\n\nThe plan is stored at|\Z)", re.DOTALL)
 OURS = re.compile(r"\[agent-bridge.*?(?=</hook_context>|</output>|\Z)", re.DOTALL)
-
-Said = tuple[Role, Kind, str]
 
 
 def find(folder: str, part: str) -> dict[str, Stamp]:
@@ -51,20 +51,20 @@ def introduce(address: str, facts: Facts) -> None:
     facts.id = facts.id or Path(address).stem
 
 
-def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+def read(address: str, mark: Bookmark) -> Iterator[list[Change]]:
     facts = mark.facts
     introduce(address, facts)
     if address.endswith(".json"):
         mark.memo, facts.records, facts.tool_calls = {}, {}, 0
         whole = records.document(address)
         facts.damaged, facts.unknown = int(whole is None), 0
-        yield [Cut(0), *(_operation(whole, mark, detail) if whole else [])]
+        yield [Cut(0), *(_operation(whole, mark) if whole else [])]
         return
     for _, record in records.lines(address, mark):
-        yield _operation(record, mark, detail) if record else []
+        yield _operation(record, mark) if record else []
 
 
-def _operation(record: Record, mark: Bookmark, detail: bool) -> list[Change]:
+def _operation(record: Record, mark: Bookmark) -> list[Change]:
     facts = mark.facts
     # For each message in the history: its position, role, time, text checksum and number of tool calls.
     known = mark.memo.setdefault("messages", {})
@@ -88,16 +88,16 @@ def _operation(record: Record, mark: Bookmark, detail: bool) -> list[Change]:
                 listed = {string(message.get("id")) for message in items(header["messages"])}
                 dropped = [name for name in known if name not in listed]
                 for message in items(header["messages"]):
-                    changes += _message(message, mark, detail)
+                    changes += _message(message, mark)
                 changes += _remove(dropped, mark)
         case {"type": _}:
-            changes = _message(record, mark, detail)
+            changes = _message(record, mark)
         case _:
             facts.count("other", "$rewindTo" in record)
     return changes
 
 
-def _message(message: Record, mark: Bookmark, detail: bool) -> list[Change]:
+def _message(message: Record, mark: Bookmark) -> list[Change]:
     facts, memo = mark.facts, mark.memo
     name, kind = string(message.get("id")), string(message.get("type"))
     earlier = memo["messages"].get(name) if name else None
@@ -105,45 +105,49 @@ def _message(message: Record, mark: Bookmark, detail: bool) -> list[Change]:
         facts.count(kind, kind in KNOWN)
         memo["count"] = memo.get("count", 0) + 1
     position = earlier[0] if earlier else memo["count"] * SLOTS
-    calls = items(message.get("toolCalls"))
-    facts.tool_calls += len(calls) - (earlier[4] if earlier else 0)
+    used = items(message.get("toolCalls"))
+    facts.tool_calls += len(used) - (earlier[4] if earlier else 0)
     said: list[Said] = []
     if kind == "user":
         said = _prompt(message, mark)
     elif kind == "gemini":
-        said = _answer(message, calls if detail else [])
+        said = _answer(message, used)
         facts.model = string(message.get("model")) or facts.model
         if isinstance(tokens := message.get("tokens"), dict):
             facts.context_tokens = records.number(tokens.get("total"))
     at = records.seconds(message.get("timestamp"))
-    entries = [
-        Entry(position + slot, role, text, at, form, f"{name}:{at}" if name else "", not calls)
-        for slot, (role, form, text) in enumerate(said[:SLOTS])
-        if text and (detail or form == "text")
-    ]
+    entries = records.entries(said, position, at, f"{name}:{at}" if name else "", not used)
     main = said[1] if said and said[1][1] == "text" and said[1][2] else None
-    memo["messages"][name] = [position, main and main[0], at, main and zlib.crc32(main[2].encode()), len(calls)]
+    memo["messages"][name] = [position, main and main[0], at, main and zlib.crc32(main[2].encode()), len(used)]
     if not earlier and said and said[1][2] == SUMMARY_REPLY:
         # Only this fixed reply shows for certain that the message before it was a summary, and no prompt.
         facts.compactions += 1
         memo["compressing"] = True
         return [Cut(position - SLOTS, position), *entries]
-    return [Cut(position, position + SLOTS), *entries] if earlier else [*entries]
+    return [Cut(position, position + SLOTS), *entries] if earlier else entries
 
 
-def _answer(message: Record, calls: list[Record]) -> list[Said]:
+def _answer(message: Record, used: list[Record]) -> list[Said]:
     """Thinking, then text, then tools. A prompt has its text in the same slot."""
     thoughts = [f"{each.get('subject')}: {each.get('description')}" for each in items(message.get("thoughts"))]
     text = _spoken(message.get("content"))
-    said: list[Said] = [("assistant", "thinking", "\n".join(thoughts))]
-    said.append(("tool", "notice", text) if text == SUMMARY_REPLY else ("assistant", "text", text))
-    for call in calls:
-        said.append(("tool", "call", records.call_text(call.get("name"), call.get("args"))))
+    said: list[Said] = [Said("assistant", "thinking", "\n".join(thoughts))]
+    said.append(Said("tool", "notice", text) if text == SUMMARY_REPLY else Said("assistant", "text", text))
+    for call in used:
+        said.append(calls.call(call.get("name"), call.get("args")))
         for part in items(call.get("result")):
             match part:
                 case {"functionResponse": {"response": {"output": str(output)} | {"error": str(output)}}}:
-                    said.append(("tool", "result", output))
+                    said.append(Said("tool", "result", output))
+                    said.append(_typed_in_dialog(call.get("name"), output))
     return said
+
+
+def _typed_in_dialog(tool: object, output: str) -> Said:
+    if tool == "ask_user":
+        return records.answered((records.decode(output.encode()) or {}).get("answers"))
+    feedback = PLAN_FEEDBACK.match(output) if tool == "exit_plan_mode" else None
+    return Said("user", "text", feedback[1] if feedback else "")
 
 
 def _prompt(message: Record, mark: Bookmark) -> list[Said]:
@@ -153,15 +157,23 @@ def _prompt(message: Record, mark: Bookmark) -> list[Said]:
         first = ""
     # A hook that continues a turn speaks as the user, and shows the prompt before it once more.
     repeated = shown != first and zlib.crc32(shown.encode()) == mark.memo.get("shown")
-    main: Said = ("peer" if mark.facts.parent else "user", "text", shown or first)
+    main: Said = Said("peer" if mark.facts.parent else "user", "text", shown or first)
     if records.from_bridge(first):
-        main = ("peer", "text", first)
+        main = Said("peer", "text", first)
     elif not first or SUMMARY in first or first.startswith(FROM_CLIENT) or (shown and repeated):
-        main = ("tool", "notice", "" if OURS.search(first) else first)
+        main = Said("tool", "notice", "" if OURS.search(first) else first)
     if shown or first:
         mark.memo["shown"] = zlib.crc32((shown or first).encode())
+    # What the human types during a turn comes in the same wrapping as the output of our wake command.
+    steering = [hint[1].strip() for part in parts if (hint := STEERING.match(part))]
+    hints = [hint for hint in steering if not OURS.search(hint) and "<output>" not in hint]
     ours = [text.strip() for part in parts if part.lstrip().startswith(FROM_CLIENT) for text in OURS.findall(part)]
-    return [("user", "thinking", ""), main, ("peer", "text", "\n".join(ours))]
+    return [
+        Said("user", "thinking", ""),
+        main,
+        Said("peer", "text", "\n".join(ours)),
+        Said("user", "text", "\n".join(hints)),
+    ]
 
 
 def _typed(parts: list[str]) -> str:
@@ -176,12 +188,12 @@ def _spoken(content: object) -> str:
 
 
 def _reword(row: list[Any], update: Record) -> list[Change]:
-    position, role, at, checksum, calls = row
+    position, role, at, checksum, used = row
     text = _spoken(update["content"]) if role == "assistant" else _typed(texts(update["content"]))
     if not text or zlib.crc32(text.encode()) == checksum:
         return []
     row[3] = zlib.crc32(text.encode())
-    return [Entry(position + 1, role, text, at, "text", f"{update['id']}:{at}", not calls)]
+    return [Entry(position + 1, role, text, at, "text", f"{update['id']}:{at}", not used)]
 
 
 def _remove(names: list[str], mark: Bookmark) -> list[Change]:

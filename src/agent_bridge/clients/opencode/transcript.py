@@ -5,6 +5,7 @@ credentials: only `session`, `message` and `part` are read.
 """
 
 import os
+import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,14 +16,15 @@ from typing import Any
 
 import apsw
 
-from agent_bridge.clients import records
+from agent_bridge.clients import calls, records
 from agent_bridge.clients.records import Record, number, string
-from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Entry, Facts, Kind, Role, Stamp
+from agent_bridge.model.transcript import SLOTS, Bookmark, Change, Cut, Facts, Said, Stamp
 
 KNOWN = {
     *("text", "reasoning", "tool", "step-start", "step-finish", "file", "patch", "snapshot", "agent", "subtask"),
     *("compaction", "retry"),
 }
+REFUSAL = re.compile(r"(?:Error: )?The user rejected permission to use this [^:\n]*feedback: ")
 # A session's own time does not move with each part, so the parts of its last messages are looked at too.
 SESSIONS = """
 SELECT id, time_updated, title, (SELECT count(*) FROM message WHERE session_id = session.id),
@@ -37,24 +39,35 @@ FROM message WHERE session_id = ? ORDER BY time_created, id"""
 PARTS = """
 SELECT iif(octet_length(data) < :most, CAST(data AS BLOB), x'7b') FROM part WHERE message_id = :id ORDER BY id"""
 
-Said = tuple[Role, Kind, str]
 # A message's id, its time, and a text that differs once it has changed.
 Listed = tuple[str, int, str]
 Load = Callable[[str], Iterator[Record | None]]
 
 
 def find(folder: str, part: str) -> dict[str, Stamp]:
-    path = os.path.join(folder, "opencode.db")
-    if stamp := records.stamp(path):
-        log = records.stamp(path + "-wal") or stamp
-        # A commit shows only some time after the write that stamps the file, so a fresh stamp proves nothing.
-        settled = time.time_ns() - max(stamp.modified_ns, log.modified_ns) > records.SETTLED_NS
-        try:
-            return (_sessions if settled else _sessions.__wrapped__)(path, part, stamp, log)
-        except OSError:
-            # The database stands in for its sessions, and `read` reports why it cannot be used.
-            return {f"{path}#": stamp} if part in f"{path}#" else {}
-    return records.stamps(os.path.join(folder, "storage", "session"), part, (".json",), depth=1)
+    # Each release channel has a database of its own, and `OPENCODE_DB` may name yet another.
+    databases = [path for path in records.listing(folder)[0] if path.endswith(".db")]
+    if not databases:
+        return records.stamps(os.path.join(folder, "storage", "session"), part, (".json",), depth=1)
+    found: dict[str, Stamp] = {}
+    for path in databases:
+        found |= _in_database(path, part)
+    return found
+
+
+def _in_database(path: str, part: str) -> dict[str, Stamp]:
+    if not (stamp := records.stamp(path)):
+        return {}
+    log = records.stamp(path + "-wal") or stamp
+    # A commit shows only some time after the write that stamps the file, so a fresh stamp proves nothing.
+    settled = time.time_ns() - max(stamp.modified_ns, log.modified_ns) > records.SETTLED_NS
+    try:
+        return (_sessions if settled else _sessions.__wrapped__)(path, part, stamp, log)
+    except OSError:
+        if not os.path.basename(path).startswith("opencode") or part not in f"{path}#":
+            return {}
+        # The database stands in for its sessions, and `read` reports why it cannot be used.
+        return {f"{path}#": stamp}
 
 
 def resume(session: str) -> list[str]:
@@ -74,7 +87,7 @@ def opened(address: str, facts: Facts) -> Iterator[tuple[Record, list[Listed], L
         yield session, listed, load
 
 
-def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
+def read(address: str, mark: Bookmark) -> Iterator[list[Change]]:
     facts = mark.facts
     with opened(address, facts) as (session, listed, load):
         title = string(session.get("title"))
@@ -97,14 +110,14 @@ def read(address: str, mark: Bookmark, detail: bool) -> Iterator[list[Change]]:
                 break
             # Times serve as numbers because they are not used again after an undo, so cursors stay good.
             ordinal = max(number(created), seen[-1][0] + 1 if seen else 0)
-            changes = _message(load(name), ordinal * SLOTS, facts, detail)
+            changes = _message(load(name), ordinal * SLOTS, facts)
             counts = facts.tool_calls, facts.compactions, facts.damaged, facts.unknown
             seen.append([ordinal, zlib.crc32(f"{name} {version}".encode()), *counts])
             facts.records = {"message": len(seen)}
             yield changes
 
 
-def _message(loaded: Iterator[Record | None], position: int, facts: Facts, detail: bool) -> list[Change]:
+def _message(loaded: Iterator[Record | None], position: int, facts: Facts) -> list[Change]:
     message = next(loaded, None) or {}
     if message.get("role") not in ("user", "assistant"):
         facts.unknown += 1
@@ -116,41 +129,46 @@ def _message(loaded: Iterator[Record | None], position: int, facts: Facts, detai
     created = message["time"].get("created") if isinstance(message.get("time"), dict) else 0
     at = records.seconds(created)
     final = finish != "tool-calls" if (finish := message.get("finish")) else None
-    said = [each for part in loaded for each in _part(part, message, facts, detail)]
+    said = [each for part in loaded for each in _part(part, message, facts)]
     # A fork gives its copies new ids, but keeps their times.
-    return [
-        Entry(position + slot, role, text, at, kind, str(at or ""), final)
-        for slot, (role, kind, text) in enumerate(said[:SLOTS])
-        if text and (detail or kind == "text")
-    ]
+    return records.entries(said, position, at, str(at or ""), final)
 
 
-def _part(part: Record | None, message: Record, facts: Facts, detail: bool) -> list[Said]:
+def _part(part: Record | None, message: Record, facts: Facts) -> list[Said]:
     if part is None:
         facts.damaged += 1
         return []
     match part:
         case {"type": "text", "text": str(text)} if message["role"] == "assistant":
-            return [("tool", "notice", text) if message.get("summary") is True else ("assistant", "text", text)]
+            return [Said("tool", "notice", text) if message.get("summary") is True else Said("assistant", "text", text)]
         case {"type": "text", "text": str(text), "metadata": {"bridge": _}}:
-            return [("peer", "text", text)]
+            return [Said("peer", "text", text)]
         case {"type": "text", "text": str(text)}:
             if records.from_bridge(text):
-                return [("peer", "text", text)]
+                return [Said("peer", "text", text)]
             if part.get("synthetic") or part.get("ignored"):
-                return [("tool", "notice", text)]
-            return [("peer" if facts.parent else "user", "text", text)]
+                return [Said("tool", "notice", text)]
+            return [Said("peer" if facts.parent else "user", "text", text)]
         case {"type": "reasoning", "text": str(text)}:
-            return [("assistant", "thinking", text)]
+            return [Said("assistant", "thinking", text)]
         case {"type": "tool", "state": dict(state)}:
             facts.tool_calls += 1
-            call = records.call_text(part.get("tool"), state.get("input")) if detail else ""
-            return [("tool", "call", call), ("tool", "result", string(state.get("output") or state.get("error")))]
+            result = Said("tool", "result", string(state.get("output") or state.get("error")))
+            return [calls.call(part.get("tool"), state.get("input")), result, _typed_in_dialog(part.get("tool"), state)]
         case {"type": str(kind)} if kind in KNOWN:
             facts.compactions += kind == "compaction"
         case _:
             facts.unknown += 1
     return []
+
+
+def _typed_in_dialog(tool: object, state: Record) -> Said:
+    match tool, state:
+        case "question", {"metadata": {"answers": answers}}:
+            return records.answered(answers)
+        case _, {"error": str(error)} if refusal := REFUSAL.match(error):
+            return Said("user", "text", error[refusal.end() :])
+    return Said("user", "text", "")
 
 
 @contextmanager
@@ -202,7 +220,7 @@ def _connect(path: str) -> Iterator[apsw.Connection]:
         raise OSError(str(error)) from error
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _sessions(path: str, part: str, stamp: Stamp, log: Stamp) -> dict[str, Stamp]:
     with _connect(path) as database:
         return {

@@ -1,0 +1,102 @@
+"""Finds what the human typed in Claude Code's `user` records, which also carry tools' results and notices."""
+
+import re
+from typing import Any
+
+from agent_bridge.clients import records
+from agent_bridge.clients.records import Record, string
+from agent_bridge.model.transcript import Said
+
+# Bounded by the next opening tag, so that many unclosed tags cost no more than one.
+CONTEXT = re.compile(r"<(system-reminder|ide_[a-z_]+)>(?:[^<]++|<(?!/?\1>))*+</\1>\s*")
+COMMAND = re.compile(r"<command-(?:name|args)>((?:[^<]++|<(?!/?command-))*+)")
+# Lines that begin with `!` run in the shell, and those that begin with `#` go into the project's memory.
+PREFIXED = {"bash-input": "!", "user-memory-input": "#"}
+FROM_PEER = ("<cross-session-message", "<teammate-message", "Another Claude session sent a message")
+FROM_CLIENT = (
+    *("<command-", "<local-command-", "<bash-", "<task-notification", "<user-prompt-submit-hook"),
+    *("[Request interrupted by user", "Caveat: The messages below were generated", "Stop hook feedback:"),
+    *("This session is being continued from a previous conversation", "Tool loaded.", "<tool_use_error>"),
+)
+REFUSAL = re.compile(
+    r"(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied).{0,400}?"
+    r"(?:the user said:|reason for the rejection:)\s*",
+    re.DOTALL,
+)
+# The client writes these after the human's words, or in their place.
+AFTER_REFUSAL = re.compile(r"\n\nNote: The user's next message may contain|The user wants to clarify these questions")
+ANSWERS = ("User has answered your questions:", "The user answered:", "Your questions have been answered:")
+QUOTED_ANSWER = re.compile(r'"="(.*?)"(?=, "|\. [A-Z]|\.?$| user notes:| selected )', re.DOTALL)
+PLAN_FEEDBACK = "User feedback on this plan: "
+MID_TURN = re.compile(
+    r"<system-reminder>\s*The user sent (?:the following message|a new message while you were working):\s*(.*?)"
+    r"\s*(?:Please address this message|IMPORTANT: After completing|</system-reminder>)",
+    re.DOTALL,
+)
+
+
+def read(record: Record, content: Any, delegated: bool) -> list[Said]:
+    """Tells apart what a record holds. In a subagent's conversation, which is `delegated`, a peer gives the prompts."""
+    blocks = records.items(content)
+    if results := [block for block in blocks if block.get("type") == "tool_result"]:
+        return _results(record, results, records.texts(content))
+    text = "\n".join(records.texts(content))
+    origin = record["origin"].get("kind") if isinstance(record.get("origin"), dict) else None
+    if origin == "peer" or text.startswith(FROM_PEER) or records.from_bridge(text):
+        return [Said("peer", "text", text)]
+    if origin in (None, "human") and (mid_turn := MID_TURN.match(text)):
+        return [Said("user", "text", mid_turn[1])]
+    typed = _as_typed(text, origin == "human")
+    injected = record.get("isMeta") or record.get("isCompactSummary") or record.get("commandMode", "prompt") != "prompt"
+    if injected or origin not in (None, "human") or typed.startswith(FROM_CLIENT):
+        return [Said("tool", "notice", text)]
+    if not typed and any(block.get("type") == "image" for block in blocks):
+        typed = "[image]"
+    return [Said("peer" if delegated else "user", "text", typed)]
+
+
+def _as_typed(text: str, is_human: bool = False) -> str:
+    if "<" not in text:
+        return text.strip()
+    typed = CONTEXT.sub("", text).strip()
+    if typed.startswith("<command-"):
+        words = [word for each in COMMAND.findall(typed) if (word := each.strip())]
+        # A command that prompts the model begins with its message. A bare /cost or /clear says nothing.
+        if typed.startswith("<command-message>") or is_human or len(words) > 1:
+            return " ".join(words)
+    for tag, prefix in PREFIXED.items():
+        if typed.startswith(f"<{tag}>"):
+            return prefix + typed.removeprefix(f"<{tag}>").removesuffix(f"</{tag}>")
+    return typed
+
+
+def _results(record: Record, results: list[Record], beside: list[str]) -> list[Said]:
+    """Gives tools' results, and then what the human typed into the dialogs about those tools."""
+    outputs = ["\n".join(records.texts(block.get("content"))) for block in results]
+    typed = [_from_dialog(record, block, output) for block, output in zip(results, outputs, strict=True)]
+    if not record.get("isMeta"):
+        # A note that goes with an approval is a text of its own beside the result.
+        notes = [_as_typed(text).removeprefix(PLAN_FEEDBACK) for text in beside]
+        typed += [note for note in notes if not note.startswith(FROM_CLIENT)]
+    said = [Said("tool", "result", output) for output in outputs]
+    # The bridge answers a job's dialogs, and its words are not the human's.
+    return said + [
+        Said("user", "text", text) for text in dict.fromkeys(typed) if text and not records.from_bridge(text)
+    ]
+
+
+def _from_dialog(record: Record, block: Record, output: str) -> str:
+    """Only the client's own fields and the start of a result count, since a tool can print anything."""
+    outcome: Any = record.get("toolUseResult")
+    match outcome:
+        case {"questions": list(), "answers": dict(answers)}:
+            annotations = outcome["annotations"].values() if isinstance(outcome.get("annotations"), dict) else ()
+            notes = [each.get("notes") for each in records.items(list(annotations))]
+            return records.answered([answers, notes, outcome.get("response")]).text
+        case None if output.startswith(ANSWERS):
+            return "\n".join(QUOTED_ANSWER.findall(output[:20_000]))
+    if feedback := string(record.get("userFeedback")):
+        return feedback.strip()
+    if block.get("is_error") and (refusal := REFUSAL.match(output)):
+        return _as_typed(AFTER_REFUSAL.split(output[refusal.end() :])[0])
+    return ""
