@@ -47,8 +47,8 @@ def test_a_window_follows_clear_and_resume_and_a_stale_variable_changes_nothing(
     cleared = window(world, "two").me().name
     stale = window(world, "one", inherited=True)
     assert stale.me().name == cleared != original
-    assert stale.tasks().tasks == stale.texts() == []
-    assert "offline" in peer.send(original, "for the original").render()
+    assert stale.tasks().tasks == [] and "to do: t1" in stale.texts()[0]
+    assert cleared in peer.send(original, "for the original").render()
     assert window(world, "one").me().name == stale.me().name == original
     assert stale.texts() == ["the original's task", "for the original"]
 

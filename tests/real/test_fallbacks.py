@@ -57,11 +57,12 @@ def test_embedded_codex_is_reached_by_its_hooks_and_its_queue(desk):
         thinking.release()
         fetches(desk, window, sent, text)
 
-    # No hook follows a failed turn, yet it is idle.
+    # No hook follows a failed turn, yet the limit is seen.
     desk.model.on("overspend", UsageLimit())
     window.prompt("overspend")
     window.wait_for("usage limit")
-    desk.reaches(window, "idle")
+    desk.reaches(window, "limited")
+    desk.human.resume(window.name)
     fetches(desk, window, *send(desk, window))
     window.kill()
     desk.reaches(window, "offline")

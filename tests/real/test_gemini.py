@@ -133,4 +133,4 @@ def test_a_usage_limit_is_no_result(desk, window):
     window.until(lambda: "2. Stop" not in window.screen() or window.keys("2"), "the dialog to close")
     window.until(lambda: task(desk, ref).status == "blocked", "the task to be blocked")
     assert "quota" in task(desk, ref).problem
-    assert desk.state(window.name) == "idle"
+    assert desk.state(window.name) == "limited"

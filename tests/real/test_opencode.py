@@ -181,7 +181,7 @@ def test_a_usage_limit_blocks_the_task(desk, planner):
     ref = desk.peer.delegate(planner.name, "Count the lines.").id
     planner.until(lambda: task(desk, ref).status == "blocked", "the task to be blocked")
     assert "usage limit" in task(desk, ref).problem
-    desk.reaches(planner, "waiting")
+    desk.reaches(planner, "limited")
 
 
 @pytest.mark.parametrize("broken", [False, True])

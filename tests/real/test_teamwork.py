@@ -91,7 +91,8 @@ def test_a_turn_that_hits_the_usage_limit_blocks_its_task(desk, client):
     blocked = task(desk, desk.peer.delegate(worker.name, prompt).id, "blocked")
     assert "usage limit" in blocked.problem
     assert any(mail.task == blocked.id and "usage limit" in mail.text for mail in desk.peer.inbox().messages)
-    desk.reaches(worker, "idle")
+    desk.reaches(worker, "limited")
+    desk.human.resume(worker.name)
     desk.wakes(worker)
     assert task(desk, blocked.id, "blocked")
     desk.peer.cancel(blocked.id)

@@ -85,18 +85,23 @@ def test_a_cleared_window_is_a_new_session_and_resume_brings_the_old_one_back(de
     window = desk.open(client)
     window.turn("get ready")
     name, session, known = window.name, window.session, set(desk.live())
+    desk.human.group(group := word("team"), add=[name])
     window.clear()
     desk.newcomer(window, known)
     window.until(lambda: desk.state(name) == "offline", "the cleared session to go offline")
-    sent = desk.peer.send(name, text := word("for-the-old-one"))
-    assert "offline" in sent.render()
-    woken = desk.wakes(window)
-    assert woken.session != session and not woken.roles(text)
+    assert desk.human.group(group).groups[0].members == [window.name]
+    desk.model.on(text := word("for-the-window"), Say(end := word("Read")))
+    desk.peer.send(name, text)
+    assert desk.model.wait(text).session == window.session != session
+    window.wait_for(end)
+    desk.reaches(window, "idle")
 
     window.prompt(f"/resume {session}")
+    desk.reaches(window, "offline")
+    window.until(lambda: desk.state(name) == "idle", "the resumed session to come back")
+    sent = desk.peer.send(name, text := word("for-the-old-one"))
     assert desk.as_a_peers(desk.model.wait(text, session=session), text)
     desk.delivered(sent)
-    desk.reaches(window, "offline")
 
 
 @both

@@ -1,5 +1,7 @@
 """What the daemon asks of a client's adapter. The base class is the adapter for any MCP client that has none."""
 
+import asyncio
+import os
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +10,13 @@ from typing import Any, ClassVar, Protocol
 import msgspec
 
 from agent_bridge.model.events import Answer, Event, HookOutput
+from agent_bridge.model.limits import Allowance
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
 Json = dict[str, Any]
+LOOK_EVERY = 1.0  # seconds, and only while a session is in a state that no hook may end
 
 
 class WakeFailed(Exception):
@@ -89,6 +93,7 @@ class Adapter:
 
     def __init__(self, host: Host) -> None:
         self.host = host
+        self._followed: set[int] = set()
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         """Whose MCP call this is. It may remove what the client added to `arguments`.
@@ -123,6 +128,38 @@ class Adapter:
     def peek(self, session: Session) -> tuple[State, float] | None:
         """A live session's state and its start, where the client can say better than our hooks."""
         return None
+
+    def may_change_unreported(self, session: Session) -> bool:
+        """Whether the session is in a state that can end with no hook. While it is, `unreported` is asked."""
+        return False
+
+    def unreported(self, session: Session) -> Event | None:
+        """What has happened to the session with no hook to tell of it."""
+        return None
+
+    def follow(self, session: Session) -> None:
+        """Report what no hook tells of, for as long as the session's state calls for it."""
+        if session.id not in self._followed and not session.job and self.may_change_unreported(session):
+            self._followed.add(session.id)
+            self.host.spawn(self._keep_looking(session.id))
+
+    async def _keep_looking(self, id: int) -> None:
+        try:
+            await asyncio.sleep(LOOK_EVERY)
+            while self.may_change_unreported(session := self.host.session(id)):
+                if event := self.unreported(session):
+                    await self.host.report(self, event, session.process)
+                await asyncio.sleep(LOOK_EVERY)
+        finally:
+            self._followed.discard(id)
+
+    def allowance(self, session: Session) -> Allowance | None:
+        """How much of its allowance the client has used. It is asked at the end of each turn."""
+        return None
+
+    def can_resume(self, session: Session) -> bool:
+        """Whether the client could open this ended session again. A one-shot run may leave no transcript."""
+        return bool(session.native_id) and (not session.transcript or os.path.exists(session.transcript))
 
     def has_seen(self, session: Session, token: str) -> bool:
         """Whether the transcript shows that the push with this token entered the conversation."""

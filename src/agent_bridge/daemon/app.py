@@ -6,6 +6,7 @@ from agent_bridge.core.jobs import approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.landing import conflicts
 from agent_bridge.core.mail import urgent
+from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import lifecycle, waits
 from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
@@ -31,6 +32,7 @@ PARTS = Parts(
         [
             on(
                 events.Posted,
+                limits.on_posted,
                 approvals.forget_commands_after_mail,
                 waits.show_question,
                 job_lifecycle.on_posted,
@@ -48,6 +50,7 @@ PARTS = Parts(
         ]
     ),
     sweeps=[
+        limits.sweep,
         lifecycle.sweep,
     ],
     recoveries=[

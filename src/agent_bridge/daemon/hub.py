@@ -195,7 +195,8 @@ class Hub:
         if not session.live:
             # A script's connections are too brief to be worth a write each.
             return replace(session, state="idle") if session.kind == "script" and self._bound[session.id] else session
-        seen = self.adapter_of(session).peek(session)
+        # A client that has run out calls itself idle.
+        seen = None if session.limit_text else self.adapter_of(session).peek(session)
         return replace(session, state=seen[0], since=seen[1]) if seen else session
 
     def can_wake(self, session: Session) -> bool:
@@ -206,6 +207,9 @@ class Hub:
             or (session.kind == "remote" and session.live)
             or self.courier.route(session) is not None
         )
+
+    def can_resume(self, session: Session) -> bool:
+        return self.adapter_of(session).can_resume(session)
 
     def can_push(self, session: Session) -> bool:
         return bool((route := self.courier.route(session)) and route.carries_mail)

@@ -64,6 +64,9 @@ class Runtime(Protocol):
 
     def can_wake(self, session: Session) -> bool: ...
 
+    def can_resume(self, session: Session) -> bool:
+        """Whether its client could open it again, now that it has ended."""
+
     def can_push(self, session: Session) -> bool:
         """Whether its wakes can carry the mail itself."""
 

@@ -51,6 +51,12 @@ class Acknowledged(Event):
     note: str
 
 
+class Limited(Event):
+    """A session's client has run out."""
+
+    session: Session
+
+
 class TakenOver(Event):
     heir: Session
     formers: list[Session]

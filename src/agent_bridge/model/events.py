@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.model.limits import Allowance, Limit
+
 EventKind = Literal[
     "start",  # opened, or carried on after `source`
     "prompt",  # input is entering the conversation: the human's, or our own wake
@@ -35,6 +37,9 @@ class Event(Struct):
     edited: list[str] = []
     subagent: bool = False
     unfinished: bool = False  # the turn ended with background work running
+    limit: Limit | None = None  # with `fail`, if the adapter knows more than `limits.recognise` reads in the text
+    allowance: Allowance | None = None
+    replaces: str = ""  # the client's id for the session that this one's window showed until it was cleared
     # What an answer to this event can do: nothing, add a fixed notice, or add mail at the rank of tool output.
     carries: Literal["nothing", "notice", "mail"] = "nothing"
 

@@ -18,6 +18,8 @@ MessageKind = Literal["mail", "task", "amendment", "result", "document", "notice
 
 _REF = re.compile(r"([mtda])(\d{1,15})", re.I | re.A)
 
+REMINDER = "your work"  # the topic of the bridge's notices that a session must see before it acts
+
 
 class Message(Struct):
     id: int
@@ -40,6 +42,11 @@ class Message(Struct):
     @property
     def wakes(self) -> bool:
         return self.priority == "urgent" or (self.priority == "normal" and not is_broadcast(self.address))
+
+    @property
+    def follows_window(self) -> bool:
+        """Whether it goes to the session that has taken its recipient's place. A task stays with its assignee."""
+        return self.kind not in ("task", "amendment") and self.topic != REMINDER
 
 
 def is_broadcast(address: str) -> bool:

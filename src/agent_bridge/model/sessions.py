@@ -9,7 +9,7 @@ from msgspec import Struct
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.process import Process
 
-State = Literal["busy", "idle", "waiting", "offline"]
+State = Literal["busy", "idle", "waiting", "limited", "offline"]
 Kind = Literal["human", "bridge", "agent", "script", "line", "remote"]
 Access = Literal["read", "ask", "edit"]
 ACCESS_RANK = {"read": 0, "ask": 1, "edit": 2}
@@ -49,6 +49,17 @@ class Session(Struct):
     access: str  # what its client may do unasked; empty when unknown
     job: int | None  # the task it was started for, if the bridge started it
     problem: str  # why the last wake failed
+    doing: str  # the human's latest prompt that names some work
+    prompted_at: float  # when the human last typed into it
+    question: str  # that a turn ended with, and the human has not answered
+    asked_at: float
+    gone: bool  # it has ended, and its client cannot open it again
+    successor: int | None  # the session that took its place in its window, until it is resumed
+    limit_text: str  # what its client said when it ran out. It stays while the session is offline
+    limited_at: float
+    resets_at: float  # 0 if the client did not say
+    allowance: str  # an `Allowance` as JSON, where the client reports one
+    handoff: int | None  # the task by which its work was handed off, until it starts another turn
 
     @property
     def process(self) -> Process:

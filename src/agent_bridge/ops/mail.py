@@ -20,6 +20,7 @@ from agent_bridge.core.mail.posting import (
     present,
     withdraw,
 )
+from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
@@ -260,9 +261,11 @@ def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t
     if split_ref(ref):
         if (task := lifecycle.find_task(ctx, ref)).ended_at:
             raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
+        limits.lift_for_task(ctx, task.id)
         return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)
     wake_budget.refill(ctx, found)
+    limits.lift(ctx, found)
     return Done(
         f"{found.name} can be woken again. It has {count(deliveries.count_unread(ctx.tx, found.id), 'unread message')}."
     )

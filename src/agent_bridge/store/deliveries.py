@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from agent_bridge.model.mail import Message, Receipt
+from agent_bridge.model.mail import REMINDER, Message, Receipt
 from agent_bridge.store import messages
 from agent_bridge.store.database import Tx
 
@@ -190,6 +190,15 @@ def move_line_mail(tx: Tx, line: int, source: int, target: int) -> int:
              WHERE session = :source AND state = 'queued' AND line = :line
              AND (SELECT sender FROM messages WHERE id = message) != :target"""
     return tx.run(sql, line=line, source=source, target=target)
+
+
+def forward(tx: Tx, source: int, target: int) -> None:
+    """Pass on the queued mail that `Message.follows_window` lets follow a cleared window."""
+    sql = f"""UPDATE OR IGNORE deliveries SET session = :target, wake = min(wake, {DUE})
+              WHERE session = :source AND state = 'queued' AND (
+                  SELECT kind NOT IN ('task', 'amendment') AND topic != :reminder AND sender != :target
+                  FROM messages WHERE id = message)"""
+    tx.run(sql, source=source, target=target, reminder=REMINDER)
 
 
 def move_results(tx: Tx, source: int, target: int) -> None:

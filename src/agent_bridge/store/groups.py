@@ -34,3 +34,7 @@ def add(tx: Tx, name: str, session: int) -> None:
 
 def remove(tx: Tx, name: str, session: int) -> None:
     tx.run("DELETE FROM members WHERE name = :name AND session = :session", name=name, session=session)
+
+
+def replace_member(tx: Tx, former: int, heir: int) -> None:
+    tx.run("UPDATE OR REPLACE members SET session = :heir WHERE session = :former", former=former, heir=heir)

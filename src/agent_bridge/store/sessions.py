@@ -53,9 +53,12 @@ def unsettled(tx: Tx) -> list[Session]:
 
 
 def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[Session]:
-    """Those that are live, then those that have been active since then. Neither the human nor lines."""
+    """Return the live sessions, then the offline ones that were active since then. Neither the human nor lines.
+
+    Sessions that cannot be resumed are left out, unless `since` is 0, which asks for all of the past.
+    """
     sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
-              AND (:remote OR kind != 'remote') ORDER BY active_at DESC LIMIT :most"""
+              AND (:remote OR kind != 'remote') AND NOT (gone AND :since) ORDER BY active_at DESC LIMIT :most"""
     present = sorted((each for each in live(tx) if remote or each.kind != "remote"), key=lambda each: each.id)
     return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
@@ -64,8 +67,9 @@ def matching(tx: Tx, query: str, most: int) -> list[Session]:
     """Those in that state, or with those words in what describes them. Live ones first, then the latest."""
     # SQLite's `lower` knows only ASCII, so other letters are given in both cases.
     pattern = "".join([c if c.isascii() and c not in "*?[" else f"[{c}{c.upper()[0]}]" for c in query.lower()])
-    about = "concat_ws(' ', name, client, native_id, folder, branch, title, status)"
-    sql = f"""{SELECT} WHERE kind IN ('agent', 'script', 'remote') AND (state = :query OR lower({about}) GLOB :pattern)
+    about = "concat_ws(' ', name, client, native_id, folder, branch, title, doing, status)"
+    sql = f"""{SELECT} WHERE kind IN ('agent', 'script', 'remote') AND (
+                  state = :query OR (:query = 'limited' AND limit_text != '') OR lower({about}) GLOB :pattern)
               ORDER BY state = 'offline', iif(state = 'offline', -active_at, id) LIMIT :most"""
     return tx.all(Session, sql, query=query.lower(), pattern=f"*{pattern}*", most=most)
 
@@ -104,6 +108,21 @@ def instruction(tx: Tx, id: int) -> str:
 
 def set_instruction(tx: Tx, id: int, text: str) -> None:
     tx.update("sessions", {"instruction": text}, id=id)
+
+
+def predecessors(tx: Tx, id: int) -> list[Session]:
+    """Return the sessions whose place this one has taken in its window."""
+    return tx.all(Session, f"{SELECT} WHERE successor = :id ORDER BY id", id=id)
+
+
+def redirect(tx: Tx, former: int, heir: int) -> None:
+    """Make the heir the successor of the former's predecessors too, so that no chain has to be followed."""
+    tx.run("UPDATE sessions SET successor = :heir WHERE successor = :former", former=former, heir=heir)
+
+
+def limited(tx: Tx) -> list[Session]:
+    """Return the sessions on this machine whose client has run out, offline ones included."""
+    return tx.all(Session, f"{SELECT} INDEXED BY sessions_limited WHERE limit_text != '' AND kind = 'agent'")
 
 
 def lines(tx: Tx) -> list[Session]:

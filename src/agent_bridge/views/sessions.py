@@ -1,10 +1,13 @@
 """Sessions and lines as their readers are shown them."""
 
+import msgspec
 from msgspec import Struct
 
 from agent_bridge.core import history
+from agent_bridge.core.sessions import work
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
+from agent_bridge.model.limits import Allowance, until
 from agent_bridge.model.sessions import Kind, Session, State
 from agent_bridge.model.text import duration, joined, one_line
 from agent_bridge.store import deliveries, sessions
@@ -36,31 +39,48 @@ class SessionView(Struct):
     active_at: float = 0
     prompts: int | None = None  # counted only for `who(past)`
     replies: int | None = None
+    doing: str = ""  # the task in hand, or else the human's latest prompt
+    limit: str = ""  # what its client said when it ran out
+    resets_at: float | None = None
+    allowance: Allowance | None = None
+    successor: str | None = None  # gets its mail, since its window was cleared
+
+    def _state_text(self) -> str:
+        if self.state == "limited":
+            return f"limited {until(self.resets_at or 0, self.since + self.duration)}"
+        if self.state == "waiting":
+            return f"waiting on the human for {duration(self.duration)}"
+        return f"{self.state} for {duration(self.duration)}" if self.duration >= 60 else self.state
 
     def render(self) -> str:
-        state = {"waiting": "waiting on the human"}.get(self.state, self.state)
+        doing = self.doing or self.title
         facts = [
             self.client,
-            f"{state} for {duration(self.duration)}" if self.state == "waiting" or self.duration >= 60 else state,
+            self._state_text(),
+            self.allowance and self.allowance.render(),
+            self.successor and f"its window is now {self.successor}",
             self.job and f"job {self.job} with {self.access} access",
             self.line and f"line {self.line}",
             self.paused and "wakes paused",
-            self.state != "offline" and not self.wakeable and "cannot be woken",
+            self.state not in ("offline", "limited") and not self.wakeable and "cannot be woken",
             self.problem and f"could not wake: {self.problem}",
             self.unread and f"{self.unread} unread",
             self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
             self.folder and one_line(joined(" on ", self.folder, self.branch), 200),
+            self.title not in doing and f"titled {self.title!r}",
         ]
-        doing = self.status or self.title
-        return joined(" ", self.name, f"({joined(', ', *facts)})", doing and repr(doing))
+        words = joined("; ", doing and repr(doing), self.status and f"says {self.status!r}")
+        return joined(" ", self.name, f"({joined(', ', *facts)})", words)
 
 
 def view(ctx: Context, session: Session) -> SessionView:
     session = ctx.hub.observe(session)
+    allowance = msgspec.json.decode(session.allowance, type=Allowance) if session.allowance else None
     return SessionView(
         name=session.name,
         client=session.client or session.kind,
-        state=session.state,
+        # A job has no process between its runs, yet its limit is what keeps it from working.
+        state="limited" if session.job and session.limit_text else session.state,
         kind=session.kind,
         id=session.native_id,
         since=session.since,
@@ -79,6 +99,11 @@ def view(ctx: Context, session: Session) -> SessionView:
         access=session.access,
         job=f"t{session.job}" if session.job else None,
         active_at=session.active_at,
+        doing=work.describe(ctx, session),
+        limit=session.limit_text,
+        resets_at=session.resets_at or None,
+        allowance=allowance if allowance and allowance.resets_at > ctx.now else None,
+        successor=sessions.name_of(ctx.tx, session.successor) if session.successor else None,
     )
 
 

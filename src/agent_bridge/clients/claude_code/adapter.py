@@ -99,7 +99,7 @@ class ClaudeCode(Adapter):
             title=get("session_title"),
             access=ACCESS.get(get("permission_mode"), ""),
             source=get("source"),
-            text=prompt or " ".join(filter(None, [get("error"), get("last_assistant_message")])),
+            text=prompt or get("last_assistant_message") or get("error"),
             human=bool(prompt) and not prompt.lstrip().startswith(_NOT_TYPED),
             edited=[get("file_path")] if name == "PostToolUse" and get("file_path") else [],
             subagent=bool(get("agent_id")),
@@ -162,8 +162,18 @@ class ClaudeCode(Adapter):
                 return  # its server is on the way, with the better route; if not, we are asked to ring again
         bell.write_text(str(time.time()))
 
+    def may_change_unreported(self, session: Session) -> bool:
+        """After a dialog is answered, no hook fires until the tool has finished, and none if it was refused."""
+        return session.state == "waiting"
+
+    def unreported(self, session: Session) -> Event | None:
+        if not (seen := self.peek(session)):
+            return None
+        return Event("busy" if seen[0] == "busy" else "interrupt", session.native_id)
+
     def peek(self, session: Session) -> tuple[State, float] | None:
         """No hook tells of Esc, `/compact` or a dialog such as `/config`. The last two hold pushes back."""
+        self.follow(session)  # its dialog may have opened under an earlier daemon
         for folder in self.host.folders(self.name):
             try:
                 found = msgspec.json.decode((folder / "sessions" / f"{session.pid}.json").read_bytes(), type=Registered)

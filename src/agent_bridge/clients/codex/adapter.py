@@ -5,9 +5,9 @@ A thread in Codex's daemon gets mail as tool output, and its rollout is the rece
 """
 
 import asyncio
+import glob
 import re
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from weakref import WeakSet
@@ -17,10 +17,11 @@ import psutil
 from msgspec.structs import replace
 
 from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, text
-from agent_bridge.clients.codex import FOLDER_VARIABLE
+from agent_bridge.clients.codex import FOLDER_VARIABLE, rollout
 from agent_bridge.clients.codex.control import Control
 from agent_bridge.clients.codex.threads import Threads
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
+from agent_bridge.model.limits import Allowance
 from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
 
@@ -34,14 +35,8 @@ KINDS: dict[str, EventKind] = {
     "SessionEnd": "end",
 }
 ACCESS = {"read-only": "read", "workspace-write": "edit", "danger-full-access": "edit"}
-ROLLOUT_TAIL, LAST_RECORD = 2 << 20, 16 << 10
 _HEADING = re.compile(r"^m\d+ from [\w.:@-]+", re.M)
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
-
-
-class Record(msgspec.Struct):
-    timestamp: datetime
-    payload: Json
 
 
 class Codex(Adapter):
@@ -137,14 +132,35 @@ class Codex(Adapter):
         return None
 
     def peek(self, session: Session) -> tuple[State, float] | None:
+        self.follow(session)  # its turn may have begun under an earlier daemon
+        ended = self._unreported_end(session)
+        # An error is left to `unreported`, which passes on its text.
+        return ("idle", ended.timestamp.timestamp()) if ended and not ended.payload.get("error") else None
+
+    def may_change_unreported(self, session: Session) -> bool:
         """Outside the daemon, only the rollout tells of a turn that has failed."""
-        if session.state == "idle" or self._daemon_of(session):
-            return None
-        with suppress(OSError, IndexError, msgspec.MsgspecError):
-            last = msgspec.json.decode(_tail(session, LAST_RECORD).splitlines()[-1], type=Record)
-            if last.payload.get("type") == "task_complete" and last.timestamp.timestamp() > session.since:
-                return "idle", last.timestamp.timestamp()
+        return session.state in ("busy", "waiting") and not self._daemon_of(session)
+
+    def unreported(self, session: Session) -> Event | None:
+        ended = self._unreported_end(session)
+        if ended and isinstance(error := ended.payload.get("error"), dict):
+            return Event("fail", session.native_id, text=text(error, "message"))
         return None
+
+    def _unreported_end(self, session: Session) -> rollout.Record | None:
+        if not self.may_change_unreported(session):
+            return None
+        return rollout.end_of_turn(session.transcript, session.since)
+
+    def allowance(self, session: Session) -> Allowance | None:
+        return rollout.allowance(session.transcript)
+
+    def can_resume(self, session: Session) -> bool:
+        if session.transcript:
+            return super().can_resume(session)
+        # Either its hooks are not trusted, or it was run with `--ephemeral`.
+        pattern = f"sessions/*/*/*/rollout-*-{glob.escape(session.native_id)}*"
+        return any(any(folder.glob(pattern)) for folder in self.host.folders(self.name))
 
     async def _start_turn(self, control: Control, thread: str, mail: str) -> None:
         # Nothing else may be passed: a folder, model or policy given here would stay on the user's thread.
@@ -163,15 +179,7 @@ class Codex(Adapter):
             raise WakeFailed("`codex queue` failed")
 
     def has_seen(self, session: Session, token: str) -> bool:
-        with suppress(OSError):
-            return f"({token})".encode() in _tail(session, ROLLOUT_TAIL)
-        return False
-
-
-def _tail(session: Session, size: int) -> bytes:
-    with open(session.transcript, "rb") as rollout:
-        rollout.seek(max(0, rollout.seek(0, 2) - size))
-        return rollout.read()
+        return rollout.mentions(session.transcript, f"({token})")
 
 
 ADAPTER = Codex

@@ -26,6 +26,7 @@ class Thread:
     kind: EventKind  # of its latest status
     window: Process = NO_PROCESS  # where that is known
     shown: bool = True
+    replaces: str = ""  # the thread that its window showed until this one was started
 
     @property
     def online(self) -> bool:
@@ -69,7 +70,7 @@ class Threads:
         thread = self.loaded.get(id)
         match method:
             case "thread/started" if _is_users(params["thread"]):
-                await self._arrive(params["thread"])
+                await self._arrive(params["thread"], new=True)
             case "thread/status/changed" if thread:
                 await self._move(thread, _kind(params["status"]))
             # A resumed thread is not announced.
@@ -82,8 +83,12 @@ class Threads:
             case "window/closed":
                 await self._hide(params["window"])
 
-    async def _arrive(self, found: Json) -> None:
+    async def _arrive(self, found: Json, new: bool = False) -> None:
+        shown = {each.window: each.id for each in self.loaded.values() if each.shown and each.window != NO_PROCESS}
         await self._add(found)
+        if new:
+            thread = self.loaded[found["id"]]
+            thread.replaces = shown.get(thread.window, "")
         await self._introduce(found)
 
     async def _add(self, found: Json) -> None:
@@ -127,6 +132,7 @@ class Threads:
         self, thread: Thread, kind: EventKind, transcript: str = "", title: str = "", said: str = ""
     ) -> None:
         event = Event(kind, thread.id, "", thread.folder, transcript, title, text=said)
+        event.replaces, thread.replaces = thread.replaces, ""
         await self._report(event, self.control.process)
 
 

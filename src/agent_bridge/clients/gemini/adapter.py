@@ -5,7 +5,6 @@ the exit of a background command, which the model has to start. No hook fires on
 so those are read from the transcript.
 """
 
-import asyncio
 import time
 import tomllib
 from collections import defaultdict
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, request_to_arm, text
+from agent_bridge.clients.adapter import LOOK_EVERY, Adapter, Connection, Host, Json, request_to_arm, text
 from agent_bridge.clients.gemini import POLICY, SUBAGENT_TOOL
 from agent_bridge.clients.gemini.signs import Signs
 from agent_bridge.clients.shell import shell_line
@@ -33,7 +32,6 @@ KINDS: dict[str, EventKind] = {
     "SessionEnd": "end",
 }
 EDITING_TOOLS = ("write_file", "replace")
-LOOK_EVERY = 1.0  # and only while a turn is running
 BUSY_EXPIRES = 660.0  # with no sign of life: longer than the client gives any tool
 _NOT_TYPED = ("User steering update:", "System: ", MARK)
 _UNATTENDED = {"-p", "--prompt", "--acp", "--experimental-acp"}
@@ -49,7 +47,6 @@ class Gemini(Adapter):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._signs: defaultdict[str, Signs] = defaultdict(Signs)
-        self._followed: set[int] = set()
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         arguments.pop("wait_for_previous", None)  # the client adds it to every tool
@@ -87,13 +84,15 @@ class Gemini(Adapter):
                 return None
             case "tool" if not _field(payload, "tool_response").get("error"):  # or only the error reaches the model
                 event.carries = "mail"
-                event.edited = [text(_field(payload, "tool_input"), "file_path")] * (tool in EDITING_TOOLS)
+                if tool in EDITING_TOOLS:
+                    event.edited = [text(_field(payload, "tool_input"), "file_path")]
             case "stop":  # it also fires after a failure, and gives all the turn's text as the answer
                 event.kind, event.text = signs.ending(0) or ("stop", signs.answer())
             case "end":
                 del self._signs[session]
         if event.kind in ("prompt", "tool") and event.carries != "nothing" and not event.subagent:
-            event.source, signs.needs_brief = "resume" * signs.needs_brief, False
+            event.source, signs.needs_brief = "resume" if signs.needs_brief else "", False
+        signs.quiet = 0
         signs.heard, signs.resting = time.time(), name in ("SessionStart", "AfterAgent")
         return event
 
@@ -101,7 +100,6 @@ class Gemini(Adapter):
         if event.kind == "wait":
             return HookOutput(answer.wake + "\n")
         session = self.host.session(answer.session)
-        self._follow(session)
         # A waiter that fails starts a turn too, and asking again then would never end.
         asks = event.kind == "prompt" and (event.human or MARK in event.text)
         if asks and not self.host.can_wake(session) and (command := self._waiter(session)):
@@ -119,33 +117,21 @@ class Gemini(Adapter):
         return ""
 
     def peek(self, session: Session) -> tuple[State, float] | None:
-        self._follow(session)  # its turn may have begun under an earlier daemon
+        self.follow(session)  # its turn may have begun under an earlier daemon
         return None
 
-    def _follow(self, session: Session) -> None:
-        if _in_turn(session) and not session.job and session.id not in self._followed:
-            self._followed.add(session.id)
-            self.host.spawn(self._await_end(session.id))
+    def may_change_unreported(self, session: Session) -> bool:
+        return session.state in ("busy", "waiting")
 
-    async def _await_end(self, id: int) -> None:
-        """Report the end of a turn for which no hook fires."""
-        quiet, last = 0.0, (0.0, 0)
-        try:
-            while _in_turn(session := self.host.session(id)):
-                signs = self._signs[session.native_id]
-                signs.read(session.transcript)
-                now = signs.heard, signs.position
-                quiet, last = quiet + LOOK_EVERY if now == last and session.state == "busy" else 0, now
-                if ending := signs.ending(session.since) or (quiet > BUSY_EXPIRES and ("idle", "")):
-                    signs.subagents = 0
-                    await self.host.report(self, Event(ending[0], session.native_id, text=ending[1]), session.process)
-                await asyncio.sleep(LOOK_EVERY)
-        finally:
-            self._followed.discard(id)
-
-
-def _in_turn(session: Session) -> bool:
-    return session.state in ("busy", "waiting")
+    def unreported(self, session: Session) -> Event | None:
+        """Find the end of a turn for which no hook fires."""
+        signs = self._signs[session.native_id]
+        signs.read(session.transcript)
+        signs.quiet = signs.quiet + LOOK_EVERY if session.state == "busy" else 0
+        if ending := signs.ending(session.since) or (signs.quiet > BUSY_EXPIRES and ("idle", "")):
+            signs.subagents = 0
+            return Event(ending[0], session.native_id, text=ending[1])
+        return None
 
 
 def _field(payload: Json, key: str) -> Json:

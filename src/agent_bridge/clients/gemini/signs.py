@@ -22,6 +22,7 @@ class Signs:
     def __init__(self) -> None:
         self.position = 0
         self.heard = 0.0  # the time of its last hook
+        self.quiet = 0.0  # seconds of a turn with no hook and no new record
         self.resting = False  # that hook left no turn running
         self.subagents = 0  # running now; their hooks and calls look like the parent's
         self._last: Record | None = None
@@ -36,6 +37,8 @@ class Signs:
             new = new[: new.rfind(b"\n") + 1]
             self.needs_brief |= bool(self.position) and SUMMARY_REPLY in new
             self.position = start + len(new)
+            if new:
+                self.quiet = 0
             self._last = next(filter(None, map(_turn_record, reversed(new.splitlines()))), self._last)
 
     def answer(self) -> str:

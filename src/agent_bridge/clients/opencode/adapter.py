@@ -4,6 +4,7 @@ The plugin speaks in our own events. To wake a session we ring the plugin, which
 asks for a fixed notice if none is. Mail itself goes on the end of a tool's result.
 """
 
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -11,6 +12,7 @@ import msgspec
 import psutil
 
 from agent_bridge.clients.adapter import Adapter, Connection, Json, Route
+from agent_bridge.model import limits
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session
@@ -39,6 +41,8 @@ class Opencode(Adapter):
         return msgspec.structs.replace(claim, windowed=not native_id)
 
     def event(self, payload: Json, name: str) -> Event | None:
+        if "retries_at" in payload:
+            return _retry(msgspec.convert(payload, Event), payload["retries_at"] / 1000, payload["needs_action"])
         if "launched" not in payload:
             return msgspec.convert(payload, Event)
         # The plugin runs in a worker, from which the command line is hidden.
@@ -63,6 +67,17 @@ class Opencode(Adapter):
             key=lambda connection: (session.id not in connection.sessions, connection.folder != session.folder)
         )
         return Route(partial(_ring, connections[0], session.native_id), asks_first=True) if connections else None
+
+
+def _retry(event: Event, retries_at: float, needs_action: bool) -> Event | None:
+    """opencode sits out a usage limit, for hours if need be, and the turn never ends. Other retries are no news."""
+    now = time.time()
+    event.limit = limits.recognise(event.text, now)
+    if retries_at - now > limits.BRIEF:
+        event.limit = limits.Limit(event.text, retries_at)
+    elif needs_action and not event.limit:
+        event.limit = limits.Limit(event.text)
+    return event if event.limit else None
 
 
 async def _ring(connection: Connection, native_id: str, _: str) -> None:

@@ -1,7 +1,7 @@
 // agent-bridge's plugin for opencode. `agent-bridge install` writes this file and `uninstall` removes it.
 //
 // It adds the MCP server, stamps each call with its session, reports what sessions do, and wakes them. The daemon
-// decides; this only translates. No hook here may throw or hang, whatever happens to the bridge.
+// decides; this only translates. No fault of the bridge may make a hook here throw or hang.
 
 import { spawn } from "node:child_process"
 import { createInterface } from "node:readline"
@@ -23,8 +23,6 @@ const CODE_MODE = process.env.OPENCODE_EXPERIMENTAL_CODE_MODE || process.env.OPE
 
 const CALL_TIMEOUT = 25 * 3600_000 // the daemon ends every wait within a day
 const PATIENCE = 10_000
-const LONG_RETRY = 120_000
-const SPENT = /usage limit|quota|credit|billing/i
 
 /** The `relay` process, which outlives daemons. It starts on first use, and never keeps opencode running. */
 class Relay {
@@ -193,12 +191,9 @@ export const AgentBridge = async ({ client, directory }) => {
 
   function statusChanged(session, status) {
     if (status.type === "retry") {
-      // opencode sits out a usage limit, for hours if need be, and the turn never ends.
-      const spent = status.action || SPENT.test(status.message) || status.next - Date.now() > LONG_RETRY
-      if (session.limited || !spent) return
-      session.limited = true
-      tell(session, "fail", { text: status.message })
-      tell(session, "permission")
+      // The daemon decides whether this is a usage limit.
+      session.retrying = true
+      tell(session, "fail", { text: status.message, retries_at: status.next, needs_action: Boolean(status.action) })
     } else if (status.type === "busy") {
       if (!session.busy) tell(session, "busy")
       clearTimeout(session.timer)
@@ -207,15 +202,23 @@ export const AgentBridge = async ({ client, directory }) => {
       const { error, answer } = session
       const kind = !error ? "stop" : error.name === "MessageAbortedError" ? "interrupt" : "fail"
       tell(session, kind, { text: error ? (error.data?.message ?? error.name) : [...answer.values()].join("\n\n") })
-      Object.assign(session, { busy: false, limited: false, compacting: false, answer: new Map(), dialogs: new Set() })
+      Object.assign(session, { busy: false, retrying: false, compacting: false, answer: new Map(), dialogs: new Set() })
       if (session.mail.length && WAKES && !error) return start(session, LATE_NOTICE)
     }
   }
 
+  /** A turn that has sat out a usage limit goes on with no prompt, though its work may have been handed off. */
+  async function reminderAfterRetry(id) {
+    const session = await find(id)
+    if (!session.retried) return ""
+    session.retried = false
+    return (await tell(session, "busy", { carries: "notice" })).context
+  }
+
   /** The final answer is the text of the turn's last step. */
   function partChanged(session, part) {
-    if (part.type === "step-start" && session.limited) {
-      session.limited = false
+    if (part.type === "step-start" && session.retrying) {
+      Object.assign(session, { retrying: false, retried: true })
       tell(session, "busy")
     }
     if (part.type === "step-start" || part.type === "tool") session.answer.clear()
@@ -322,7 +325,14 @@ export const AgentBridge = async ({ client, directory }) => {
   }
 
   if (IN_TERMINAL) quietly(() => relay.ask({ launched: process.pid }))()
-  return Object.fromEntries(Object.entries(hooks).map(([name, hook]) => [name, quietly(hook)]))
+  const guarded = Object.fromEntries(Object.entries(hooks).map(([name, hook]) => [name, quietly(hook)]))
+  const stamp = guarded["tool.execute.before"]
+  guarded["tool.execute.before"] = async (call, output) => {
+    await stamp(call, output)
+    const reminder = await reminderAfterRetry(call.sessionID).catch(() => "")
+    if (reminder) throw new Error(reminder) // the call does not run, and the model reads this as its result
+  }
+  return guarded
 }
 
 function titleOf(info) {

@@ -74,9 +74,18 @@ def resolve(ctx: Context, to: str) -> Address:
     elif found.kind == "bridge":
         raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
     else:
+        found = in_its_place(ctx, found, ctx.caller.id)
         return Address(found.name, [found])
     address.recipients = [each for each in address.recipients if each.id != ctx.caller.id]
     return address
+
+
+def in_its_place(ctx: Context, session: Session, sender: int) -> Session:
+    """Return the session that this one's window has shown since it was cleared, or else this one."""
+    if session.successor and session.successor != sender:
+        successor = sessions.get(ctx.tx, session.successor)
+        return successor if successor.live else session
+    return session
 
 
 def via_line(ctx: Context, address: Address) -> Address:
@@ -94,7 +103,7 @@ def project(ctx: Context) -> str:
 
 
 def _audience(ctx: Context, client: str, project_only: bool) -> list[Session]:
-    everyone = sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH)
+    everyone = [each for each in sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH) if not each.successor]
     if project_only:
         if not (ours := project(ctx)):
             raise UnknownSession("This call comes from no project's folder.", "Send to `all`, or to a #group.")

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.limits import until
 from agent_bridge.model.mail import Message, Receipt
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count, duration, joined
@@ -25,6 +26,10 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "no member of that line is online; it waits for the next"
     if session.client == "remote-human":  # a human is never online
         return "it goes to the inbox of that machine's human"
+    if session.limit_text:
+        return f"it is at its usage limit {until(session.resets_at, ctx.now)}; this waits for it"
+    if session.gone:
+        return "it has ended and cannot be resumed, so it will not read this"
     if session.kind == "remote" and not session.live:
         return "it is offline, or its machine is out of reach; this waits for it"
     if session.kind == "remote" and session.state == "idle" and wakes:

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from agent_bridge.core.mail.addresses import Address
+from agent_bridge.core.mail.addresses import Address, in_its_place
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import R
 from agent_bridge.model.errors import NotFound
-from agent_bridge.model.mail import Mail, Message, MessageKind, Priority, ref_number
+from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import PAGE, quoted_size
 from agent_bridge.store import deliveries, messages, sessions
@@ -51,7 +51,9 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
     if wake is None:
         wake = message.wakes
     readers = [
-        (line_reader(ctx, each, message.sender), each.id) if each.kind == "line" else (each, None)
+        (line_reader(ctx, each, message.sender), each.id)
+        if each.kind == "line"
+        else (_reader(ctx, each, message), None)
         for each in address.recipients
     ]
     for reader, line in readers:
@@ -60,6 +62,10 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
     reached = [reader for reader, _ in readers]
     ctx.emit(events.Posted(message, reached))
     return reached
+
+
+def _reader(ctx: Context, recipient: Session, message: Message) -> Session:
+    return in_its_place(ctx, recipient, message.sender) if message.follows_window else recipient
 
 
 def note_reply(ctx: Context, parent: Message) -> None:
@@ -99,6 +105,14 @@ def notify(
     """Tell a session something in the bridge's own name."""
     message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority)
     post(ctx, message, sessions.get(ctx.tx, to), wake)
+
+
+def remind(ctx: Context, to: int, text: str) -> None:
+    """Tell a session something at the start of its next turn, without waking it.
+
+    A hook gives the text with the system's voice, so it must hold no words of another session.
+    """
+    post(ctx, draft(ctx, text, "notice", sender=BRIDGE, topic=REMINDER), sessions.get(ctx.tx, to), False)
 
 
 def find_message(ctx: Context, ref: str) -> Message:

@@ -10,6 +10,8 @@ HOUR = 3600
 
 def allows(ctx: Context, session: Session) -> bool:
     """Whether one more wake fits. The first that does not pauses the session and tells the human."""
+    if session.limit_text:  # the turn would only fail
+        return False
     # The human's own mail gets through a pause that the human did not ask for.
     if session.paused != "human" and deliveries.waiting(ctx.tx, session.id, 1, sender=HUMAN):
         return True

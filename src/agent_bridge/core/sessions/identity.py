@@ -5,7 +5,7 @@ A session belongs to one process at a time. An id that was only inherited never 
 
 import os
 
-from agent_bridge.core.sessions import lines
+from agent_bridge.core.sessions import lines, windows
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Forbidden
@@ -36,8 +36,8 @@ def identify(ctx: Context, claim: Claim) -> Session:
     if current and not current.native_id and not session:
         sessions.update(ctx.tx, current, native_id=claim.native_id)  # it called before its first hook
         return current
-    if current:
-        leave(ctx, current)
+    # A cleared window shows a new session. The human may also go back to the one that it showed before.
+    takes_its_place = current and (not session or session.successor == current.id)
     if not session:
         project = os.path.basename(repos.locate(claim.folder).root)
         name = "-".join(filter(None, [claim.prefix or slug(claim.client, 16) or "agent", slug(project, 20)]))
@@ -46,6 +46,10 @@ def identify(ctx: Context, claim: Claim) -> Session:
         session = sessions.add(ctx.tx, name, "agent", client=claim.client, native_id=native_id)
     if not session.live or (claim.process != NO_PROCESS and session.process != claim.process):
         _arrive(ctx, session, claim)
+    if current:
+        if takes_its_place:
+            windows.succeed(ctx, current, session)
+        leave(ctx, current)
     return session
 
 
@@ -67,10 +71,12 @@ def _named(ctx: Context, claim: Claim) -> Session:
 
 def _arrive(ctx: Context, session: Session, claim: Claim) -> None:
     pid, started = claim.process
-    sessions.update(ctx.tx, session, client=claim.client, pid=pid, started=started, problem="")
+    sessions.update(
+        ctx.tx, session, client=claim.client, pid=pid, started=started, problem="", gone=False, successor=None
+    )
     place(ctx, session, claim.folder or session.folder)
     if not session.live:
-        set_state(ctx, session, "idle")
+        set_state(ctx, session, "limited" if session.limit_text else "idle")
     touch(ctx, session)
     for part in tasks.open_parts(ctx.tx, session.id):
         if part.problem.endswith(GONE):
@@ -112,6 +118,8 @@ def leave(ctx: Context, session: Session) -> None:
         return
     set_state(ctx, session, "offline")
     sessions.update(ctx.tx, session, active_at=-1 if _is_probe(ctx, session) else ctx.now, problem="")
+    if session.kind == "agent" and not session.job:
+        sessions.update(ctx.tx, session, gone=not ctx.hub.can_resume(session))
     deliveries.release(ctx.tx, deliveries.PUSH, session=session.id)
     deliveries.move_wakes(ctx.tx, session.id, deliveries.RUNG, deliveries.DUE)
     ctx.hub.end_waits(session.id)

@@ -49,11 +49,16 @@ def _move(ctx: Context, line: int, source: int, target: Session) -> None:
 
 
 def take_over(ctx: Context, heir: Session) -> list[int]:
-    """Take the open tasks, given and taken, of the line's members that are not at work. Returns their ids."""
-    if not heir.line:
+    """Take the open tasks, given and taken, of the heir's predecessors in its window and on its line.
+
+    Members that are at work keep theirs. Returns the tasks' ids.
+    """
+    members = sessions.predecessors(ctx.tx, heir.id)
+    if heir.line:
+        members += [each for each in sessions.on_line(ctx.tx, heir.line) if each.successor != heir.id]
+    if not members:
         raise Refused("You are on no line.", "Join one with `line`.")
     taken = []
-    members = sessions.on_line(ctx.tx, heir.line)
     formers = [each for each in members if each.id != heir.id and ctx.hub.observe(each).state != "busy"]
     for member in formers:
         for part in tasks.open_parts(ctx.tx, member.id):

@@ -3,22 +3,25 @@
 import os
 import re
 
+import msgspec
+
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
-from agent_bridge.core.sessions import brief, identity
+from agent_bridge.core.sessions import brief, identity, limits, windows, work
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.events import Answer, Event
-from agent_bridge.model.mail import render_mail, unread_notice
+from agent_bridge.model.limits import recognise
+from agent_bridge.model.mail import REMINDER, render_mail, unread_notice
 from agent_bridge.model.sessions import BRIDGE, Session
-from agent_bridge.model.tasks import Assignment
-from agent_bridge.model.text import MARK, one_line
+from agent_bridge.model.text import MARK, joined, one_line
 from agent_bridge.store import deliveries, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 from agent_bridge.system import repos
 
 HOOK_ROOM = 8_000  # clients cut a hook's output at about 10,000 characters
+MOST_REMINDERS = 5
 _TOKEN = re.compile(rf"^{re.escape(MARK)} \d+ messages? \(wake (\d{{1,18}})\)", re.M)
 
 
@@ -43,6 +46,8 @@ def handle(ctx: Context, event: Event) -> Answer:
             identity.set_state(ctx, me, "waiting" if event.kind == "permission" else "busy")
         return answer
     _learn(ctx, me, event)
+    if event.replaces:
+        windows.replace(ctx, event.replaces, me)
     if event.source in ("compact", "resume"):
         answer.context = brief.injected(ctx, me)
     match event.kind:
@@ -50,14 +55,16 @@ def handle(ctx: Context, event: Event) -> Answer:
             _prompted(ctx, me, event)
         case "busy" | "tool":
             _begin_turn(ctx, me)
-        case "permission":
+        case "permission" if not me.limit_text:
             identity.set_state(ctx, me, "waiting")
         case "stop" | "fail" | "interrupt" | "idle":
             answer.wake = _end_turn(ctx, me, event)
         case "bell":
             answer.wake = ring(ctx, me)
+    if event.carries == "notice" and event.kind in ("start", "prompt", "busy", "tool"):
+        answer.context = joined("\n\n", answer.context, _reminders(ctx, me))
     if event.carries != "nothing" and event.kind in ("start", "prompt", "tool"):
-        answer.context = "\n\n".join(filter(None, [answer.context, _news(ctx, me, event)]))
+        answer.context = joined("\n\n", answer.context, _news(ctx, me, event))
     return answer
 
 
@@ -66,6 +73,7 @@ def _learn(ctx: Context, me: Session, event: Event) -> None:
         "transcript": event.transcript,
         "title": one_line(_masked(event.title)),
         "access": "" if me.job else event.access,
+        "allowance": event.allowance and msgspec.json.encode(event.allowance).decode(),
     }
     sessions.update(ctx.tx, me, **{name: value for name, value in details.items() if value})
     if event.folder or event.kind in ("prompt", "stop"):
@@ -82,8 +90,9 @@ def _masked(typed: str) -> str:
 
 
 def _begin_turn(ctx: Context, me: Session) -> None:
+    limits.lift(ctx, me)
     if me.state == "idle":
-        sessions.update(ctx.tx, me, turn=me.turn + 1)
+        sessions.update(ctx.tx, me, turn=me.turn + 1, handoff=None)
     identity.set_state(ctx, me, "busy")
 
 
@@ -95,11 +104,10 @@ def _prompted(ctx: Context, me: Session, event: Event) -> None:
         return
     if me.paused != "human":
         wake_budget.refill(ctx, me)
-    said = _masked(event.text)
-    sessions.update(ctx.tx, me, turn=me.turn + 1, title=me.title or one_line(said, 60))
-    sessions.set_instruction(ctx.tx, me.id, said[:2000])
+    sessions.update(ctx.tx, me, turn=me.turn + 1)
+    work.note_prompt(ctx, me, _masked(event.text))
     # The turn's last words will now be for the human, and may have nothing to do with these.
-    for part in _in_hand(ctx, me):
+    for part in work.in_hand(ctx, me):
         tasks.update_part(ctx.tx, part, inferable=False)
 
 
@@ -109,9 +117,17 @@ def arrived(ctx: Context, me: Session, ticket: int) -> None:
         ctx.hub.nudge(me.id)
 
 
+def _reminders(ctx: Context, me: Session) -> str:
+    """Return what the bridge has to tell the session before it acts. These texts hold no words of a peer's."""
+    waiting = deliveries.waiting(ctx.tx, me.id, MOST_REMINDERS, sender=BRIDGE, kind="notice", topic=REMINDER)
+    ctx.carried += [each.message.id for each in waiting]
+    return "\n\n".join(f"{MARK} {each.message.text}" for each in waiting)
+
+
 def _news(ctx: Context, me: Session, event: Event) -> str:
     """Mail that has no better way in. A session that can be woken with the mail itself gets it that way."""
-    if not deliveries.count_queued(ctx.tx, me.id):
+    unread = deliveries.count_queued(ctx.tx, me.id) - len(ctx.carried)
+    if not unread:
         return ""
     if event.carries == "mail":
         if deliveries.tickets(ctx.tx, me.id, PUSH):
@@ -123,7 +139,7 @@ def _news(ctx: Context, me: Session, event: Event) -> str:
         return ""
     told = deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG) if not ctx.hub.can_push(me) else 0
     typed = event.human and not (ctx.hub.can_push(me) and deliveries.has_wake(ctx.tx, me.id, DUE))
-    return unread_notice(deliveries.count_queued(ctx.tx, me.id)) if told or typed else ""
+    return unread_notice(unread) if told or typed else ""
 
 
 def ring(ctx: Context, me: Session) -> str:
@@ -139,11 +155,15 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     ctx.hub.recheck(me.id)
     ctx.emit(events.TurnEnded(me))
     deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
+    if event.kind == "fail" and (limit := event.limit or recognise(event.text, ctx.now)):
+        limits.reach(ctx, me, limit)
     if event.kind == "stop":
+        limits.lift(ctx, me)
+        work.note_question(ctx, me, work.closing_question(_masked(event.text[-4000:])))
         _infer(ctx, me, event)
         if event.carries != "nothing" and not ctx.hub.can_push(me) and (notice := ring(ctx, me)):
             return notice
-    for part in _in_hand(ctx, me) if event.kind in ("fail", "interrupt") else []:
+    for part in work.in_hand(ctx, me) if event.kind in ("fail", "interrupt") else []:
         tasks.update_part(ctx.tx, part, inferable=False)
         if event.kind == "interrupt":
             lifecycle.flag(ctx, part, f"the human interrupted {me.name}")
@@ -153,7 +173,7 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
         tasks.update_part(ctx.tx, part, problem=problem)
     if me.state != "idle" and deliveries.tickets(ctx.tx, me.id, PUSH):
         wake_budget.charge(ctx, me)  # pushed during this turn, it now starts the next
-    identity.set_state(ctx, me, "idle")
+    identity.set_state(ctx, me, "limited" if me.limit_text else "idle")
     ctx.hub.nudge(me.id)
     return ""
 
@@ -162,22 +182,16 @@ def catch_up(ctx: Context, me: Session) -> Session:
     """The session as its client sees it. A turn that ended with no hook must not lend its tasks to the next one."""
     seen = ctx.hub.observe(me)
     if seen.state == "idle" != me.state:
-        for part in _in_hand(ctx, me):
+        for part in work.in_hand(ctx, me):
             tasks.update_part(ctx.tx, part, inferable=False)
             lifecycle.flag(ctx, part, f"{me.name}'s turn was cut short")
         identity.set_state(ctx, me, "idle")
     return seen
 
 
-def _in_hand(ctx: Context, me: Session) -> list[Assignment]:
-    """The open tasks that the session has really seen."""
-    parts = tasks.open_parts(ctx.tx, me.id)
-    return [part for part in parts if deliveries.state(ctx.tx, part.offer, me.id) in ("delivered", "answered")]
-
-
 def _infer(ctx: Context, me: Session, event: Event) -> None:
     """Take a final answer for the result of a task whose assignee forgot to report."""
-    parts = [part for part in _in_hand(ctx, me) if part.inferable]
+    parts = [part for part in work.in_hand(ctx, me) if part.inferable]
     if not parts or event.unfinished or not event.text.strip():
         return
     began = min(part.offered_at for part in parts)

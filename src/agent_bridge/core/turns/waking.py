@@ -23,7 +23,7 @@ class Wake(Struct):
 
 def prepare(ctx: Context, id: int, with_mail: bool) -> Wake | None:
     session = sessions.get(ctx.tx, id)
-    if not session.live or not deliveries.has_wake(ctx.tx, id, DUE):
+    if not session.live or session.limit_text or not deliveries.has_wake(ctx.tx, id, DUE):
         return None
     idle = hook_events.catch_up(ctx, session).state == "idle"
     if not with_mail:

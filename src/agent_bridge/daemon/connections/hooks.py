@@ -35,6 +35,8 @@ async def handle(
                     hub.courier.check_transcript(ctx, ctx.caller, ticket)
                 elif (other := hub.peers.get(carrier)) and other.mode == "mcp" and event.kind != "idle":
                     hub.release(ctx, carrier, ticket)
+            event.allowance = event.allowance or adapter.allowance(ctx.caller)
+        ctx.after_commit.append(lambda: adapter.follow(ctx.caller))
         return hook_events.handle(ctx, event)
 
     return await Call(hub, request, Answer).run(work)
