@@ -14,6 +14,7 @@ from agent_bridge.ops import (
     approvals,
     brief,
     documents,
+    forget,
     jobs,
     landing,
     lookup,
@@ -150,4 +151,5 @@ class Bridge:
     status = _method(upkeep.status)
     archive = _method(upkeep.archive)
     export = _method(upkeep.export)
+    forget = _method(forget.forget)
     backup = _method(upkeep.backup)

@@ -20,6 +20,8 @@ def _is_operation(args: list[str]) -> bool:
     from agent_bridge.wire.dial import endpoint
 
     words = [arg for before, arg in zip(["", *args], args, strict=False) if before != "--as" and arg[:1] != "-"]
+    if words[:1] == ["forget"]:  # it asks first, which only the parser's side can do
+        return False
     return bool(words) and words[0] in endpoint(home())[2].split() and not {"--help", "-h", "--version"} & set(args)
 
 

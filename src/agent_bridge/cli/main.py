@@ -29,7 +29,7 @@ SECTIONS = {
     "Set-up": "up board doctor status stop install uninstall",
     "Sessions and mail": "who needs inbox send watch cancel me group pause resume",
     "Tasks and jobs": "delegate tasks report reassign brief spawn jobs approvals decide prune",
-    "History and documents": "search read transcripts projects stats save docs ack",
+    "History and documents": "search read transcripts projects stats usage save docs ack forget",
     "Several machines": "link unlink nats-config",
 }
 
@@ -57,6 +57,8 @@ class Commands(click.Group):
             return None
         command = derived.command(op, _session_names)
         command.callback = lambda **_: sys.exit(oneshot.command(home(), sys.argv[1:]))
+        if cmd_name == "forget":
+            command.callback = import_module("agent_bridge.cli.forget").ask_first
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

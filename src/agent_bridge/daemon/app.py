@@ -12,6 +12,7 @@ from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.kernel import events
 from agent_bridge.kernel.parts import Parts, on
+from agent_bridge.machines import forgetting as outbox_forgetting
 from agent_bridge.machines import outgoing
 from agent_bridge.machines.service import Machines
 from agent_bridge.web import bell
@@ -43,6 +44,7 @@ PARTS = Parts(
             on(events.Withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, outgoing.on_moved),
             on(events.TurnEnded, conflicts.on_turn_ended),
+            on(events.Forgotten, outbox_forgetting.on_forgotten),
             on(events.Regrouped, outgoing.on_regrouped),
             on(events.Saved, outgoing.on_saved),
             on(events.Acknowledged, outgoing.on_acknowledged),

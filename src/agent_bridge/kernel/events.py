@@ -61,3 +61,7 @@ class TakenOver(Event):
     heir: Session
     formers: list[Session]
     taken: list[int]  # the tasks
+
+
+class Forgotten(Event):
+    shared_names: set[str]  # by which other machines know what the human has erased

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 MARK = "[agent-bridge]"
+WITHDRAWN = "(withdrawn)"
+FORGOTTEN = "(forgotten)"  # stands in the place of a text that the human has erased
 MAX_TEXT = 16 * 1024 * 1024
 PREVIEW = 4_000
 PAGE = 24_000  # characters in one result: clients cut or spill from about 40,000

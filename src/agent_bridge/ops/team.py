@@ -13,6 +13,7 @@ from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import HUMAN, check_name
 from agent_bridge.model.text import PAGE, joined, one_line
+from agent_bridge.search.masking import mask
 from agent_bridge.search.protocol import Listing, Sessions
 from agent_bridge.store import groups, sessions
 from agent_bridge.views.sessions import MOST_LISTED, SessionView, view
@@ -116,7 +117,7 @@ def me(
             raise Refused(f"The name {name!r} is {owner}.", f"Try {sessions.free_name(ctx.tx, name)}.")
         sessions.rename(ctx.tx, subject, check_name(name))
     if status is not None:
-        sessions.update(ctx.tx, subject, status=one_line(status, 200))
+        sessions.update(ctx.tx, subject, status=one_line(mask(status), 200))
     former = subject.line
     if line is not None:
         if subject.kind not in ("agent", "script"):

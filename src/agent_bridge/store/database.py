@@ -22,6 +22,7 @@ NEWEST = 1 << 62  # past every id
 APPLICATION_ID = 0x41474252
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 SMALLEST_PAGE, LONGEST_PATH = 512, 500
+BUSY_MILLISECONDS = 2000
 CHECKED_SIZE = 64 << 20  # a larger store would delay every start; damage in one is caught when it is read
 
 # Faults of the disk or the file, as against faults in our SQL.
@@ -117,7 +118,7 @@ class Store:
 
     def _open(self) -> None:
         db = self._connection
-        db.set_busy_timeout(2000)
+        db.set_busy_timeout(BUSY_MILLISECONDS)
         # Otherwise a statement with a bound LIMIT, or one that might use a partial index, is compiled at each run.
         db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, True)
         version = db.pragma("user_version")
@@ -132,6 +133,7 @@ class Store:
         # Half the usual page size: a send rewrites several pages, each for one small row.
         db.pragma("page_size", 2048)
         settings = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
+        settings["secure_delete"] = 1  # so that withdrawn and forgotten text is overwritten
         for pragma, value in (settings | {"temp_store": "memory", "wal_autocheckpoint": 4000}).items():
             db.pragma(pragma, value)
         db.pragma("journal_size_limit", 16 << 20)
@@ -228,6 +230,36 @@ class Store:
         self._release(failure)
         return failure
 
+    def empty_log(self) -> bool:
+        """Move the log into the file and cut it, since it holds earlier forms of pages. Say whether that worked."""
+        self._commit_now()
+        # A backup that is under way holds the log, and mail must not wait for it.
+        self._connection.set_busy_timeout(0)
+        try:
+            self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError:
+            return False
+        except _TROUBLE as error:
+            raise self._explain(error) from error
+        finally:
+            self._connection.set_busy_timeout(BUSY_MILLISECONDS)
+        return True
+
+    def rewrite(self) -> None:
+        """Write the whole file afresh. Rows that SQLite has moved leave copies in the unused parts of pages."""
+        self._commit_now()
+        self._connection.pragma("temp_store", "file")  # or the whole store would be held in memory
+        try:
+            self.tx.run("VACUUM")
+        except _TROUBLE as error:
+            raise self._explain(error) from error
+        finally:
+            self._connection.pragma("temp_store", "memory")
+
+    def _commit_now(self) -> None:
+        if self._sharers is not None:
+            self._finish(self._sharers)
+
     def backup(self, target: Path) -> None:
         """Copy a consistent snapshot. It has its own connection, so it may run in a thread while mail flows."""
         source = apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READONLY)
@@ -239,6 +271,5 @@ class Store:
             source.close()
 
     def close(self) -> None:
-        if self._sharers is not None:
-            self._finish(self._sharers)
+        self._commit_now()
         self._connection.close(force=True)

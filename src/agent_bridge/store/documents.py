@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from agent_bridge.model.text import FORGOTTEN
 from agent_bridge.store.database import Tx, columns
 
 DocumentKind = Literal["doc", "snapshot"]
@@ -33,6 +34,7 @@ class Version(Struct):
 
 
 SELECT = f"SELECT {columns(Document, 'documents')} FROM documents"
+_KEPT = f"title != '{FORGOTTEN}'"
 _VERSIONS = f"SELECT {columns(Version, 'versions')} FROM versions"
 
 
@@ -85,13 +87,13 @@ def versions_after(tx: Tx, id: int, most: int) -> list[Version]:
 
 
 def listing(tx: Tx, most: int, kind: str | None = None, skip: int = 0) -> list[Document]:
-    sql = f"{SELECT} WHERE kind = coalesce(:kind, kind) ORDER BY at DESC LIMIT :most OFFSET :skip"
+    sql = f"{SELECT} WHERE kind = coalesce(:kind, kind) AND {_KEPT} ORDER BY at DESC LIMIT :most OFFSET :skip"
     return tx.all(Document, sql, kind=kind, most=most, skip=skip)
 
 
 def latest_snapshot(tx: Tx, authors: list[int]) -> Document | None:
     sql = f"""{SELECT} INDEXED BY documents_author WHERE author IN (SELECT value FROM json_each(:authors))
-              AND kind = 'snapshot' ORDER BY at DESC LIMIT 1"""
+              AND kind = 'snapshot' AND {_KEPT} ORDER BY at DESC LIMIT 1"""
     return tx.one(Document, sql, authors=str(authors))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from agent_bridge.model.mail import Message
-from agent_bridge.model.text import PREVIEW
+from agent_bridge.model.text import PREVIEW, WITHDRAWN
 from agent_bridge.store.database import NEWEST, Tx, columns
 
 COLUMNS = columns(Message, "messages")
@@ -27,14 +27,25 @@ def get(tx: Tx, id: int) -> Message | None:
 
 
 def whole_text(tx: Tx, message: Message) -> str:
+    if message.withdrawn:  # release 0.1.0 kept its text
+        return WITHDRAWN
     if message.length <= PREVIEW:
         return message.text
     text: str = tx.value("SELECT text FROM bodies WHERE message = :id", id=message.id)
     return text
 
 
+def reword(tx: Tx, id: int, text: str) -> None:
+    """Put another text in the place of a message's own, of which nothing is kept."""
+    tx.update("messages", {"text": text[:PREVIEW], "length": len(text), "data": ""}, id=id)
+    tx.run("DELETE FROM bodies WHERE message = :id", id=id)
+    if len(text) > PREVIEW:
+        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=id, text=text)
+
+
 def withdraw(tx: Tx, id: int) -> None:
     tx.update("messages", {"withdrawn": True}, id=id)
+    reword(tx, id, WITHDRAWN)
 
 
 def after(tx: Tx, id: int, most: int) -> list[Message]:

@@ -101,7 +101,7 @@ def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cur
     entries: list[Entry] = []
     room, older = PAGE, None
     for seen, message in enumerate(found):
-        if wanted := query.lower() in message.text.lower():
+        if wanted := not query or (not message.withdrawn and query.lower() in message.text.lower()):
             room -= shown_size(message)
         if len(entries) == last or (room < 0 and entries) or message.id <= floor or seen == 1000:
             older = f"{OLDER}{message.id + 1}"

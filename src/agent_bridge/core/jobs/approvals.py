@@ -15,6 +15,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.jobs import Answer, Approval, Ask, Job, Verdict
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import duration, quote
+from agent_bridge.search.masking import mask_command
 from agent_bridge.store import deliveries, jobs, sessions, tasks
 
 WANTS = {
@@ -30,9 +31,8 @@ def request(ctx: Context, job: Job, number: int, ask: Ask) -> Approval:
     """Record a request, and have it answered: by the job's access, by an earlier grant, or by someone."""
     me, deadline = sessions.get(ctx.tx, job.session), ctx.awake + ctx.config.jobs.approval_timeout
     whom = job.supervisor if ask.kind != "spawn" and can_answer(ctx, job.supervisor) else HUMAN
-    approval = Approval(
-        0, me.id, job.task, job.run, number, ask.kind, ask.tool, whom, ctx.now, deadline, ask.detail, ask.request
-    )
+    shown = mask_command(ask.detail), mask_command(ask.request)
+    approval = Approval(0, me.id, job.task, job.run, number, ask.kind, ask.tool, whom, ctx.now, deadline, *shown)
     approval.grant_key = _grant_key(job, me, ask) if ctx.config.jobs.reuse_approvals else ""
     jobs.add_approval(ctx.tx, approval)
     if me.access == "read" and not (ask.kind == "read" or (ask.kind == "command" and job.commands)):

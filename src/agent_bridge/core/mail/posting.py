@@ -9,8 +9,8 @@ from agent_bridge.kernel.declare import R
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority, ref_number
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.text import PAGE, quoted_size
-from agent_bridge.store import deliveries, messages, sessions
+from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
+from agent_bridge.store import deliveries, forgetting, messages, sessions
 
 MOST_AT_ONCE = 50
 HEADING = 200  # characters that frame a message, roughly
@@ -127,7 +127,7 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
         id=f"m{message.id}",
         sender=sender.name,
         to=message.address,
-        text="(withdrawn)" if message.withdrawn else message.text,
+        text=WITHDRAWN if message.withdrawn else message.text,
         client=sender.client,
         human=sender.id == HUMAN,
         access=sender.access if sender.job or sender.kind == "remote" else "",
@@ -141,7 +141,7 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
         age=round(ctx.now - message.at, 3),
         more=0 if message.withdrawn else message.length - len(message.text),
         repeat=repeat,
-        data=msgspec.json.decode(message.data) if message.data else {},
+        data=msgspec.json.decode(message.data) if message.data and not message.withdrawn else {},
     )
 
 
@@ -178,6 +178,7 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
     # Another machine's daemon knows better whether its session has read the message, and tells it.
     reached = {*deliveries.withdraw(ctx.tx, message.id), *(each.id for each in everyone if each.kind == "remote")}
+    forgetting.erase_quotes(ctx.tx, forgetting.Selection(messages={message.id}))
     messages.withdraw(ctx.tx, message.id)
     told = [each for each in everyone if each.id in reached and each.kind != "remote"]
     if told:

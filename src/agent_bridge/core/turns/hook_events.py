@@ -16,6 +16,7 @@ from agent_bridge.model.limits import recognise
 from agent_bridge.model.mail import REMINDER, render_mail, unread_notice
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.text import MARK, joined, one_line
+from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 from agent_bridge.system import repos
@@ -82,10 +83,6 @@ def _learn(ctx: Context, me: Session, event: Event) -> None:
 
 def _masked(typed: str) -> str:
     """What the human typed is shown to other sessions, as transcripts are, and so without its secrets."""
-    if not typed:
-        return ""
-    from agent_bridge.search.masking import mask
-
     return mask(typed[:4000])
 
 
@@ -168,7 +165,7 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
         if event.kind == "interrupt":
             lifecycle.flag(ctx, part, f"the human interrupted {me.name}")
             continue
-        problem = f"{me.name}'s turn ended in an error: {one_line(event.text, 300) or 'no reason given'}"
+        problem = f"{me.name}'s turn ended in an error: {one_line(_masked(event.text), 300) or 'no reason given'}"
         lifecycle.move(ctx, lifecycle.task_of(ctx, part), part, "blocked", problem, by=BRIDGE)
         tasks.update_part(ctx.tx, part, problem=problem)
     if me.state != "idle" and deliveries.tickets(ctx.tx, me.id, PUSH):
@@ -212,7 +209,7 @@ def _infer(ctx: Context, me: Session, event: Event) -> None:
         return
     for task, part in found:
         tasks.update_part(ctx.tx, part, inferred=True)
-        lifecycle.move(ctx, task, part, "done", event.text)
+        lifecycle.move(ctx, task, part, "done", mask(event.text))
 
 
 def _note_edit(ctx: Context, path: str) -> None:
