@@ -5,20 +5,19 @@ It never trusts `busy` to hold a wake back, and looks again whenever mail arrive
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Protocol
 
-from agent_bridge.clients.adapter import Route, WakeFailed
+from agent_bridge.clients.adapter import Adapter, Route, WakeFailed
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.turns import hook_events, waking
-from agent_bridge.kernel.context import Context
+from agent_bridge.daemon.timers import Timers
+from agent_bridge.kernel.context import Context, Runtime
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import printable
 from agent_bridge.store import deliveries, sessions
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
-
-if TYPE_CHECKING:
-    from agent_bridge.daemon.hub import Hub
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +26,21 @@ AFTER_TURN = 2.0
 RETRY_DELAYS = (1, 2, 5, 30)
 
 
+class Host(Runtime, Protocol):
+    """What the courier needs of the daemon."""
+
+    closing: bool
+    timers: Timers
+
+    def later(self, work: Callable[[Context], object]) -> None: ...
+
+    def adapter_of(self, session: Session) -> Adapter: ...
+
+    def reword(self, process: Process, text: str) -> str: ...
+
+
 class Courier:
-    def __init__(self, hub: "Hub") -> None:
+    def __init__(self, hub: Host) -> None:
         self.hub = hub
         self.routes: dict[int, Route] = {}  # of sessions that the bridge runs itself
         self._waiters: dict[Process, asyncio.Future[str]] = {}
@@ -73,7 +85,9 @@ class Courier:
 
     def _start_wakes(self) -> None:
         tx, ids, self._to_consider = self.hub.store.tx, self._to_consider, set()
-        for id in () if self.hub.closing else ids:
+        if self.hub.closing:
+            return
+        for id in ids:
             if id in self._waking:
                 self._waking[id].set()
             elif sessions.wakeable(tx, id) and deliveries.has_wake(tx, id, DUE):

@@ -7,15 +7,18 @@ model's wait is confirmed only by its next call or hook, since clients abandon c
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from agent_bridge.core.mail.posting import collect, present
 from agent_bridge.core.sessions import identity
-from agent_bridge.daemon.connections.peers import Request, Wait
-from agent_bridge.kernel.context import Context
+from agent_bridge.daemon.clock import Clock
+from agent_bridge.daemon.connections.peers import Peer, Request
+from agent_bridge.daemon.timers import Timers
+from agent_bridge.daemon.waits import Wait, Waits
+from agent_bridge.kernel.context import Awaited, Context, Origin, Runtime
 from agent_bridge.kernel.declare import Op, R
 from agent_bridge.machines.service import Machines
 from agent_bridge.model.errors import BridgeError, Forbidden, NotFound, Unavailable, by_code
@@ -24,15 +27,31 @@ from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import MARK, one_line, quote
 from agent_bridge.store import deliveries, records, sessions
 
-if TYPE_CHECKING:
-    from agent_bridge.daemon.hub import Hub
-
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FAILED = "The bridge failed at this request. See daemon.log in its folder."
 MOST_REPLAYS = 8
 RIDING_ROOM = 12_000
+
+
+class Host(Runtime, Protocol):
+    """What a call needs of the daemon."""
+
+    clock: Clock
+    timers: Timers
+    waits: Waits
+    job_of: Callable[[Peer], int]
+
+    def context(self, origin: Origin, caller: int) -> Context: ...
+
+    def bind(self, peer: Peer, session: int) -> None: ...
+
+    def moved_on(self, ctx: Context) -> None: ...
+
+    async def settle(self, session: int) -> bool: ...
+
+    async def finish(self, ctx: Context, first: bool = False) -> None: ...
 
 
 class Refusal(Struct):
@@ -48,7 +67,7 @@ class Reply(Struct, Generic[T], omit_defaults=True):
     carried: list[int] = []  # all the mail that it shows
     confirm: bool = False  # once it has been passed on
     session: int = 0
-    wait: tuple[float, set[int]] | None = None
+    wait: Awaited | None = None
 
     def unwrap(self) -> T:
         if self.error:
@@ -72,7 +91,7 @@ def refusal(error: BridgeError) -> Reply[Any]:
     return Reply(error=Refusal(error.code, str(error)))
 
 
-async def call(hub: "Hub", op: Op[..., R], given: dict[str, Any], request: Request) -> Reply[R]:
+async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Request) -> Reply[R]:
     """Run an operation. A refusal comes back in the reply, since mail may come with it."""
     arguments: dict[str, Any] = {}
     if (machines := hub.service(Machines)).name:
@@ -94,7 +113,7 @@ async def call(hub: "Hub", op: Op[..., R], given: dict[str, Any], request: Reque
 
 
 class Call(Generic[T]):
-    def __init__(self, hub: "Hub", request: Request, result_type: type[T]) -> None:
+    def __init__(self, hub: Host, request: Request, result_type: type[T]) -> None:
         self.hub, self.request, self.result_type = hub, request, result_type
         self.store, self.tx = hub.store, hub.store.tx
 
@@ -108,7 +127,7 @@ class Call(Generic[T]):
             reply = await self._recall() if self.request.replay else None
             ctx = self.store.transact(self._enter)
             if not reply:
-                if self.hub.holds and await self.hub.settle(ctx.caller.id):
+                if await self.hub.settle(ctx.caller.id):
                     ctx = self._fresh(ctx)
                 reply = await (self._act_async(ctx, work) if is_async else self._act(ctx, work))
             else:
@@ -224,9 +243,8 @@ class Call(Generic[T]):
 
     async def _wait(self, ctx: Context, so_far: Reply[T], poll: Callable[[Context, T], T | None]) -> Reply[T]:
         assert so_far.wait
-        seconds, on = so_far.wait
         self.request.waited = True
-        wait = Wait(ctx.caller.id, on, self.request.by_model, self.request.peer)
+        wait = Wait(ctx.caller.id, so_far.wait, self.request.by_model, self.request.peer)
 
         def look() -> Reply[T] | None:
             before, result = self.tx.changes, so_far.unwrap()
@@ -235,9 +253,10 @@ class Call(Generic[T]):
             found = poll(ctx, result)
             return None if found is None else self._seal(ctx, Reply(found), before, wait)
 
-        timer = asyncio.get_running_loop().call_later(min(seconds, self.request.max_wait, 86_400), wait.end)
+        seconds = min(so_far.wait.seconds, self.request.max_wait, 86_400)
+        timer = asyncio.get_running_loop().call_later(seconds, wait.end)
         try:
-            with self.hub.waiting(wait):
+            with self.hub.waits.open(wait):
                 while True:
                     wait.news.clear()
                     ctx = self._fresh(ctx)

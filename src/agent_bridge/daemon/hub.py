@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Coroutine, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,9 +16,10 @@ from agent_bridge.core.sessions import identity
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.connections import hooks
-from agent_bridge.daemon.connections.peers import Peer, Peers, Request, Wait
-from agent_bridge.daemon.delivery import Courier
+from agent_bridge.daemon.connections.peers import Peer, Peers, Request
+from agent_bridge.daemon.delivery import AFTER_TURN, Courier
 from agent_bridge.daemon.timers import Timers
+from agent_bridge.daemon.waits import Waits
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Origin, S, Service
 from agent_bridge.kernel.parts import Parts
@@ -49,12 +49,12 @@ class Hub:
         self.courier = Courier(self)
         self.timers = Timers(self)
         self.peers = Peers()
+        self.waits = Waits()
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
         self.on_process_end: list[Callable[[Process], None]] = []
         self.job_of: Callable[[Peer], int] = lambda peer: 0  # the session of the job that a connection comes from
         self.closing = self._closed = False
         self._bound: Counter[int] = Counter()  # open connections of each session
-        self._waits: defaultdict[int, set[Wait]] = defaultdict(set)  # by session, and by minus each awaited task
         self._watched: set[Process] = set()
         self._folders: dict[str, list[Path]] = {}
         self._background: set[asyncio.Task[None]] = set()
@@ -200,7 +200,7 @@ class Hub:
         return replace(session, state=seen[0], since=seen[1]) if seen else session
 
     def can_wake(self, session: Session) -> bool:
-        waits = session.id in self._waits or self.courier.has_waiter(session)
+        waits = bool(self.waits.of_session(session.id)) or self.courier.has_waiter(session)
         return (
             waits
             or bool(session.job)
@@ -217,42 +217,32 @@ class Hub:
     def due(self, awake: float) -> None:
         self.timers.due(awake)
 
-    def recheck(self, session: int) -> None:
-        self.courier.recheck(session)
+    def recheck(self, session: int, delay: float = AFTER_TURN) -> None:
+        self.courier.recheck(session, delay)
 
     def nudge(self, session: int) -> None:
-        for wait in self._waits.get(session, ()):
+        if session < 0:
+            self.nudge_task(-session)
+            return
+        for wait in self.waits.of_session(session):
             wait.news.set()
-        if session > 0:
-            self.courier.consider(session)
+        self.courier.consider(session)
 
-    @contextmanager
-    def waiting(self, wait: Wait) -> Iterator[None]:
-        keys = {wait.session, *(key for key in wait.on if key < 0)}
-        for key in keys:
-            self._waits[key].add(wait)
-        try:
-            yield
-        finally:
-            for key in keys:
-                self._waits[key].discard(wait)
-                if not self._waits[key]:
-                    del self._waits[key]
+    def nudge_task(self, task: int) -> None:
+        for wait in self.waits.for_task(task):
+            wait.news.set()
 
     def tell_terminals(self, task: int, text: str) -> None:
-        for wait in self._waits.get(-task, ()):
+        for wait in self.waits.for_task(task):
             wait.peer.progress(text)
 
-    def waits_open(self) -> int:
-        return sum(len(waits) for key, waits in self._waits.items() if key > 0)
-
     def blocked_on(self, session: int) -> set[int] | None:
-        waits = [wait for wait in self._waits.get(session, ()) if not (wait.doubtful or wait.over)]
-        return {key for wait in waits for key in wait.on} if waits else None
+        waits = [wait for wait in self.waits.of_session(session) if not (wait.doubtful or wait.over)]
+        return {worker for wait in waits for worker in wait.on.sessions} if waits else None
 
     def end_waits(self, session: int | None = None) -> None:
         """End a session's waiting tool calls, which nobody is listening to any more; or, at a stop, all waits."""
-        for wait in [wait for key, waits in self._waits.items() if session in (None, key) for wait in waits]:
+        for wait in self.waits.all() if session is None else self.waits.of_session(session):
             if wait.by_model or session is None:
                 wait.doubtful = True
                 wait.end()
@@ -260,7 +250,7 @@ class Hub:
     def moved_on(self, ctx: Context) -> None:
         """A model has made a call, so it has seen every earlier result, and is no longer in any call that is open."""
         me = ctx.caller
-        for wait in self._waits.get(me.id, ()):
+        for wait in self.waits.of_session(me.id):
             wait.doubtful |= wait.by_model
         for carrier, ticket in deliveries.handed(ctx.tx, me.id):
             if carrier == deliveries.PUSH:

@@ -126,7 +126,9 @@ class Daemon:
             if farewell == frames.STOPPED:
                 hub.end_waits()
             await asyncio.sleep(0.01)
-            lasting = hub.courier.waiters_open() + hub.waits_open() * (farewell == frames.HANDOVER)
+            lasting = hub.courier.waiters_open()
+            if farewell == frames.HANDOVER:
+                lasting += len(hub.waits.all())
             if sum(len(connection.requests) for connection in connections) <= lasting:
                 break
         else:

@@ -1,9 +1,9 @@
 """Which release should serve, when several are installed. The newest that has run does, until a `stop`."""
 
-import re
 from pathlib import Path
 
 import msgspec
+from packaging.version import InvalidVersion, Version
 
 from agent_bridge.version import VERSION
 from agent_bridge.wire.home import launch_command
@@ -15,15 +15,14 @@ class Release(msgspec.Struct, frozen=True):
     root: str
 
     def newer_than(self, other: "Release") -> bool:
-        return _numbers(self.version) > _numbers(other.version)
+        try:
+            return Version(self.version) > Version(other.version)
+        except InvalidVersion:  # no release of ours has such a version, so it takes over from none
+            return False
 
     def daemon_command(self, *args: str) -> list[str]:
         _, *flags, _ = launch_command(bare=False)
         return [self.python, *flags, self.root, "daemon", *args]
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", re.split(r"[^\d.]", version)[0])]
 
 
 THIS = Release(VERSION, launch_command()[0], launch_command()[-1])

@@ -7,19 +7,20 @@ import asyncio
 import getpass
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from agent_bridge.core.sessions import identity
-from agent_bridge.kernel.context import Context
+from agent_bridge.daemon.clock import Clock
+from agent_bridge.daemon.connections.peers import Peers
+from agent_bridge.kernel.context import Context, Runtime
+from agent_bridge.kernel.parts import Parts
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.sessions import HUMAN, slug
 from agent_bridge.ops import upkeep
 from agent_bridge.store import deliveries, records, sessions
 from agent_bridge.system import git, processes
-
-if TYPE_CHECKING:
-    from agent_bridge.daemon.hub import Hub
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,22 @@ REQUEST_MEMORY = 3600  # awake seconds; a replay follows its crash within second
 FORGET_AT_ONCE = 500
 
 
+class Host(Runtime, Protocol):
+    """What the timers need of the daemon."""
+
+    clock: Clock
+    parts: Parts
+    peers: Peers
+
+    def later(self, work: Callable[[Context], object]) -> None: ...
+
+    def release(self, ctx: Context, carrier: str, ticket: int | None = None) -> None: ...
+
+    def recheck(self, session: int, delay: float = ...) -> None: ...
+
+
 class Timers:
-    def __init__(self, hub: "Hub") -> None:
+    def __init__(self, hub: Host) -> None:
         self.hub = hub
         self.bytes_sent: Counter[int] = Counter()  # into each session, and not yet on disk
         self._next = float("inf")
@@ -61,7 +76,7 @@ class Timers:
             elif processes.alive(session.process):
                 self.hub.watch(session.process)
                 self.hub.nudge(session.id)
-                self.hub.courier.recheck(session.id, RECONNECT_GRACE)
+                self.hub.recheck(session.id, RECONNECT_GRACE)
             else:
                 identity.leave(ctx, session)
         for recover in self.hub.parts.recoveries:

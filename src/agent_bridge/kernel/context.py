@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from msgspec import Struct
+
 from agent_bridge.config import Config
 from agent_bridge.kernel.events import Event
 from agent_bridge.model.process import Process
@@ -77,10 +79,10 @@ class Runtime(Protocol):
         """Take the process's sessions offline when it ends."""
 
     def nudge(self, session: int) -> None:
-        """There is news for the session: its waiting calls look again, and it is woken if that is due.
+        """There is news for the session: its waiting calls look again, and it is woken if that is due."""
 
-        A negative number stands for a task, and reaches the calls that wait for it.
-        """
+    def nudge_task(self, task: int) -> None:
+        """There is news of the task, so the calls that wait for it look again."""
 
     def end_waits(self, session: int) -> None: ...
 
@@ -93,7 +95,7 @@ class Runtime(Protocol):
     def due(self, awake: float) -> None:
         """Check deadlines no later than that."""
 
-    def spawn(self, work: Coroutine[Any, Any, None], holds: Collection[int] = ()) -> None:
+    def spawn(self, work: Coroutine[Any, Any, Any], holds: Collection[int] = ()) -> None:
         """Run in the background. Calls of the sessions that it `holds` wait a moment for it."""
 
     async def call_as(self, session: int, op: str, arguments: dict[str, Any], key: str) -> dict[str, Any]:
@@ -116,6 +118,19 @@ class Origin(Protocol):
         """Start a detached process with the caller's environment if there is one, else with the daemon's."""
 
 
+class Awaited(Struct, array_like=True):
+    """What a call waits for. It is stored with the call's reply, so that the wait outlives the daemon."""
+
+    seconds: float
+    sessions: set[int]  # whose work it depends on
+    tasks: set[int] = set()
+
+    def __post_init__(self) -> None:
+        # A wait that 0.1.0 stored, and that is replayed after the upgrade, has its tasks among the sessions, negated.
+        self.tasks |= {-id for id in self.sessions if id < 0}
+        self.sessions = {id for id in self.sessions if id > 0}
+
+
 @dataclass(slots=True)
 class Context:
     hub: Runtime
@@ -128,13 +143,13 @@ class Context:
     subagent: bool = False
     carried: list[int] = field(default_factory=list)  # mail for the caller that the result shows
     after_commit: list[Callable[[], object]] = field(default_factory=list)
-    waiting: tuple[float, set[int]] | None = None
+    waiting: Awaited | None = None
 
     def emit(self, event: Event) -> None:
         """Let the event's subscribers act, in this transaction."""
         self.hub.emit(self, event)
 
-    def wait(self, seconds: float, on: Collection[int] = ()) -> None:
-        """Go on to the operation's `waits` function. `on` holds the awaited sessions, and minus each awaited task."""
+    def wait(self, seconds: float, sessions: Collection[int] = (), tasks: Collection[int] = ()) -> None:
+        """Go on to the operation's `waits` function, which looks again at news for the caller or of those tasks."""
         if seconds:
-            self.waiting = seconds, set(on)
+            self.waiting = Awaited(seconds, set(sessions), set(tasks))

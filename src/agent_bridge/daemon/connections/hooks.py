@@ -1,11 +1,13 @@
 """A client's hook, from its payload to its output. Whatever goes wrong, the output is empty and the status 0."""
 
 import logging
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from agent_bridge.clients.adapter import Adapter, Json
 from agent_bridge.core.turns import hook_events
-from agent_bridge.daemon.connections.peers import Peer, Request
+from agent_bridge.daemon import dispatch
+from agent_bridge.daemon.connections.peers import Peer, Peers, Request
+from agent_bridge.daemon.delivery import Courier
 from agent_bridge.daemon.dispatch import Call, Reply
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.events import Answer, Event, HookOutput
@@ -13,14 +15,22 @@ from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.text import printable
 from agent_bridge.store import deliveries, sessions
 
-if TYPE_CHECKING:
-    from agent_bridge.daemon.hub import Hub
-
 log = logging.getLogger(__name__)
 
 
+class Host(dispatch.Host, Protocol):
+    """What a hook needs of the daemon, beyond what any call does."""
+
+    courier: Courier
+    peers: Peers
+
+    def release(self, ctx: Context, carrier: str, ticket: int | None = None) -> None: ...
+
+    def reword(self, process: Process, text: str) -> str: ...
+
+
 async def handle(
-    hub: "Hub", adapter: Adapter, event: Event, peer: Peer, process: Process, number: int = 0, replay: bool = False
+    hub: Host, adapter: Adapter, event: Event, peer: Peer, process: Process, number: int = 0, replay: bool = False
 ) -> Reply[Answer]:
     claim = adapter.claim_of(process, event.folder or peer.folder, event.native_id, subagent=event.subagent)
     passive = event.kind in ("end", "bell", "wait")
@@ -43,7 +53,7 @@ async def handle(
 
 
 async def answer(
-    hub: "Hub", adapter: Adapter, payload: Json, peer: Peer, process: Process, number: int, replay: bool, name: str = ""
+    hub: Host, adapter: Adapter, payload: Json, peer: Peer, process: Process, number: int, replay: bool, name: str = ""
 ) -> tuple[HookOutput, bool]:
     """The hook's output, and whether it carries mail."""
     try:

@@ -85,7 +85,7 @@ class ToolCall:
             await asyncio.gather(self._step(self._nothing, ride), return_exceptions=True)
         last = self.replies[-1] if self.replies else Reply()
         blocks = [printable(block) for block in toolset.blocks(last.banner(), said, last.riders())]
-        self.hub.timers.count(last.session, sum(map(len, blocks)))
+        self.hub.timers.count(last.session, sum(len(block.encode()) for block in blocks))
         return {"content": [{"type": "text", "text": block} for block in blocks], "isError": failed}
 
     async def _nothing(self, request: Request) -> Reply[Done]:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from agent_bridge.model.errors import Unavailable
@@ -72,18 +72,3 @@ class Request:
     @property
     def key(self) -> str:
         return f"{self.peer.id}:{self.number}.{self.step}"
-
-
-@dataclass(slots=True, eq=False)
-class Wait:
-    session: int
-    on: set[int]
-    by_model: bool
-    peer: Peer
-    news: asyncio.Event = field(default_factory=asyncio.Event)
-    doubtful: bool = False  # its session has done something else since, so nobody may be listening
-    over: bool = False
-
-    def end(self) -> None:
-        self.over = True
-        self.news.set()
