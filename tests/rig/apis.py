@@ -161,6 +161,66 @@ class Chat:
         return {"error": {"type": kind, "code": kind, "message": "You have reached your usage limit."}}
 
 
+class CopilotChat(Chat):
+    """Chat Completions under a path of its own, since each client that speaks it has other names for its tools."""
+
+    path = "/copilot/chat/completions"
+
+    def read(self, headers, body):
+        request = super().read(headers, body)
+        request.client = "copilot"
+        return request
+
+    def native(self, step):
+        match step:
+            case Call():
+                return Native(f"bridge-{step.tool}", step.arguments)
+            case Write():
+                return Native("create", {"path": str(step.path), "file_text": step.text})
+        return super().native(step)
+
+
+class KimiChat(Chat):
+    path = "/kimi/chat/completions"
+
+    def read(self, headers, body):
+        request = super().read(headers, body)
+        request.client = "kimi-code"
+        return request
+
+    def native(self, step):
+        match step:
+            case Call():
+                return Native(f"mcp__bridge__{step.tool}", step.arguments)
+            case Shell():
+                return Native("Bash", {"command": step.command, **step.options})
+            case Write():
+                return Native("Write", {"path": str(step.path), "content": step.text})
+        return step
+
+    def limit(self):
+        return {"error": {"type": "exceeded_current_quota_error", "message": "You have reached your usage limit."}}
+
+
+class QwenChat(Chat):
+    path = "/qwen/chat/completions"
+
+    def read(self, headers, body):
+        request = super().read(headers, body)
+        request.client = "qwen"
+        return request
+
+    def native(self, step):
+        match step:
+            case Call():
+                return Native(f"mcp__bridge__{step.tool}", step.arguments)
+            case Shell():
+                return Native("run_shell_command", {"command": step.command, "is_background": False})
+            case Write():
+                return Native("write_file", {"file_path": str(step.path), "content": step.text})
+        return step
+
+
 class Gemini:
     path = "/v1beta/models/"
 
@@ -203,4 +263,4 @@ class Gemini:
         return {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": message, "details": [detail]}}
 
 
-APIS = (Anthropic(), Responses(), Chat(), Gemini())
+APIS = (Anthropic(), Responses(), Chat(), CopilotChat(), KimiChat(), QwenChat(), Gemini())

@@ -192,4 +192,62 @@ class Gemini(Client):
         return child.name() == "node"
 
 
+class Copilot(Client):
+    name = program = "copilot"
+    ready, busy, input_line = "commands", "(?i)esc (to )?(cancel|interrupt)", "^❯(.*)$"  # noqa: RUF001
+    compacted = "(?i)compacted"
+
+    def configure(self):
+        self.sandbox.env |= {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_MODEL": "m",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/copilot",
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            # It unpacks 235 MB of itself on first use, so all sandboxes share that copy.
+            "COPILOT_CACHE_HOME": str(CLIENT_PROGRAMS.parent / ".cache" / "copilot"),
+        }
+        write(self.home / ".copilot/config.json", json.dumps({"trustedFolders": [str(self.sandbox.root)]}))
+
+    def is_relaunch(self, child):
+        return True
+
+
+class KimiCode(Client):
+    name, program = "kimi-code", "kimi"
+    ready, busy, input_line = "context:", "(?i)working", "│ >(.*?)│"
+    resume_option = "--session"
+    clear_command, compacted = "/new", "(?i)compaction complete"
+
+    def configure(self):
+        switches = "KIMI_DISABLE_TELEMETRY", "KIMI_CODE_NO_AUTO_UPDATE", "KIMI_CODE_TRUST_WORKSPACE"
+        self.sandbox.env |= dict.fromkeys(switches, "1")
+        config = {
+            "default_model": "scripted",
+            "telemetry": False,
+            "providers": {"scripted": {"type": "openai", "base_url": f"{self.model.url}/kimi", "api_key": KEY}},
+            "models": {
+                name: {"provider": "scripted", "model": name, "max_context_size": 200000}
+                for name in ("scripted", "small")
+            },
+        }
+        write(self.home / ".kimi-code/config.toml", tomlkit.dumps(config))
+
+
+class Qwen(Client):
+    """It has no adapter, and stands for any agent that speaks ACP."""
+
+    name = program = "qwen"
+
+    def configure(self):
+        self.sandbox.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.model.url}/qwen", "OPENAI_MODEL": "m"}
+        settings = {
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "security": {"auth": {"selectedType": "openai"}},
+        }
+        write(self.home / ".qwen/settings.json", json.dumps(settings, indent=2))
+
+
 CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Opencode, Gemini)}

@@ -15,6 +15,8 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CLIENT_PROGRAMS = REPOSITORY / ".clients" / "node_modules" / ".bin"
+PINNED = ("claude", "codex", "opencode", "gemini", "copilot", "kimi", "qwen", "conformance")
+NEED_NEW_NODE = ("kimi", "qwen")  # these run on the Node that scripts/test gets from npm
 WINDOWS = sys.platform == "win32"
 INHERITED = ("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "WINDIR")
 # Runs this checkout, whichever one the virtual environment was installed from.
@@ -27,7 +29,7 @@ BRIDGE = [
 
 def need(program):
     """The path of a pinned client or a system program. Without it the test is skipped, or fails when CI is set."""
-    pinned = program in ("claude", "codex", "opencode", "gemini", "conformance")
+    pinned = program in PINNED
     found = shutil.which(program, path=str(CLIENT_PROGRAMS) if pinned else None)
     if found:
         return found
@@ -91,7 +93,9 @@ class Sandbox:
     def expose(self, program):
         """Put a program that `need` finds on the sandbox's PATH, which has no client to begin with."""
         link = self.bin / program
-        if not link.exists():
+        if program in NEED_NEW_NODE:
+            self.script(program, f'exec {shlex.join([str(CLIENT_PROGRAMS / "node"), need(program)])} "$@"')
+        elif not link.exists():
             link.symlink_to(need(program))
         return link
 
