@@ -1,6 +1,8 @@
 """`config.toml`. Every setting has a default, and the file need not exist."""
 
 import os
+import re
+import shlex
 import sys
 import tomllib
 from pathlib import Path
@@ -49,6 +51,10 @@ class Project(Section, frozen=True):
     budget: Annotated[float, Meta(ge=0)] | None = None  # US dollars a day
 
 
+class Agent(Section, frozen=True):
+    command: str | list[str]
+
+
 class Config(Section, frozen=True):
     human: str = ""
     max_hops: Count = 20
@@ -63,6 +69,7 @@ class Config(Section, frozen=True):
     search: Search = field(default_factory=Search)
     jobs: Jobs = field(default_factory=Jobs)
     projects: dict[str, Project] = {}  # by real path, each with what it inherits from the sections above it
+    agents: dict[str, list[str]] = {}  # the command that starts each ACP agent, by the name that `spawn` takes
 
     def project(self, folder: str) -> Project:
         """Return the settings for a folder: those of the nearest section at or above it.
@@ -96,7 +103,26 @@ def parse(text: str) -> Config:
     document = tomllib.loads(text)
     if isinstance(sections := document.get("projects"), dict):
         document["projects"] = _projects(sections)
+    if isinstance(agents := document.get("agents"), dict):
+        document["agents"] = {name: _agent_command(name, written) for name, written in agents.items()}
     return msgspec.convert(document, Config)
+
+
+def _agent_command(name: str, written: object) -> list[str]:
+    """Return an agent's command as words. It is written as a line or a list, alone or as a section's `command`."""
+    try:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", name):
+            raise ValueError("a name is up to 24 small letters, digits, - and _, and starts with a letter")
+        command = msgspec.convert(written if isinstance(written, dict) else {"command": written}, Agent).command
+        if isinstance(command, str) and sys.platform == "win32":  # where a backslash is part of a path
+            command = [word.strip('"') for word in shlex.split(command, posix=False)]
+        elif isinstance(command, str):
+            command = shlex.split(command)
+        if not (command and command[0]) or "\0" in "".join(command):
+            raise ValueError('give the command that starts it, as in qwen = "qwen --acp"')
+    except ValueError as error:
+        raise ValueError(f"in [agents], {name}: {error}") from None
+    return command
 
 
 def project_path(written: str) -> str:

@@ -246,6 +246,7 @@ class Qwen(Client):
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},
             "security": {"auth": {"selectedType": "openai"}},
+            "memory": {"enableManagedAutoMemory": False},  # it would make requests of its own after each turn
         }
         write(self.home / ".qwen/settings.json", json.dumps(settings, indent=2))
 

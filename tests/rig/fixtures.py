@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.clients import ClaudeCode, Codex, Gemini, Opencode
+from tests.rig.clients import ClaudeCode, Codex, Copilot, Gemini, KimiCode, Opencode
 from tests.rig.desk import Desk
 from tests.rig.model import Model
 
@@ -31,6 +31,16 @@ def opencode(sandbox, model):
 @pytest.fixture
 def gemini(sandbox, model):
     return Gemini(sandbox, model)
+
+
+@pytest.fixture
+def copilot(sandbox, model):
+    return Copilot(sandbox, model)
+
+
+@pytest.fixture
+def kimi(sandbox, model):
+    return KimiCode(sandbox, model)
 
 
 @pytest.fixture(scope="module")

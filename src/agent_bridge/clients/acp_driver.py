@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from agent_bridge.clients import SERVER
@@ -35,11 +36,15 @@ class _Transport:
 
 class AcpDriver(Driver):
     exact_kinds: ClassVar[tuple[AskKind, ...]] = ()  # its requests of these kinds show all that the call would do
+    queues_prompts: ClassVar[bool] = True  # it takes a prompt during a turn; else that turn is cancelled first
 
     def __init__(self, host: Host, plan: Plan) -> None:
         super().__init__(host, plan)
         self.session = plan.resume
+        self.capabilities: Json = {}  # what we offer to do for the agent
+        self.opened: Json = {}  # the agent's answer when the conversation began: its modes and options
         self._connection: Connection
+        self._turn = asyncio.Lock()
         self._prompts = 0
         self._opening = ""  # the text that began the turn, until there is a sign that it was read
         self._words: list[str] = []  # since its last call
@@ -53,23 +58,56 @@ class AcpDriver(Driver):
         from acp.connection import Connection
 
         self._connection = Connection(self._handle, _Transport(self))
-        await self.call("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={})
+        await self.call("initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities=self.capabilities)
         server = {"name": SERVER, "command": self.server[0], "args": self.server[1:], "env": []}
         place: Json = {"cwd": self.folder, "mcpServers": [server]}
         if self.session:
-            await self.call("session/load", sessionId=self.session, **place)
+            self.opened = await self.call("session/load", sessionId=self.session, **place)
         elif self.plan.fork:
             self.session = await self.fork(place)
         else:
-            self.session = (await self.call("session/new", **place))["sessionId"]
+            self.opened = await self.call("session/new", **place)
+            self.session = self.opened["sessionId"]
         await self.restrict()
         return self.session
 
     async def fork(self, place: Json) -> str:
-        return str((await self.call("session/fork", sessionId=self.plan.fork, **place))["sessionId"])
+        self.opened = await self.call("session/fork", sessionId=self.plan.fork, **place)
+        return str(self.opened["sessionId"])
 
     async def restrict(self) -> None:
         """A conversation that is loaded or forked may come with a mode of its own."""
+
+    async def choose_model(self, wanted: str) -> None:
+        """Switch to the model that the agent offers under that name or id."""
+        for option in self.opened.get("configOptions") or []:
+            if option.get("category") == "model":
+                offered = [each for group in option["options"] for each in group.get("options", [group])]
+                value = next((each["value"] for each in offered if each.get("name") == wanted), wanted)
+                await self.call("session/set_config_option", sessionId=self.session, configId=option["id"], value=value)
+                return
+        raise ClientFailed("This agent offers no choice of model. Leave `model` out.")
+
+    def observe(self, update: Json) -> None:
+        """See each update of a turn, before it is shown."""
+
+    async def whole_call(self, call: Json) -> Json:
+        """The call that a request is about, with what the request left out."""
+        if "rawInput" in call:  # part of it, or none. The whole comes in an update, which may be just behind
+            for began in (await asyncio.wait([self._calls[call["toolCallId"]]], timeout=2))[0]:
+                call["rawInput"] = (began.result().get("rawInput") or {}) | (call["rawInput"] or {})
+                call["kind"] = began.result().get("kind") if call.get("kind") == "other" else call.get("kind")
+        return call
+
+    def needs_no_answer(self, kind: AskKind, call: Json) -> bool:
+        """Whether the job's access already allows a call that the agent asks about."""
+        return False
+
+    async def serve(self, method: str, params: Json) -> Json:
+        """Answer a request for something in `capabilities`."""
+        from acp import RequestError
+
+        raise RequestError.method_not_found(method)
 
     def count(self, usage: Json) -> None:
         """Pass on the tokens of a turn that has ended."""
@@ -86,12 +124,16 @@ class AcpDriver(Driver):
 
     def say(self, text: str) -> None:
         self._opening = self._opening if self._prompts else text
+        if self._prompts and not self.queues_prompts:
+            self.write({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}})
         self._prompts += 1
         self.host.spawn(self._prompt(text))
 
     async def _prompt(self, text: str) -> None:
+        prompt = [{"type": "text", "text": text}]
         try:
-            reply = await self.call("session/prompt", sessionId=self.session, prompt=[{"type": "text", "text": text}])
+            async with nullcontext() if self.queues_prompts else self._turn:
+                reply = await self.call("session/prompt", sessionId=self.session, prompt=prompt)
         except ClientFailed as error:
             self.count({})
             self.host.rests("blocked" if _LIMIT.search(str(error)) else "failed", str(error))
@@ -114,13 +156,12 @@ class AcpDriver(Driver):
             self.host.rests("failed", f"Its turn stopped early: {reply['stopReason']}.")
 
     async def _handle(self, method: str, params: Any, is_notification: bool) -> Json | None:
-        from acp import RequestError
-
         if method == "session/request_permission":
             return await self._permit(params)
         if not is_notification:
-            raise RequestError.method_not_found(method)
+            return await self.serve(method, params)
         if method == "session/update" and self._prompts:  # before the first prompt it replays the history
+            self.observe(params["update"])
             self._update(params["update"])
         return None
 
@@ -130,14 +171,16 @@ class AcpDriver(Driver):
         elif update.get("status") == "in_progress" and not (began := self._calls[update["toolCallId"]]).done():
             began.set_result(update)
         match update:
-            case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}} if text:
                 if self._words and update.get("messageId") != self._message:
                     text = "\n\n" + text
                 self._message = update.get("messageId")
                 self._words.append(text)
                 self.host.show(text)
             case {"sessionUpdate": "tool_call", "title": title}:
-                self.host.show("\n" * bool(self._words) + f"[{one_line(title, 200)}]\n")
+                if self._words:
+                    self.host.show("\n")
+                self.host.show(f"[{one_line(title, 200)}]\n")
                 self._words.clear()
             case {"sessionUpdate": "usage_update", "cost": {"amount": amount, "currency": "USD"}}:
                 self.host.used(cost=amount)
@@ -149,20 +192,23 @@ class AcpDriver(Driver):
         self.host.took(self._opening)
 
     async def _permit(self, params: Json) -> Json:
-        call = {key: value for key, value in params["toolCall"].items() if key not in ("toolCallId", "status")}
-        if "rawInput" in call:  # part of it, or none. The whole comes in an update, which may be just behind
-            for began in (await asyncio.wait([self._calls[params["toolCall"]["toolCallId"]]], timeout=2))[0]:
-                call["rawInput"] = (began.result().get("rawInput") or {}) | (call["rawInput"] or {})
-                call["kind"] = began.result().get("kind") if call.get("kind") == "other" else call.get("kind")
-        kind, title = KINDS.get(call.get("kind", ""), "tool"), call.get("title") or ""
+        whole = await self.whole_call(params["toolCall"])
+        call = {key: value for key, value in whole.items() if key not in ("toolCallId", "status")}
+        kind = KINDS.get(call.get("kind", ""), "tool")
+        allowed = self.needs_no_answer(kind, call) or await self.ask_about(kind, call)
+        wanted = "allow_once" if allowed else "reject_once"
+        option = next((each["optionId"] for each in params["options"] if each["kind"] == wanted), None)
+        return {"outcome": {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}}
+
+    async def ask_about(self, kind: AskKind, call: Json) -> bool:
+        """Put a call to whoever answers for the job. The reason for a denial is said when the turn ends."""
+        title = call.get("title") or ""
         diffs = [each for each in call.get("content") or [] if each["type"] == "diff"]
         detail = "\n".join(diff(each["path"], each.get("oldText") or "", each["newText"]) for each in diffs)
         if kind == "command":
             detail = (call.get("rawInput") or {}).get("command") or title
-        tool = "shell" if kind == "command" else one_line(title, 60)
+        tool = "shell" if kind == "command" else one_line((call.get("_meta") or {}).get("toolName") or title, 60)
         verdict = await self.host.ask(ask_for(kind, tool, detail, call, exact=kind in self.exact_kinds))
         if not verdict.allowed:
             self._denials.append(denial(one_line(title), verdict))
-        wanted = "allow_once" if verdict.allowed else "reject_once"
-        option = next((each["optionId"] for each in params["options"] if each["kind"] == wanted), None)
-        return {"outcome": {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}}
+        return verdict.allowed

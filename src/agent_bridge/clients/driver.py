@@ -6,6 +6,7 @@ The daemon loads all drivers, so they import late whatever is slow to load.
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import msgspec
@@ -51,7 +52,7 @@ class Host(Protocol):
 
 
 class Driver:
-    program: ClassVar[str]
+    program: str
     # Regular expressions for the variables that tie a process to a session of this client. No job inherits them.
     session_variables: ClassVar[tuple[str, ...]] = ()
     joins_turns: ClassVar[bool] = True  # else what is said during a turn cuts it short
@@ -80,6 +81,10 @@ class Driver:
     def say(self, text: str) -> None:
         """Start a turn, or steer the one that is running."""
         raise NotImplementedError
+
+    def is_inside(self, path: str) -> bool:
+        """Whether a path leads into the job's folder, once its links are followed."""
+        return Path(self.folder, Path(path).expanduser()).resolve().is_relative_to(self.folder)
 
     def write(self, message: Json) -> None:
         self.stdin.write(msgspec.json.encode(message) + b"\n")

@@ -96,6 +96,7 @@ class Plan(Struct):
     fork: str
     time_limit: float
     tools: list[str]  # of our server
+    command: list[str] = []  # that starts an agent from config.toml
 
 
 class Outcome(Struct):

@@ -3,12 +3,12 @@
 import asyncio
 import os
 import secrets
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Struct
 
-from agent_bridge.clients import CLIENTS
+from agent_bridge.clients import CLIENTS, registry
 from agent_bridge.core.jobs import admission, approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.machine import ThisMachine
@@ -35,16 +35,11 @@ from agent_bridge.views.delegation import Delegated, Wait, await_result, give
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
 
-if TYPE_CHECKING:
-    Client = str
-else:
-    Client = Literal[CLIENTS]
-
 
 @op(tool=True)
 def spawn(
     ctx: Context,
-    client: Client,
+    client: Annotated[str, arg(f"{', '.join(CLIENTS)} or a configured agent")],
     prompt: Text,
     *,
     access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
@@ -60,6 +55,7 @@ def spawn(
     """Start a background agent on a task. Its result wakes me; send steers or continues it."""
     if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
+    registry.check_job(ctx.config, client, access)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
     if depth > ctx.config.jobs.depth:
         raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from agent_bridge import clients
+from agent_bridge.clients import registry
 from agent_bridge.clients.driver import ClientFailed, Driver
 from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
 from agent_bridge.model.text import MAX_TEXT, duration, joined
@@ -120,7 +120,7 @@ class Runner:
     async def _start(self, plan: Plan, text: str) -> None:
         limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
         asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
-        driver: Driver = clients.parts("launch", (plan.client,))[plan.client].DRIVER(self, plan)
+        driver = registry.driver_for(plan.client)(self, plan)
         program = child.locate(driver.program)  # before there is a worktree to clear away
         if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):
             raise ClientFailed(f"Its folder {plan.folder} no longer exists.")

@@ -96,6 +96,7 @@ def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
             fork="" if me.native_id else job.fork,
             time_limit=ctx.config.jobs.time_limit,
             tools=ctx.hub.tool_names(),
+            command=ctx.config.agents.get(job.client, []),
         )
     for number in report.awaits:
         if (approval := jobs.numbered(ctx.tx, job, number)) and approval.answer != "open":

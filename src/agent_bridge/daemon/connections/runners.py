@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from agent_bridge import clients
+from agent_bridge.clients import registry
 from agent_bridge.clients.adapter import Route
 from agent_bridge.clients.driver import Driver
 from agent_bridge.core.jobs import admission, approvals
@@ -126,7 +127,7 @@ class Runners(Service):
 
     def _head_start(self, job: Job) -> list[str]:
         """The folder and the command, where the runner need not wait for its plan to start the client."""
-        ctx, driver = self.hub.context(Peer(), BRIDGE), self._drivers[job.client]
+        ctx, driver = self.hub.context(Peer(), BRIDGE), registry.driver_for(job.client)
         arguments = driver.idle_arguments(cast(Access, sessions.get(ctx.tx, job.session).access))
         if not arguments or job.worktree or job.session not in admission.admitted(ctx):
             return []
