@@ -63,15 +63,20 @@ def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[
     return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
 
+def containing(words: str) -> str:
+    """Return the GLOB pattern that finds these words, in any case, in a text that `lower` has been applied to."""
+    # SQLite's `lower` knows only ASCII, so other letters are given in both cases.
+    letters = [c if c.isascii() and c not in "*?[" else f"[{c}{c.upper()[0]}]" for c in words.lower()]
+    return f"*{''.join(letters)}*"
+
+
 def matching(tx: Tx, query: str, most: int) -> list[Session]:
     """Those in that state, or with those words in what describes them. Live ones first, then the latest."""
-    # SQLite's `lower` knows only ASCII, so other letters are given in both cases.
-    pattern = "".join([c if c.isascii() and c not in "*?[" else f"[{c}{c.upper()[0]}]" for c in query.lower()])
     about = "concat_ws(' ', name, client, native_id, folder, branch, title, doing, status)"
     sql = f"""{SELECT} WHERE kind IN ('agent', 'script', 'remote') AND (
                   state = :query OR (:query = 'limited' AND limit_text != '') OR lower({about}) GLOB :pattern)
               ORDER BY state = 'offline', iif(state = 'offline', -active_at, id) LIMIT :most"""
-    return tx.all(Session, sql, query=query.lower(), pattern=f"*{pattern}*", most=most)
+    return tx.all(Session, sql, query=query.lower(), pattern=containing(query), most=most)
 
 
 def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:
@@ -126,7 +131,9 @@ def limited(tx: Tx) -> list[Session]:
 
 
 def lines(tx: Tx) -> list[Session]:
-    return tx.all(Session, f"{SELECT} WHERE kind = 'line' ORDER BY name")
+    """Return the lines. One that has been removed keeps its row, but its name no longer leads to it."""
+    named = "(SELECT session FROM names WHERE names.name = sessions.name) = id"
+    return tx.all(Session, f"{SELECT} WHERE kind = 'line' AND {named} ORDER BY name")
 
 
 def on_line(tx: Tx, line: int) -> list[Session]:
