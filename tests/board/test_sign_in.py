@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from agent_bridge.web import owners
+from agent_bridge.system import owners
+from agent_bridge.wire import dial, frames
 from tests.faults.releases import Release
+from tests.faults.test_wire import hello
 from tests.rig.sandbox import need, until
 
 NOBODY = 65534
@@ -58,25 +60,43 @@ def test_sign_ins_and_links_end_with_a_stop_or_a_crash_but_not_with_an_upgrade(t
     web.call("who", token=False, **signed_in)
 
 
-def request_as(user, web):
-    """The status line that a user gets for a request with the right token."""
-    request = f"GET /api/openapi.json HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer {web.token}\r\n\r\n"
-    script = f'exec 3<>/dev/tcp/127.0.0.1/{urlsplit(web.url).port}; printf %s "$0" >&3; head -n 1 <&3'
-    command = [need("bash"), "-c", script, request]
+def run_as(user, script, *arguments):
+    """Start a bash script as that user. None is the user of this test."""
+    command = [need("bash"), "-c", script, "bash", *arguments]
     if os.geteuid() and user:
+        if subprocess.call([need("sudo"), "-n", "true"], stderr=subprocess.DEVNULL):
+            pytest.skip("Only root can act as a second user.")
         command, user = [need("sudo"), "-n", "-u", f"#{user}", *command], None
-    return subprocess.run(command, user=user, cwd="/", capture_output=True, text=True, timeout=30).stdout.strip()
+    return subprocess.Popen(command, user=user, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+
+@contextmanager
+def connection_of(user, port):
+    """A connection to the team's own daemon that this user holds. Yields the process that passes bytes on."""
+    with run_as(user, 'exec 3<>"/dev/tcp/127.0.0.1/$1" 4<&0; cat <&4 >&3 2>&- & cat <&3 2>&-', str(port)) as relay:
+        yield relay
 
 
 @pytest.mark.skipif(os.name == "nt", reason="It needs a second Unix user.")
-def test_another_user_is_refused_even_with_the_token(web):
-    if os.geteuid() and subprocess.call([need("sudo"), "-n", "true"], stderr=subprocess.DEVNULL):
-        pytest.skip("Only root can act as a second user.")
-    assert request_as(None, web) == "HTTP/1.1 200 OK"
-    assert request_as(NOBODY, web) == "HTTP/1.1 403 Forbidden"
+@pytest.mark.parametrize(("user", "served"), [(None, True), (NOBODY, False)])
+def test_the_token_is_of_use_only_to_its_owner(team, request, user, served):
+    team.configure('transport = "tcp"')
+    web = request.getfixturevalue("web")
+    with connection_of(user, urlsplit(web.url).port) as relay:
+        headers = f"Host: localhost\r\nAuthorization: Bearer {web.token}"
+        relay.stdin.write(f"POST /api/who HTTP/1.0\r\n{headers}\r\n\r\n".encode())
+        assert relay.stdout.readline().split()[1] == (b"200" if served else b"403")
+    port = int(dial.endpoint(str(team.home))[0])
+    with connection_of(user, port) as relay:
+        relay.stdin.write(bytes(dial.PROOF_SIZE))
+        challenge = b"".join(relay.stdout.read(1) for _ in range(2 * dial.PROOF_SIZE))[dial.PROOF_SIZE :]
+        asking = hello() + frames.pack(frames.REQUEST, 1, b'["who", {}]')
+        relay.stdin.write(dial.proof(str(team.home), b"caller", port, challenge) + asking)
+        assert bool(relay.stdout.read(1)) == served
+        team.run("stop")
 
 
-def test_a_connection_is_ours_only_while_one_of_our_processes_holds_it(world, monkeypatch):
+def test_a_connection_is_ours_only_while_one_of_our_processes_holds_it(monkeypatch):
     for kernel_says in (True, False):
         if not kernel_says:
             monkeypatch.setattr(owners, "_linux_owner", lambda *_: None)
@@ -85,9 +105,9 @@ def test_a_connection_is_ours_only_while_one_of_our_processes_holds_it(world, mo
             socket.create_connection(server.getsockname()) as caller,
             server.accept()[0] as accepted,
         ):
-            assert world.run(owners.is_ours(accepted))
+            assert owners.is_ours(accepted)
             caller.close()
-            assert not world.run(owners.is_ours(accepted))
+            assert not owners.is_ours(accepted)
 
 
 @contextmanager

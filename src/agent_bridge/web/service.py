@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_bridge.kernel.context import Runtime, Service
-from agent_bridge.web import owners
+from agent_bridge.system import owners
 from agent_bridge.wire import sign_ins
 
 if TYPE_CHECKING:
@@ -71,7 +71,11 @@ class Web(Service):
 
     async def _admit(self, connection: socket.socket) -> None:
         with suppress(OSError):
-            if await owners.is_ours(connection):
+            if sys.platform == "linux":
+                ours = owners.is_ours(connection)
+            else:
+                ours = await asyncio.to_thread(owners.is_ours, connection)
+            if ours:
                 await asyncio.get_running_loop().connect_accepted_socket(self._protocol, connection)
                 return
             connection.send(NOT_YOURS)

@@ -16,7 +16,7 @@ from typing import cast
 from agent_bridge.daemon.app import connection_for
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.system import processes
+from agent_bridge.system import owners, processes
 from agent_bridge.wire import dial, frames
 
 log = logging.getLogger(__name__)
@@ -89,6 +89,8 @@ class Receiver(asyncio.Protocol):
             return b""
         if not hmac.compare_digest(self.greeting[size : 2 * size], dial.proof(home, b"caller", port, self.challenge)):
             raise ValueError("no proof of the token")
+        if not owners.is_ours(self.sock):  # a program may have shown the token to whoever held the board's port
+            raise ValueError("another user has the token")
         self.proven = True
         return self.greeting[2 * size :]
 

@@ -4,12 +4,12 @@ Any user of a machine can reach a loopback port, and can hold it while the daemo
 there is of no use to them, because the daemon serves only connections that its own user has opened.
 """
 
-import asyncio
 import os
 import socket
 import struct
 import sys
 from contextlib import suppress
+from typing import Any
 
 import psutil
 
@@ -23,8 +23,11 @@ REQUEST = struct.Struct("=BBxxI2s2s16s16s4x8s")
 ANSWER = struct.Struct("=6x2s56xII")  # the port that it is connected to, its user and its inode
 
 
-async def is_ours(connection: socket.socket) -> bool:
-    """Say whether this user opened an accepted connection. Root counts too, since it can read our files anyway."""
+def is_ours(connection: socket.socket) -> bool:
+    """Say whether this user opened an accepted connection. Root counts too, since it can read our files anyway.
+
+    On Linux this takes microseconds. Elsewhere it looks through a table of connections or processes.
+    """
     try:
         theirs, ours = connection.getpeername(), connection.getsockname()
     except OSError:
@@ -34,7 +37,7 @@ async def is_ours(connection: socket.socket) -> bool:
             return owner in (os.geteuid(), 0)
         if "microsoft" in os.uname().release.lower():
             return True  # under WSL a Windows browser can reach us directly, and Linux has no record of its socket
-    return await asyncio.to_thread(_held_by_our_process, theirs, ours)
+    return _held_by_our_process(theirs, ours)
 
 
 def _linux_owner(theirs: Address, ours: Address) -> int | None:
@@ -59,14 +62,18 @@ def _linux_owner(theirs: Address, ours: Address) -> int | None:
 
 
 def _held_by_our_process(theirs: Address, ours: Address) -> bool:
-    """Look through this user's processes for the socket, newest first. Every system allows that, but it is slow."""
+    def is_it(each: Any) -> bool:
+        return _address(each.laddr) == theirs and _address(each.raddr) == ours
+
     user = psutil.Process().username()
-    for process in reversed(list(psutil.process_iter())):
+    try:
+        pids = [each.pid for each in psutil.net_connections("tcp") if each.pid and is_it(each)]
+    except psutil.AccessDenied:  # macOS shows a user only the sockets of their own processes, one process at a time
+        pids = psutil.pids()[::-1]
+    for pid in pids:
         with suppress(psutil.Error):
-            if process.username() == user and any(
-                _address(each.laddr) == theirs and _address(each.raddr) == ours
-                for each in process.net_connections("tcp")
-            ):
+            process = psutil.Process(pid)
+            if process.username() == user and any(map(is_it, process.net_connections("tcp"))):
                 return True
     return False
 
