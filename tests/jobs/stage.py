@@ -5,8 +5,7 @@ import itertools
 import msgspec
 
 from agent_bridge.clients.driver import ask_for
-from agent_bridge.core.jobs import approvals
-from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.jobs import approvals, reports
 from agent_bridge.model.jobs import Outcome, Report
 from agent_bridge.store import jobs, sessions
 from tests.world import PROCESS, Member
@@ -39,7 +38,7 @@ class Played(Member):
     def tell(self, runner=PROCESS, **news):
         """Make a report, and return the orders."""
         run, report = self.record.run, Report(**{"takes": "all", "busy": self.busy} | news)
-        orders = self.world.run(self.world.hub.run(lambda ctx: job_lifecycle.hear(ctx, self.id, run, runner, report)))
+        orders = self.world.run(self.world.hub.run(lambda ctx: reports.hear(ctx, self.id, run, runner, report)))
         if orders.text:
             self.busy = True
             self.tell(arrived=[orders.ticket], takes="nothing")

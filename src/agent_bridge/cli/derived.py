@@ -10,6 +10,7 @@ import click
 
 from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, Parameter
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
 
 TYPES: dict[str, click.ParamType[Any]] = {"integer": click.INT, "number": click.FLOAT}
@@ -114,7 +115,7 @@ def _value(parameter: Parameter, value: Any, stdin: bytes) -> Any:
 
 
 _COLOURS = {
-    r"\b[mtda]\d+\b": "cyan",
+    rf"\b{refs.SHAPE}\b": "cyan",
     r"\b(?:idle|done|delivered|answered|woke it)\b": "green",
     r"\b(?:busy|working|waiting|queued|pending|offered|accepted)\b": "yellow",
     r"\b(?:URGENT|blocked|stalled|failed|rejected|timeout|paused)\b": "red",

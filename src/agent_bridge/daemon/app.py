@@ -5,9 +5,9 @@ from agent_bridge.core.history import Indexing
 from agent_bridge.core.jobs import approvals
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.landing import conflicts
-from agent_bridge.core.mail import urgent
+from agent_bridge.core.mail import questions, urgent
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks import lifecycle, waits
+from agent_bridge.core.tasks import amendments, deadlines, results, waits
 from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.kernel import events
@@ -36,12 +36,14 @@ PARTS = Parts(
                 limits.on_posted,
                 approvals.forget_commands_after_mail,
                 waits.show_question,
+                amendments.on_posted,
                 job_lifecycle.on_posted,
                 urgent.note_urgent,
                 bell.on_posted,
                 outgoing.on_posted,
             ),
-            on(events.Withdrawn, outgoing.on_withdrawn),
+            on(events.Settled, job_lifecycle.on_settled),
+            on(events.Withdrawn, questions.on_withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, outgoing.on_moved),
             on(events.TurnEnded, conflicts.on_turn_ended),
             on(events.Forgotten, outbox_forgetting.on_forgotten),
@@ -53,10 +55,10 @@ PARTS = Parts(
     ),
     sweeps=[
         limits.sweep,
-        lifecycle.sweep,
+        deadlines.sweep,
     ],
     recoveries=[
-        lifecycle.recover,
+        results.recover,
     ],
 )
 

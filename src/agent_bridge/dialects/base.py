@@ -9,8 +9,9 @@ import msgspec
 
 from agent_bridge.dialects.toolsets import Invoke, Toolset
 from agent_bridge.kernel.declare import Op, P, R
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, BridgeError, Forbidden, NotFound, UnknownSession
-from agent_bridge.model.mail import Mail, split_ref
+from agent_bridge.model.mail import Mail
 from agent_bridge.model.tasks import Reported
 from agent_bridge.ops import lookup, tasks
 
@@ -62,9 +63,9 @@ class Core:
 def reference(given: int | str) -> str:
     """Our reference for an id written as 42, #42, m42 or t7."""
     text = str(given).strip().removeprefix("#")
-    if not (parts := split_ref(text) or split_ref(f"m{text}")) or parts[0] not in "mt":
+    if not (ref := refs.local(text) or refs.local(f"m{text}")) or ref.kind not in "mt":
         raise BadInput(f"{text[:60]!r} is not the id of a message or a task.", "They look like m42 and t7.")
-    return f"{parts[0]}{parts[1]}"
+    return str(ref)
 
 
 async def first_known(addresses: list[A], act: Callable[[A], Awaitable[T]]) -> T:

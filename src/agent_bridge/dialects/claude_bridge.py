@@ -7,6 +7,7 @@ from agent_bridge.core import history
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Text, arg
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound, NoTranscript, UnknownSession
 from agent_bridge.ops import lookup, mail, read, search, surveys, team
 from agent_bridge.search.protocol import Summary
@@ -116,7 +117,7 @@ async def peer_chat_read(
     cursor: Cursor = None,
 ) -> Any:
     """Read another chat's transcript, without disturbing it."""
-    if lookup.STORED.fullmatch(to):
+    if refs.local(to):
         shown = await core(lookup.show, to)
         return shown if format == "json" else shown.render()
     await _check_readable(core, to)

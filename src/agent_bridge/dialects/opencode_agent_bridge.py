@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar
 from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Seconds, Text, arg
+from agent_bridge.model import refs
 from agent_bridge.model.errors import NotFound, Refused, UnknownSession
-from agent_bridge.model.mail import split_ref
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import lookup, mail, read, tasks, team
 from agent_bridge.views import sessions as session_views
@@ -43,7 +43,7 @@ async def agent_bridge_notify(
     message: Annotated[Text, arg("The result")] = "",
 ) -> str:
     """Say that you have finished what you were given. Its sender is told once; ending your turn tells it too."""
-    ref = reference(sender) if split_ref(sender) else await _dispatched_by(core, sender)
+    ref = reference(sender) if refs.local(sender) else await _dispatched_by(core, sender)
     if ref and (task := await core.task_behind(ref)):
         updated = await core(tasks.report, task, "done", note=message)
         if updated.late:
@@ -77,7 +77,7 @@ async def agent_bridge_check(
     if not target:
         found = await core(mail.inbox)
         return mail.Inbox(await core.whole(found.messages), found.more).render()
-    if lookup.STORED.fullmatch(target):
+    if refs.local(target):
         return (await core(lookup.show, target)).render()
     state = "It is not running."
     with suppress(UnknownSession):  # only a transcript may tell of it

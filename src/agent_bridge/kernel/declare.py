@@ -157,7 +157,8 @@ def op(tool: bool = False, reads: bool = False, human: bool = False, needs: str 
     A plain function runs in one transaction and acts once, however often its request is replayed. A coroutine runs
     outside any, may read through `ctx.tx`, and must be safe to run twice.
 
-    `tool` offers it to models; `reads` says that it changes nothing; `human` keeps it from agents and scripts;
+    `tool` offers it to models; `reads` says that it changes nothing but what the caller has read or is woken by;
+    `human` keeps it from agents and scripts;
     `needs` names an argument that is required though it follows an optional one.
     """
 

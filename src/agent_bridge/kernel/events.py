@@ -5,6 +5,7 @@ An event lets a part that builds on mail and tasks join their transactions, with
 
 from msgspec import Struct
 
+from agent_bridge.model.jobs import Approval
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Assignment, Task
@@ -35,6 +36,12 @@ class TurnEnded(Event):
     session: Session
 
 
+class Settled(Event):
+    """A request for permission has been answered or withdrawn."""
+
+    approval: Approval
+
+
 class Regrouped(Event):
     name: str
     before: list[Session]  # the members that the group had
@@ -48,6 +55,7 @@ class Saved(Event):
 
 class Acknowledged(Event):
     document: int
+    version: int
     note: str
 
 

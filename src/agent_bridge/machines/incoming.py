@@ -1,17 +1,17 @@
 """Acting on another machine's packets. It speaks only for its own sessions, and only of what it owns or was given."""
 
-import re
 from dataclasses import replace
 
 import msgspec
 
-from agent_bridge.core.mail import posting
+from agent_bridge.core.mail import posting, questions
 from agent_bridge.core.mail.addresses import Address
-from agent_bridge.core.mail.posting import draft, note_reply, notify, post
+from agent_bridge.core.mail.posting import draft, notify, post
 from agent_bridge.core.sessions import lines
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import amendments, lifecycle, results
 from agent_bridge.kernel.context import Context
 from agent_bridge.machines import outgoing, packets, roster
+from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden
 from agent_bridge.model.mail import Message, MessageKind
 from agent_bridge.model.sessions import BRIDGE, Session
@@ -54,9 +54,12 @@ class Sender:
             ref = letter.uid.partition("@")[0]
             notify(self.ctx, ctx.caller.id, f"{ref} was not delivered: there is no {', '.join(unknown)} here.")
         parent = messages.get(self.tx, next(iter(self._ours(letter.reply_to, "m")), 0))
-        if letter.document and (theirs := re.search(r"\bd\d+\b", text)):
-            ours = [f"d{id}" for id in self._ours(letter.document, "d")] or [letter.document.partition("/")[0]]
-            text = re.sub(rf"\b{theirs[0]}\b", ours[0], text)
+        document = next(iter(self._ours(letter.document, "d")), None)
+        if letter.document:  # its words name the document by the sender's number for it
+            origin = letter.document.partition("/")[0]
+            theirs = refs.parse(letter.document_ref) or refs.first(text, "d")
+            ours = refs.Ref("d", document) if document else refs.parse(origin)
+            text = refs.rename(text, {theirs: ours}) if theirs and ours else text
         name = letter.address
         if name.startswith("#"):
             name = name.removesuffix(f"@{outgoing.here(ctx)}") if "@" in name else f"{name}@{self.machine}"
@@ -69,13 +72,13 @@ class Sender:
             message = draft(
                 ctx, text, kind, parent=parent, topic=letter.topic, priority=letter.priority, ask=letter.ask, data=data
             )
-            message.task = shared.id if shared else None
+            message.task, message.document = shared.id if shared else None, document
             message.hops, message.at = letter.hops, min(ctx.now, letter.at + self.skew)
             holders = self._holders(letter, message, shared) if shared else []
             post(ctx, message, Address(name or (holders or each)[0].name, holders or each))
             machines.cross(self.tx, message.id, letter.uid, self.machine, each[0].name if holders else "")
         if parent:
-            note_reply(ctx, parent)
+            questions.note_reply(ctx, parent, ctx.caller.id)
 
     def _task_between(self, uid: str | None, sender: Session, reader: Session) -> machines.Crossing | None:
         for copy in reversed(machines.copies(self.tx, uid) if uid and uid.startswith("t") else []):
@@ -92,13 +95,13 @@ class Sender:
 
     def _holders(self, letter: packets.Letter, message: Message, copy: machines.Crossing) -> list[Session]:
         """Who must read it, if that goes by the task, which may have changed hands without the sender's knowing."""
-        task = lifecycle.find_task(self.ctx, f"t{copy.id}")
+        task = tasks.known(self.ctx.tx, copy.id)
         if letter.for_delegator and not copy.machine:
             return [sessions.get(self.tx, task.delegator)]
         parts = [part for part in tasks.parts(self.tx, copy.id) if part.status not in FINAL]
         if not letter.amends or copy.machine != self.machine or not parts:
             return []
-        lifecycle.make_amendment(self.ctx, message, task, parts)
+        amendments.record(self.ctx, message, task, parts)
         return [sessions.get(self.tx, part.session) for part in parts]
 
     def _receipt(self, receipt: packets.Receipt) -> None:
@@ -133,36 +136,37 @@ class Sender:
     def _report(self, report: packets.Report) -> None:
         assignee = roster.find(self.ctx, self.machine, report.assignee)
         ctx = replace(self.ctx, caller=assignee)
+        problem = report.problem and f"{self.machine} says {one_line(report.problem, 400)!r}"
         for id in self._ours(report.task, "t"):
-            task = lifecycle.find_task(ctx, f"t{id}")
-            for part in [part for part in tasks.parts(self.tx, id) if part.session == assignee.id and part.offer]:
-                problem = report.problem and f"{self.machine} says {one_line(report.problem, 400)!r}"
-                if problem and report.status != "blocked":
-                    lifecycle.flag(ctx, part, problem)
-                    continue
+            task, part = tasks.known(ctx.tx, id), tasks.part_of(self.tx, id, assignee.id)
+            if not (part and part.offer) or report.status in ("pending", "checking"):
+                continue
+            if problem and report.status == "blocked":
+                lifecycle.block(ctx, part, report.stuck or "remote", problem, by=assignee.id)
+            elif problem:
+                lifecycle.flag(ctx, part, report.stuck or "remote", problem)
+            elif report.status == "done":
+                lifecycle.finish(ctx, task, part, report.note, report.inferred, report.evidence)
+            elif report.status != "offered":
                 if part.status not in FINAL:
-                    evidence = msgspec.json.encode(report.evidence).decode() if report.evidence else ""
-                    tasks.update_part(self.tx, part, inferred=report.inferred, evidence=evidence)
-                if lifecycle.move(ctx, task, part, report.status, report.note, report.progress) and problem:
-                    tasks.update_part(self.tx, part, problem=problem)
+                    results.attach(ctx, part, report.evidence)
+                lifecycle.move(ctx, task, part, report.status, report.note, report.progress)
 
     def _verdict(self, verdict: packets.Verdict) -> None:
         copies = [each for each in self._its_own(verdict.task, "t") if self._offered_to(each, verdict.assignee)]
         if not copies or verdict.status not in FINAL:
             return
-        task = lifecycle.find_task(self.ctx, f"t{copies[-1].id}")
+        task = tasks.known(self.ctx.tx, copies[-1].id)
         ctx = replace(self.ctx, caller=sessions.get(self.tx, task.delegator))
         if task.status not in FINAL:
             lifecycle.call_off(ctx, task, verdict.status, verdict.note)
         elif task.status != verdict.status:  # our report crossed with its word
-            tasks.add_step(self.tx, task.id, ctx.now, BRIDGE, verdict.status, f"{self.machine} had ended it first.")
-            tasks.update_part(self.tx, tasks.parts(self.tx, task.id)[0], status=verdict.status)
-            tasks.update(self.tx, task, status=verdict.status)
+            lifecycle.overrule(ctx, task, verdict.status, f"{self.machine} had ended it first.")
 
     def _succession(self, packet: packets.Succession) -> None:
         heir = self.acting(packet.heir).caller
         copies = [copy for uid in packet.tasks for copy in self._its_own(uid, "t")]
-        found = [lifecycle.find_task(self.ctx, f"t{copy.id}") for copy in copies]
+        found = [tasks.known(self.ctx.tx, copy.id) for copy in copies]
         for former in filter(None, (roster.named(self.ctx, f"{name}@{self.machine}") for name in packet.formers)):
             given = tasks.given_open(self.tx, former.id, 1000)
             found += [task for task in given if not machines.crossing(self.tx, "t", task.id)]
@@ -200,5 +204,5 @@ class Sender:
     def _acknowledgement(self, packet: packets.Acknowledgement) -> None:
         reader = self.acting(packet.reader).caller
         for document in filter(None, (documents.get(self.tx, id) for id in self._ours(packet.uid, "d"))):
-            document.version = min(document.version, packet.version or document.version)
-            documents.acknowledge(self.tx, document, reader.id, self.ctx.now, packet.note)
+            version = min(document.version, packet.version or document.version)
+            documents.acknowledge(self.tx, document.id, version, reader.id, self.ctx.now, packet.note)

@@ -1,21 +1,21 @@
 """What is written to the outbox, in the transaction of the change that it tells of."""
 
-import re
 import secrets
 from collections import defaultdict
 
 import msgspec
 
 from agent_bridge.core.machine import ThisMachine
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import results
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.machines import packets
 from agent_bridge.machines.roster import bare_name, describe, machine_of
+from agent_bridge.model import refs
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment
-from agent_bridge.store import deliveries, documents, groups, machines, messages, records, sessions, tasks
+from agent_bridge.store import deliveries, documents, groups, jobs, machines, messages, records, sessions, tasks
 
 
 def here(ctx: Context) -> str:
@@ -58,13 +58,10 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
     if sender.kind == "remote":  # nothing is passed on from one machine to a third
         return
     text, about = messages.whole_text(ctx.tx, message), None
-    if message.kind == "document" and (found := re.search(r"\bd(\d+)\b", text)):
-        about = uid(ctx, "d", int(found[1]))
+    if message.document:
+        about = uid(ctx, "d", message.document)
     elif message.task and (message.kind == "result" or sender.kind == "bridge"):
-        # The first lines are our own words, with our own numbers in them.
-        *ours, rest = f"{text}\n".split("\n", 1 if message.kind == "result" else 2)
-        head = re.sub(rf"\b(t{message.task}|a\d+)\b", rf"\1@{here(ctx)}", "\n".join(ours))
-        text = f"{head}\n{rest}".removesuffix("\n")
+        text = _with_our_name(ctx, message, text)
     wide = message.address.startswith("#") or is_broadcast(message.address)
     shared_task = message.task and machines.crossing(ctx.tx, "t", message.task)
     for machine, names in away.items():
@@ -83,16 +80,26 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
             at=message.at,
             data=msgspec.json.decode(message.data or "{}"),
             text=text,
+            document_ref=f"d{message.document}" if message.document else "",
             amends=message.kind == "amendment",
             for_delegator=not wide and _answers_offer(ctx, message, readers[0]),
         )
         send(ctx, machine, letter)
 
 
+def _with_our_name(ctx: Context, message: Message, text: str) -> str:
+    """Add this machine's name to the references in the bridge's own words, which head the message."""
+    named = [refs.Ref("t", message.task or 0)]
+    named += [refs.Ref("a", each.id) for each in jobs.open_approvals(ctx.tx) if each.task == message.task]
+    *ours, theirs = f"{text}\n".split("\n", 1 if message.kind == "result" else 2)
+    head = refs.rename("\n".join(ours), {ref: refs.Ref(ref.kind, ref.number, machine=here(ctx)) for ref in named})
+    return f"{head}\n{theirs}".removesuffix("\n")
+
+
 def _answers_offer(ctx: Context, message: Message, reader: Session) -> bool:
     """Whether it is a reply to a task itself, and goes to the delegator that we know of."""
     parent = messages.get(ctx.tx, message.reply_to) if message.task and message.reply_to else None
-    return bool(parent and parent.kind == "task" and lifecycle.find_task(ctx, f"t{parent.task}").delegator == reader.id)
+    return bool(parent and parent.kind == "task" and tasks.known(ctx.tx, parent.task or 0).delegator == reader.id)
 
 
 def on_withdrawn(ctx: Context, event: events.Withdrawn) -> None:
@@ -124,19 +131,16 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
 
 
 def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: str) -> None:
-    details = (part.progress, bool(part.inferred), part.problem, lifecycle.evidence_of(part))
-    send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, part.status, note, *details))
+    details = (part.progress, bool(part.inferred), part.problem, results.evidence_of(part), part.stuck)
+    status = "working" if part.status == "checking" else part.status  # a check is this machine's own business
+    send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, status, note, *details))
 
 
 def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
     """Every machine is told, as we keep no record of the jobs that were started on others."""
     heir, formers, taken = event.heir, event.formers, event.taken
     crossed = filter(None, (machines.crossing(ctx.tx, "t", id) for id in taken))
-    given = [
-        each.uid
-        for each in crossed
-        if not each.machine and lifecycle.find_task(ctx, f"t{each.id}").delegator == heir.id
-    ]
+    given = [each.uid for each in crossed if not each.machine and tasks.known(ctx.tx, each.id).delegator == heir.id]
     for machine in machines.names(ctx.tx) if formers else []:
         send(ctx, machine, packets.Succession(describe(heir), [each.name for each in formers], given))
 
@@ -185,8 +189,8 @@ def _paper(ctx: Context, id: int, number: int = 0) -> packets.Paper:
 
 def on_acknowledged(ctx: Context, event: events.Acknowledged) -> None:
     id, note = event.document, event.note
-    if (copy := machines.crossing(ctx.tx, "d", id)) and copy.machine and (read := documents.get(ctx.tx, id)):
-        send(ctx, copy.machine, packets.Acknowledgement(copy.uid, describe(ctx.caller), note, read.version))
+    if (copy := machines.crossing(ctx.tx, "d", id)) and copy.machine:
+        send(ctx, copy.machine, packets.Acknowledgement(copy.uid, describe(ctx.caller), note, event.version))
 
 
 def receipts(ctx: Context) -> None:

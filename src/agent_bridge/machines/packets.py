@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from agent_bridge.machines.settings import MACHINE
 from agent_bridge.model.mail import Priority
+from agent_bridge.model.refs import MACHINE
 from agent_bridge.model.sessions import State
-from agent_bridge.model.tasks import Evidence, Status
+from agent_bridge.model.tasks import Evidence, Status, Stuck
 from agent_bridge.model.text import MAX_TEXT
 
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.:-]{0,49}\Z")]
@@ -88,6 +88,7 @@ class Letter(Packet):
     text: Text
     amends: bool = False  # believed only of the task's owner
     for_delegator: bool = False  # whoever that is by the time it arrives
+    document_ref: Word = ""  # what `text` calls the document. Release 0.1.0 leaves this out
 
 
 class Receipt(Packet):
@@ -123,6 +124,7 @@ class Report(Packet):
     inferred: bool = False
     problem: Word = ""
     evidence: Evidence | None = None
+    stuck: Stuck = ""
 
 
 class Verdict(Packet):

@@ -56,7 +56,7 @@ def learn(ctx: Context, machine: str, epoch: str, who: Who, active_at: float = 0
     session = recognise(ctx, machine, epoch, who.id, who.name)
     if session.native_id and not session.native_id.startswith(store):
         for part in tasks.open_parts(ctx.tx, session.id):
-            lifecycle.flag(ctx, part, f"{machine} has a new store, which may not hold this task")
+            lifecycle.flag(ctx, part, "remote", f"{machine} has a new store, which may not hold this task")
     if not named(ctx, name):
         sessions.rename(ctx.tx, session, name)
     if who.kind == "human" and not named(ctx, f"human@{machine}"):

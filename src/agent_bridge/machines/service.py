@@ -1,6 +1,5 @@
 """The link as a part of the daemon. The NATS client loads only on a machine that has been linked."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,10 +9,11 @@ from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.kernel.declare import Op
 from agent_bridge.machines.settings import NEEDS, Settings
+from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden, NotFound, Unavailable
+from agent_bridge.model.refs import Ref
 from agent_bridge.store import machines, records
 
-_FOREIGN_REF = re.compile(r"([mtd]\d+)(\.\d+)?@([a-z0-9-]+)")
 _REFS = ("ref", "reply_to", "task", "ids", "after", "document", "thread")
 
 
@@ -66,13 +66,13 @@ class Machines(Service):
     def localize(self, arguments: dict[str, Any]) -> None:
         """Turn each `m42@laptop` that we have a copy of into our own reference for it."""
 
-        def ours(ref: Any) -> Any:
-            if not isinstance(ref, str) or not (found := _FOREIGN_REF.fullmatch(ref)):
-                return ref
-            if found[3] == self.name:
-                return found[1] + (found[2] or "")
-            copies = machines.known_as(self.hub.store.tx, f"{found[1]}@{found[3]}")
-            return f"{ref[0]}{copies[0].id}{found[2] or ''}" if copies else ref
+        def ours(given: Any) -> Any:
+            if not (isinstance(given, str) and (ref := refs.parse(given)) and ref.machine):
+                return given
+            if ref.machine == self.name:
+                return str(Ref(ref.kind, ref.number, ref.version))
+            copies = machines.known_as(self.hub.store.tx, str(Ref(ref.kind, ref.number, machine=ref.machine)))
+            return str(Ref(ref.kind, copies[0].id, ref.version)) if copies else given
 
         for name in arguments.keys() & _REFS:
             given = arguments[name]
@@ -85,7 +85,9 @@ class Machines(Service):
         first = "machine" if op.name == "spawn" else next(iter(op.parameters), "")
         target = given.get(first)
         target = target[0] if isinstance(target, list) and len(target) == 1 else target
-        if op.name not in NEEDS or not isinstance(target, str) or re.match(r"#|mail:|topic:|[md]\d+[.@]", target):
+        if op.name not in NEEDS or not isinstance(target, str) or target.startswith(("#", "mail:", "topic:")):
+            return None
+        if (ref := refs.parse(target)) and ref.kind in "md":  # these are read from our own copies
             return None
         bare, at, machine = target.rpartition("@")
         if not (at or first == "machine") or machine not in machines.names(self.hub.store.tx):

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agent_bridge.model.errors import BadInput, Refused
+from agent_bridge.model.refs import MACHINE
 
 Allowance = Literal["transcripts", "spawn", "approvals"]
 # The operations that can run on another machine, and what its owner must have allowed.
 NEEDS: dict[str, Allowance] = {"read": "transcripts", "decide": "approvals"}
-MACHINE = "[a-z0-9][a-z0-9-]{0,31}"
 
 
 def is_machine_name(name: str) -> bool:

@@ -1,7 +1,6 @@
 """Jobs, their approvals, and what a runner and the daemon tell each other.
 
-A job is one session. Each start of its client is a run, with a runner process of its own:
-held (for the human's approval) -> queued -> running -> stopping -> ended, and by direct mail from ended to queued.
+A job is one session. Each start of its client is a run, with a runner process of its own.
 """
 
 from typing import Literal
@@ -12,6 +11,13 @@ from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Access
 
 JobState = Literal["held", "queued", "running", "stopping", "ended"]
+JOB_MOVES: dict[JobState, set[JobState]] = {
+    "held": {"queued", "stopping", "ended"},  # it waits for the human's approval
+    "queued": {"running", "stopping", "ended"},
+    "running": {"stopping"},
+    "stopping": {"ended"},
+    "ended": {"queued"},  # direct mail starts its next run
+}
 # `read` reaches outside the job's folder but changes nothing. `tool` is any other call, and may write.
 AskKind = Literal["read", "command", "edit", "tool", "spawn"]
 Answer = Literal["open", "allowed", "denied", "withdrawn"]

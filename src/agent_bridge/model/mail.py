@@ -4,19 +4,16 @@ A delivery moves queued -> handed -> delivered -> answered. `handed` means on it
 the sender still sees `queued`, and in doubt it goes back and comes again as a repeat.
 """
 
-import re
 from typing import Literal
 
 from msgspec import Struct, field
 
-from agent_bridge.model.errors import BadInput
 from agent_bridge.model.text import MARK, count, duration, joined, quote
 
 Priority = Literal["urgent", "normal", "fyi"]
 Receipt = Literal["queued", "delivered", "answered", "withdrawn"]
-MessageKind = Literal["mail", "task", "amendment", "result", "document", "notice"]
-
-_REF = re.compile(r"([mtda])(\d{1,15})", re.I | re.A)
+# `rework` hands a task back to its assignee, as after a check that failed.
+MessageKind = Literal["mail", "task", "amendment", "rework", "result", "document", "notice"]
 
 REMINDER = "your work"  # the topic of the bridge's notices that a session must see before it acts
 
@@ -38,15 +35,12 @@ class Message(Struct):
     length: int
     data: str  # JSON that the sender attached
     text: str  # the first PREVIEW characters
-
-    @property
-    def wakes(self) -> bool:
-        return self.priority == "urgent" or (self.priority == "normal" and not is_broadcast(self.address))
+    document: int | None = None  # that a notice of the kind `document` is about
 
     @property
     def follows_window(self) -> bool:
         """Whether it goes to the session that has taken its recipient's place. A task stays with its assignee."""
-        return self.kind not in ("task", "amendment") and self.topic != REMINDER
+        return self.kind not in ("task", "amendment", "rework") and self.topic != REMINDER
 
 
 def is_broadcast(address: str) -> bool:
@@ -102,7 +96,7 @@ class Mail(Struct):
         return "\n".join(lines)
 
 
-_ABOUT_TASK = {"task": "new task", "amendment": "amends", "result": "outcome of"}
+_ABOUT_TASK = {"task": "new task", "amendment": "amends", "rework": "hands back", "result": "outcome of"}
 
 
 def render_mail(messages: list[Mail], token: str = "") -> str:
@@ -117,15 +111,3 @@ def render_mail(messages: list[Mail], token: str = "") -> str:
 def unread_notice(unread: int) -> str:
     """For routes that speak with the user's or the system's voice, so it holds no word of a peer's."""
     return f"{MARK} {count(unread, 'unread message')} for this session. Call the bridge's inbox tool to read."
-
-
-def split_ref(ref: str) -> tuple[str, int] | None:
-    found = _REF.fullmatch(ref.strip())
-    return (found[1].lower(), int(found[2])) if found else None
-
-
-def ref_number(ref: str, letter: str) -> int:
-    parts = split_ref(ref) or split_ref(letter + ref)
-    if not parts or parts[0] != letter:
-        raise BadInput(f"{ref[:60]!r} is not the kind of reference needed here.", f"It looks like {letter}7.")
-    return parts[1]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.process import Process
 
@@ -18,9 +19,7 @@ HUMAN, BRIDGE = 1, 2
 
 MAX_NAME = 40
 _NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.:-]{{0,{MAX_NAME - 1}}}")
-_RESERVED = re.compile(
-    r"human|user|system|bridge|project|docs|groups|me|all|(all|topic|mail):.*|[mtda]\d+(\.\d+)?", re.I
-)
+_RESERVED = re.compile(rf"human|user|system|bridge|project|docs|groups|me|all|(all|topic|mail):.*|{refs.SHAPE}", re.I)
 
 
 class Session(Struct):

@@ -5,29 +5,44 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from agent_bridge.model.text import one_line
+from agent_bridge.model.text import count, one_line
 
-Open = Literal["pending", "offered", "accepted", "working", "blocked"]
+Open = Literal["pending", "offered", "accepted", "working", "blocked", "checking"]
 Final = Literal["done", "failed", "rejected", "cancelled", "timeout"]
 Status = Literal[Open, Final]
 Reported = Literal["accepted", "working", "blocked", "done", "failed", "rejected"]
 
+# Why the bridge thinks that an assignment is going nowhere. `Assignment.problem` says the same in words.
+Stuck = Literal[
+    "",
+    "offline",  # the assignee's window has closed
+    "silent",  # the assignee has given no sign of life for `stall_after`
+    "interrupted",  # the assignee's turn ended before it had finished
+    "error",  # the assignee's turn ended in an error
+    "limited",  # the assignee has reached a usage limit
+    "check",  # the check cannot start
+    "remote",  # the assignee's machine says that it is stuck, for a reason that we have no name for
+]
+
 FINAL: frozenset[Status] = frozenset(get_args(Final))
-_UNDER_WAY: frozenset[Status] = FINAL | {"working", "blocked"}
+_UNDER_WAY: frozenset[Status] = FINAL | {"working", "blocked", "checking"}
+# An assignment that changes hands is offered again, and one that goes back to its pool is pending again.
+_HANDED_ON: frozenset[Status] = frozenset({"offered", "pending"})
 
 # Final states have no row, so a late report cannot reopen a task that its delegator has acted on.
 MOVES: dict[Status, frozenset[Status]] = {
-    "pending": frozenset({"offered", "cancelled", "timeout"}),
-    "offered": _UNDER_WAY | {"accepted"},
-    "accepted": _UNDER_WAY | {"accepted"},
-    "working": _UNDER_WAY,
-    "blocked": _UNDER_WAY | {"accepted"},
+    "pending": frozenset({"offered", "rejected", "cancelled", "timeout"}),
+    "offered": _UNDER_WAY | _HANDED_ON | {"accepted"},
+    "accepted": _UNDER_WAY | _HANDED_ON | {"accepted"},
+    "working": _UNDER_WAY | _HANDED_ON,
+    "blocked": _UNDER_WAY | _HANDED_ON | {"accepted"},
+    "checking": _UNDER_WAY | _HANDED_ON,
 }
 
 
 def overall(statuses: Collection[Status]) -> Status:
     """A task is open while any assignment is, and done only when all are."""
-    order: tuple[Status, ...] = ("blocked", "working", "accepted", "offered", "pending")
+    order: tuple[Status, ...] = ("blocked", "working", "checking", "accepted", "offered", "pending")
     order += ("failed", "timeout", "cancelled", "rejected", "done")
     return next(status for status in order if status in statuses)
 
@@ -57,9 +72,11 @@ class Assignment(Struct):
     heard: float  # on the awake clock
     inferable: bool  # the assignee's final answer may stand in for a report
     inferred: bool
+    stuck: Stuck
     problem: str
+    retry_at: float | None  # when what it is stuck on should be over, on the wall clock
     base: str  # the commit that the assignee started from
-    evidence: str
+    evidence: str  # an `Evidence`, as JSON
     result: str
 
 
@@ -68,14 +85,31 @@ class Evidence(Struct):
 
     branch: str
     commits: list[str] = []
-    changed: list[str] = []
-    uncommitted: list[str] = []
+    changed: list[str] = []  # while the task was open, committed or not
+    uncommitted: list[str] = []  # also from before the task
     known: bool = True
+    totals: dict[str, int] = {}  # the true length of each list above that was cut
 
     def render(self) -> str:
         if not self.known:
             return "Evidence: git could not be read."
-        lists = {"commits": self.commits, "changed": self.changed, "uncommitted": self.uncommitted}
-        facts = [f"{label}: {one_line(', '.join(items), 400)}" for label, items in lists.items() if items]
-        nothing = [] if self.commits or self.changed else ["nothing changed"]
-        return f"Evidence: branch {one_line(self.branch) or 'unknown'}; " + "; ".join(nothing + facts)
+        facts = [f"branch {one_line(self.branch) or 'unknown'}"]
+        if not (self.commits or self.changed):
+            facts.append("nothing changed during the task")
+            if self.uncommitted:
+                facts.append(f"uncommitted from before it: {self._listed('uncommitted')}")
+        else:
+            facts += [
+                f"{name}: {self._listed(name)}" for name in ("commits", "changed", "uncommitted") if getattr(self, name)
+            ]
+        return f"Evidence: {'; '.join(facts)}"
+
+    def _listed(self, name: str, room: int = 300) -> str:
+        items: list[str] = getattr(self, name)
+        shown: list[str] = []
+        for item in items:
+            if shown and len(", ".join([*shown, item])) > room:
+                break
+            shown.append(one_line(item, room))
+        left_out = self.totals.get(name, len(items)) - len(shown)
+        return ", ".join(shown) + (f" and {count(left_out, 'other')}" if left_out else "")

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from agent_bridge.core.jobs.approvals import escalate, may_allow, settle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Answer
-from agent_bridge.model.mail import ref_number
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import quote
 from agent_bridge.store import jobs
@@ -31,7 +31,7 @@ def decide(
     reason: str = "",
 ) -> Decided:
     """Answer my job's request for permission, or escalate to the human."""
-    if not (found := jobs.approval(ctx.tx, ref_number(approval, "a"))):
+    if not (found := jobs.approval(ctx.tx, refs.expect(approval, "a").number)):
         raise NotFound(f"There is no approval {approval}.", "Use the id in the request.")
     me, shown = ctx.caller, view(ctx, found)
     if found.answer != "open":

@@ -9,6 +9,7 @@ from agent_bridge.core.mail.posting import draft, notify, post
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Text, arg, op
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.text import one_line
 from agent_bridge.store import documents as store
@@ -53,8 +54,8 @@ def save(
     if not address:
         return Saved(ref, document.version, None)
     notice = f'I saved {ref} for you: {document.title}\n{one_line(context, 500)}\nOpen it with read(ref="{ref}").'
-    readers = post(ctx, draft(ctx, notice, "document", topic=topic), address)
-    return Saved(ref, document.version, foresee(ctx, readers, not address.broadcast))
+    message = draft(ctx, notice, "document", topic=topic, document=document.id)
+    return Saved(ref, document.version, foresee(ctx, post(ctx, message, address), message))
 
 
 def _point_out_namesake(ctx: Context, new: Document) -> None:
@@ -68,12 +69,15 @@ def _point_out_namesake(ctx: Context, new: Document) -> None:
 
 @op()
 def ack(ctx: Context, document: str, *, note: str = "") -> Done:
-    """Acknowledge a document. Its author is told, without a wake."""
-    found = acknowledge_document(ctx, document, note)
-    if found.author != ctx.caller.id:
-        text = f"I have read d{found.id} ({found.title}). {note}".strip()
-        post(ctx, draft(ctx, text, "document", priority="fyi"), sessions.get(ctx.tx, found.author))
-    return Done(f"d{found.id} is acknowledged.")
+    """Acknowledge a document's latest version, or with d3.1 its first. Its author is told, without a wake."""
+    found, version = acknowledge_document(ctx, document, note)
+    ref = refs.Ref("d", found.id, None if version.number == found.version else version.number)
+    if version.author != ctx.caller.id:
+        text = f"I have read {ref} ({found.title}). {note}".strip()
+        post(ctx, draft(ctx, text, "document", priority="fyi", document=found.id), sessions.get(ctx.tx, version.author))
+    if ref.version:
+        return Done(f"{ref} is acknowledged. The latest version is {found.version}.")
+    return Done(f"{ref} is acknowledged.")
 
 
 @op(reads=True)

@@ -8,12 +8,12 @@ import msgspec
 from agent_bridge.core import documents, forgetting, history
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import find_message
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.model import refs as model_refs
 from agent_bridge.model.errors import BadInput, Refused, Unavailable, UnknownSession
-from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.text import count, one_line
 from agent_bridge.model.times import moment
@@ -94,11 +94,11 @@ async def forget(
 
 def _select(ctx: Context, selection: Selection, ref: str) -> bool:
     """Add what the reference names. Say whether the store knows of it."""
-    letter, _ = split_ref(ref.partition(".")[0]) or ("", 0)
+    letter = named.kind if (named := model_refs.local(ref)) else ""
     if letter == "m":
         selection.messages.add(find_message(ctx, ref).id)
     elif letter == "t":
-        selection.tasks.add(lifecycle.find_task(ctx, ref).id)
+        selection.tasks.add(find_task(ctx, ref).id)
     elif letter == "d":
         document, version = documents.find_document(ctx, ref)
         selection.versions.add(version.id)

@@ -9,19 +9,19 @@ import msgspec
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS, registry
-from agent_bridge.core.jobs import admission, approvals
-from agent_bridge.core.jobs import lifecycle as job_lifecycle
+from agent_bridge.core.jobs import admission, approvals, reports
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient
 from agent_bridge.core.sessions import identity
 from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Ask, Job, JobState
-from agent_bridge.model.mail import split_ref
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import quote
@@ -70,7 +70,7 @@ def spawn(
     name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
     session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
     given = give(ctx, Address(name, [session]), prompt, "", [], deadline, wait, "")
-    task = lifecycle.find_task(ctx, given.id)
+    task = find_task(ctx, given.id)
     sessions.update(ctx.tx, session, job=task.id, title=task.title, since=ctx.now)
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
@@ -158,7 +158,7 @@ class JobView(Struct):
 
 
 def _view(ctx: Context, job: Job, room: int) -> JobView:
-    session, task = sessions.get(ctx.tx, job.session), lifecycle.find_task(ctx, f"t{job.task}")
+    session, task = sessions.get(ctx.tx, job.session), tasks.known(ctx.tx, job.task)
     return JobView(
         task=f"t{task.id}",
         name=session.name,
@@ -200,11 +200,11 @@ def jobs(
     """List jobs with their state, usage, latest output and open approvals."""
     if not ref:
         return Jobs([_view(ctx, job, output) for job in store.live(ctx.tx) + store.ended(ctx.tx, ended)])
-    if split_ref(ref):
-        ids = [part.session for part in tasks.parts(ctx.tx, lifecycle.find_task(ctx, ref).id)]
+    if refs.local(ref):
+        ids = [part.session for part in tasks.parts(ctx.tx, find_task(ctx, ref).id)]
     else:
         ids = [addresses.session(ctx, ref).id]
-    return Jobs([_view(ctx, job, job_lifecycle.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
+    return Jobs([_view(ctx, job, reports.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
 
 
 @op(human=True)

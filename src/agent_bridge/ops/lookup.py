@@ -1,24 +1,23 @@
 """Stored words for programs: one text in one piece, the mail as a filtered list, and the latest snapshot."""
 
-import re
 from typing import Annotated
 
 from agent_bridge.core import documents
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import find_message, present, shown_size
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
-from agent_bridge.model import times
+from agent_bridge.model import refs, times
 from agent_bridge.model.errors import NotFound
-from agent_bridge.model.mail import Mail, Message, split_ref
+from agent_bridge.model.mail import Mail, Message
+from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE, quote
 from agent_bridge.store import aliases, messages, records, sessions, tasks
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
 from agent_bridge.views import documents as document_views
 
-STORED = re.compile(r"[mt]\d+|d\d+(\.\d+)?", re.I | re.A)
 MOST_SCANNED = 1000
 
 
@@ -35,19 +34,19 @@ class Shown(Result):
 @op(reads=True)
 def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's title")]) -> Shown:
     """Give the whole of a message, a task's result or a document, however long. Mail stays unread."""
-    match split_ref(ref):
-        case ("m", _):
+    match refs.local(ref):
+        case Ref("m"):
             message = find_message(ctx, ref)
             mail = present(ctx, message)
             return Shown(
                 mail.id, mail.heading(), messages.whole_text(ctx.tx, message) if mail.more else mail.text, mail
             )
-        case ("t", _):
-            task = lifecycle.find_task(ctx, ref)
+        case Ref("t"):
+            task = find_task(ctx, ref)
             results = "\n\n".join(part.result for part in tasks.parts(ctx.tx, task.id) if part.result)
             return Shown(f"t{task.id}", f"t{task.id} for {task.address} is {task.status}:", results)
-    if STORED.fullmatch(ref):
-        return _document(ctx, ref)
+        case Ref("d"):
+            return _document(ctx, ref)
     if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
         raise NotFound(f"No document is called {ref[:80]!r}.", 'read(ref="docs") lists them.')
     project = addresses.project(ctx)
@@ -107,8 +106,8 @@ def log(
     if topic:
         keys["topic"] = topic
     floor = 0 if since or before or thread else records.fact(ctx.tx, "archived", 0)
-    if after := split_ref(since):
-        floor = after[1]
+    if after := refs.local(since):
+        floor = after.number
     moment = 0 if after else times.moment(since, ctx.now)
     end = find_message(ctx, before).id if before else NEWEST
     by, key = next(iter(keys.items()), ("all", 0))

@@ -3,9 +3,10 @@
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import field
 
 from agent_bridge.core import documents
-from agent_bridge.core.mail import addresses, wake_budget
+from agent_bridge.core.mail import addresses, questions, wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import (
@@ -15,20 +16,21 @@ from agent_bridge.core.mail.posting import (
     find_message,
     fitting,
     if_interrupted,
-    note_reply,
     post,
     present,
     withdraw,
 )
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import amendments, lifecycle
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
-from agent_bridge.model.mail import Mail, Message, Priority, ref_number, split_ref
+from agent_bridge.model.mail import Mail, Message, Priority
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.model.text import count
+from agent_bridge.model.text import count, joined, listing
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 Topic = Annotated[str, arg(max_length=100)]
@@ -44,14 +46,20 @@ class Sent(Result):
     timed_out: bool = False
     interrupted: bool = False
     amends: str | None = None
+    follows_up: str | None = None  # the task that had already ended
 
     def render(self) -> str:
         if self.amends and not self.recipients:
             return f"Sent {self.id}. It goes out with {self.amends}, once the tasks before that are done."
         if self.answer:
             return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
-        late = "\nNo answer yet. It will come as mail." if self.timed_out else ""
-        return f"Sent {self.id}. {render_recipients(self.recipients)}{late}" + f"\n{INTERRUPTED}" * self.interrupted
+        return joined(
+            "\n",
+            f"Sent {self.id}. {render_recipients(self.recipients)}",
+            self.follows_up and f"{self.follows_up} had already ended, so this is a follow-up and does not amend it.",
+            self.timed_out and "No answer yet. It will come as mail.",
+            self.interrupted and INTERRUPTED,
+        )
 
 
 @op(tool=True, needs="text")
@@ -81,34 +89,38 @@ def send(
     if message.hops > limit:
         raise HopLimit(f"This chain is {limit} replies deep.", "End it, or sum up in a new message with no reply_to.")
     address = addresses.resolve(ctx, to) if to else inherited
+    about = tasks.known(ctx.tx, message.task) if message.task else None
     # An answer to someone's own words is for them alone, though the task has other assignees.
     pointed = to or (parent and not task and parent.kind != "task" and parent.sender != ctx.caller.id)
-    if message.task and (amended := lifecycle.amend(ctx, message, address if pointed else None)):
+    follows_up = None
+    if about and about.ended_at and not pointed and amendments.steers(ctx, about, ctx.caller.id):
+        address, follows_up = amendments.follow_up(ctx, message, about), f"t{about.id}"
+    elif about and (amended := amendments.amend(ctx, message, about, address if pointed else None)):
         address = amended
     if not address:
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
     address = addresses.via_line(ctx, address) if via_line else address
     readers = post(ctx, message, address)
     if parent:
-        note_reply(ctx, parent)
+        questions.note_reply(ctx, parent, ctx.caller.id)
     if ctx.caller.id == HUMAN and not address.broadcast:
         for reader in readers:
             wake_budget.restart_streak(ctx, reader)
     ctx.wait(wait)
     amends = f"t{message.task}" if message.kind == "amendment" else None
-    return Sent(f"m{message.id}", address.name, foresee(ctx, readers, message.wakes), None, wait > 0, amends=amends)
+    recipients = foresee(ctx, readers, message)
+    return Sent(f"m{message.id}", address.name, recipients, None, wait > 0, amends=amends, follows_up=follows_up)
 
 
 def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:
-    """The message and the task that a reply belongs to, and its recipient unless it names another."""
+    """Return the message and the task that a reply belongs to, and its recipient unless it names another."""
     parent = task = None
-    match split_ref(ref):
-        case ("d", _):
-            other = documents.acknowledge_document(ctx, ref, text).author
-        case ("t", _):
-            task = lifecycle.find_task(ctx, ref)
-            parts = tasks.parts(ctx.tx, task.id)
-            part = next((part for part in parts if part.session == ctx.caller.id), parts[0])
+    match refs.expect(ref, "m", "t", "d").kind:
+        case "d":
+            other = documents.acknowledge_document(ctx, ref, text)[1].author
+        case "t":
+            task = find_task(ctx, ref)
+            part = tasks.part_of(ctx.tx, task.id, ctx.caller.id) or tasks.parts(ctx.tx, task.id)[0]
             parent = messages.get(ctx.tx, part.offer or 0)
             other = part.session if task.delegator == ctx.caller.id else task.delegator
         case _:
@@ -116,8 +128,9 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
             other = parent.sender
             if other == ctx.caller.id:
                 return parent, None, addresses.resolve(ctx, parent.address)
-            if parent.kind in ("task", "amendment") and other != HUMAN:  # it may have been taken over since
-                other = lifecycle.find_task(ctx, f"t{parent.task}").delegator
+            # The task may have been taken over since.
+            if parent.task and parent.kind in ("task", "amendment", "rework") and other != HUMAN:
+                other = tasks.known(ctx.tx, parent.task).delegator
     recipient = sessions.get(ctx.tx, other)
     unreachable = recipient.kind == "bridge" or other == ctx.caller.id
     return parent, task.id if task else None, None if unreachable else Address(recipient.name, [recipient])
@@ -125,7 +138,7 @@ def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | 
 
 @send.waits
 def _answered(ctx: Context, sent: Sent, _: dict[str, Any]) -> Sent | None:
-    if not (reply := messages.first_reply(ctx.tx, find_message(ctx, sent.id), ctx.caller.id)):
+    if not (reply := questions.answer_to(ctx, find_message(ctx, sent.id))):
         return if_interrupted(ctx, sent)
     ctx.carried.append(reply.id)
     return msgspec.structs.replace(sent, answer=present(ctx, reply), timed_out=False)
@@ -158,8 +171,8 @@ def inbox(
     if ctx.subagent:
         raise Refused("This session's mail is for its main agent.", "Leave the inbox to it.")
     only: dict[str, Any] = {"sender": sender and addresses.session(ctx, sender).id, "topic": topic}
-    if thread and thread[:1] in "tT":
-        only["task"] = ref_number(thread, "t")
+    if thread and (named := refs.expect(thread, "m", "t")).kind == "t":
+        only["task"] = named.number
     elif thread:
         first = find_message(ctx, thread)
         only["thread"] = first.thread or first.id
@@ -214,6 +227,7 @@ class Cancelled(Result):
     id: str
     withdrawn: list[str]  # never got it
     told: list[str]  # had it, and were sent a notice
+    followers: list[str] = field(default_factory=list)  # tasks that waited for it, and are cancelled too
 
     def render(self) -> str:
         lines = [f"{self.id} is {'cancelled' if self.id[0] == 't' else 'withdrawn'}."]
@@ -221,18 +235,21 @@ class Cancelled(Result):
             lines.append(f"Never read, and now never will be: {', '.join(self.withdrawn)}.")
         if self.told:
             lines.append(f"May have read it, so {count(len(self.told), 'notice')} went out: {', '.join(self.told)}.")
+        if self.followers:
+            lines.append(f"The tasks that waited for it are cancelled too: {listing(self.followers)}.")
         return " ".join(lines)
 
 
 @op(tool=True)
 def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str = "") -> Cancelled:
     """Withdraw my message, or cancel my task or job."""
-    if ref[:1] in ("t", "T"):
-        task = lifecycle.find_task(ctx, ref)
+    if refs.expect(ref, "m", "t").kind == "t":
+        task = find_task(ctx, ref)
         _must_own(ctx, task.delegator, ref)
         if task.status in FINAL:
             raise Refused(f"{ref} has already ended as {task.status}.", "`tasks` shows its result.")
-        return Cancelled(f"t{task.id}", *lifecycle.call_off(ctx, task, "cancelled", reason))
+        followers = [f"t{id}" for id in tasks.waiting_behind(ctx.tx, task.id)]
+        return Cancelled(f"t{task.id}", *lifecycle.call_off(ctx, task, "cancelled", reason), followers)
     message = find_message(ctx, ref)
     _must_own(ctx, message.sender, ref)
     if message.kind in ("task", "result"):
@@ -258,8 +275,8 @@ def pause(ctx: Context, session: str) -> Done:
 @op(human=True)
 def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
     """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
-    if split_ref(ref):
-        if (task := lifecycle.find_task(ctx, ref)).ended_at:
+    if refs.local(ref):
+        if (task := find_task(ctx, ref)).ended_at:
             raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
         limits.lift_for_task(ctx, task.id)
         return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())

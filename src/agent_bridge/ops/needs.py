@@ -1,22 +1,26 @@
 """One list of all that waits on the human."""
 
-from typing import Literal
+from functools import cache, partial
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from agent_bridge.core.jobs.approvals import WANTS
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
-from agent_bridge.kernel.declare import Result, op
+from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.model import paging
 from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import Stuck
 from agent_bridge.model.text import count, duration, joined, one_line, quote
 from agent_bridge.store import deliveries, jobs, sessions, tasks
 
-MOST = 50  # of each kind
+SHOWN = 400  # characters of each one's text
+Kind = Literal["question", "permission", "blocked", "stalled", "paused", "task", "approval"]
 
 
 class Need(Struct):
-    kind: Literal["question", "permission", "blocked", "stalled", "paused", "task", "approval"]
+    kind: Kind
     ref: str
     session: str
     text: str
@@ -24,30 +28,41 @@ class Need(Struct):
     stuck: int  # tasks that cannot go on until this is settled
     cure: str  # the command that settles it
     age: float = 0
+    reason: Stuck = ""  # of a task that the bridge has found stuck
 
     def render(self) -> str:
         subject = self.ref if self.ref == self.session else f"{self.ref} ({self.session})"
         facts = joined(", ", subject, duration(self.age), self.stuck and f"holds up {count(self.stuck, 'task')}")
-        return f"{self.kind}: {facts}\n{quote(self.text[:400])}\n  {self.cure}"
+        cut = len(self.text) > SHOWN and f"  The text is cut here; `agent-bridge {self._reader()}` has all of it."
+        return joined("\n", f"{self.kind}: {facts}", quote(self.text[:SHOWN]), cut, f"  {self.cure}")
+
+    def _reader(self) -> str:
+        return "approvals" if self.kind == "approval" else f"read {self.ref}"
 
 
 class Needs(Result):
     needs: list[Need]
+    total: int = 0  # on all pages
+    cursor: int | None = None  # for the next page
 
     def render(self) -> str:
-        return "\n\n".join(each.render() for each in self.needs) or "Nothing needs you."
+        more = self.cursor and f"{self.cursor} of {self.total}. Next: agent-bridge needs --cursor {self.cursor}"
+        return joined("\n\n", *(each.render() for each in self.needs), more) or "Nothing needs you."
 
 
 def stuck_behind(ctx: Context, session: int) -> int:
-    return sum(1 + tasks.held_behind(ctx.tx, part.task) for part in tasks.open_parts(ctx.tx, session, MOST))
+    """Count the tasks that cannot go on without the session, each once."""
+    own = [part.task for part in tasks.open_parts(ctx.tx, session, -1)]
+    return len({*own, *tasks.waiting_behind(ctx.tx, *own)})
 
 
 def _questions(ctx: Context) -> list[Need]:
     found = []
-    for each in deliveries.questions_to(ctx.tx, HUMAN, MOST):
+    held_up = cache(partial(stuck_behind, ctx))
+    for each in deliveries.questions_to(ctx.tx, HUMAN):
         ref, asker = f"m{each.id}", sessions.name_of(ctx.tx, each.sender)
         cure = f"agent-bridge send --reply-to {ref} ANSWER"
-        found.append(Need("question", ref, asker, each.text, each.at, stuck_behind(ctx, each.sender), cure))
+        found.append(Need("question", ref, asker, each.text, each.at, held_up(each.sender), cure))
     return found
 
 
@@ -67,9 +82,9 @@ def _sessions(ctx: Context) -> list[Need]:
 
 def _tasks(ctx: Context) -> list[Need]:
     found = []
-    mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, MOST) if part.offer]
-    for part in mine + [part for part in tasks.stuck_parts(ctx.tx, MOST) if part.session != HUMAN]:
-        task, name = lifecycle.task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
+    mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, -1) if part.offer]
+    for part in mine + [part for part in tasks.stuck_parts(ctx.tx) if part.session != HUMAN]:
+        task, name = task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
         ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
         text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
         since = tasks.steps(ctx.tx, task.id, 1)[0][0]
@@ -77,17 +92,25 @@ def _tasks(ctx: Context) -> list[Need]:
             found.append(Need("task", ref, name, text, since, stuck, f"agent-bridge report {ref} done --note RESULT"))
             continue
         cure = f"agent-bridge resume {ref} | send --reply-to {ref} TEXT | reassign {ref} SESSION | cancel {ref}"
-        found.append(Need("blocked" if part.status == "blocked" else "stalled", ref, name, text, since, stuck, cure))
+        kind: Kind = "blocked" if part.status == "blocked" else "stalled"
+        found.append(Need(kind, ref, name, text, since, stuck, cure, reason=part.stuck))
     return found
 
 
 @op(reads=True)
-def needs(ctx: Context) -> Needs:
+def needs(
+    ctx: Context,
+    *,
+    limit: Annotated[int, arg("At most this many", ge=1, le=1000)] = 50,
+    cursor: Annotated[int, arg("From the page before", ge=0, le=10**15)] = 0,
+) -> Needs:
     """List what waits on the human, with what holds up the most work first."""
     found = [need for each in (_questions, _sessions, _tasks, _approvals) for need in each(ctx)]
     for need in found:
         need.age = round(ctx.now - need.since)
-    return Needs(sorted(found, key=lambda need: (-need.stuck, need.since)))
+    found.sort(key=lambda need: (-need.stuck, need.since))
+    shown, following = paging.page(found[cursor:], limit, cursor)
+    return Needs(shown, len(found), following)
 
 
 def _approvals(ctx: Context) -> list[Need]:

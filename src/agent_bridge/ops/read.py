@@ -1,19 +1,18 @@
 """`read`: one operation for all that has a reference or a name."""
 
-import re
 from typing import Annotated
 
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import arg, op
+from agent_bridge.model import refs
+from agent_bridge.model.refs import Ref
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
 from agent_bridge.views import documents as document_views
 from agent_bridge.views import reading
 from agent_bridge.views import transcripts as transcript_views
 from agent_bridge.views.reading import Entry, Format, Reading
-
-_STORED = re.compile(r"([mtd])\d+(\.\d+)?", re.I)
 
 
 @op(tool=True, reads=True)
@@ -48,12 +47,12 @@ async def read(
 def _stored(ctx: Context, ref: str, last: int, query: str, cursor: str | None) -> Reading | None:
     """What the bridge itself holds under that reference, unless it names a session."""
     word, _, name = ref.partition(":")
-    match (kind := _STORED.fullmatch(ref)) and kind[1].lower():
-        case "m":
+    match refs.local(ref):
+        case Ref("m"):
             return reading.thread(ctx, ref, last, cursor, query)
-        case "t":
+        case Ref("t"):
             return reading.task(ctx, ref, cursor)
-        case "d":
+        case Ref("d"):
             return reading.document(ctx, ref, cursor)
     if ref == "docs":
         listed = document_views.listing(ctx, None, min(last, 200), reading.offset(cursor))

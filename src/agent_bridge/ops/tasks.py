@@ -2,16 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
+from msgspec import field
+
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import amendments, lifecycle
+from agent_bridge.core.tasks.lookup import check_access, find_task, has_finished
 from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
+from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
-from agent_bridge.model.mail import ref_number
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.model.tasks import FINAL, MOVES, Reported, Status
+from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Reported, Status, Task
 from agent_bridge.model.text import PAGE
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
@@ -44,12 +47,18 @@ class Updated(Result):
     status: Status
     late: bool = False
     deferred: bool = False
+    heard_by: list[str] = field(default_factory=list)  # whose follow-up a late report answers
+    task_status: Status | None = None  # of the whole task, where `status` is of the caller's part
 
     def render(self) -> str:
         if self.deferred:
             return f"{self.id} will be done, with this result and your diff, when this turn ends."
+        if self.heard_by:
+            return f"{self.id} had already ended as {self.status}. Your report went to {', '.join(self.heard_by)}."
         if self.late:
             return f"{self.id} had already ended as {self.status}. Your report is on its timeline and changes nothing."
+        if self.task_status not in (None, self.status):
+            return f"Your part of {self.id} is {self.status}. The task as a whole is {self.task_status}."
         return f"{self.id} is {self.status}."
 
 
@@ -65,30 +74,48 @@ def report(
     """Update a task that I was given. Only blocked and final statuses wake its delegator."""
     if progress is not None and not 0 <= progress <= 100:
         raise BadInput(f"Progress {progress} is not a percentage.", "Give 0 to 100.")
-    found = lifecycle.find_task(ctx, task)
-    part = next((part for part in store.parts(ctx.tx, found.id) if part.session == ctx.caller.id), None)
-    if not part:
+    found = find_task(ctx, task)
+    if not (part := store.part_of(ctx.tx, found.id, ctx.caller.id)):
         raise Forbidden(f"t{found.id} is assigned to {found.address}, not to you.", "`tasks` lists yours.")
     if part.status == "pending":
         raise Refused(f"t{found.id} waits for other tasks.", "It will come as mail when they are done.")
-    if status == "done" and part.status not in FINAL:
-        ids, unread = collect(ctx, ctx.caller.id, pushed=True, task=found.id, kind="amendment")
-        if unread:
-            shown = "\n\n".join(mail.render() for mail in unread)
-            ctx.carried += ids
-            raise Refused(f"t{found.id} was amended. Do this too, then report again.", f"\n\n{shown}")
+    if part.status in FINAL:
+        return _report_late(ctx, found, part, status, note)
+    if status == "done":
+        _refuse_if_amended(ctx, found)
     if part.offer:
         deliveries.answer(ctx.tx, part.offer, ctx.caller.id)
-    job = jobs.get(ctx.tx, ctx.caller.id) if status == "done" and part.status not in FINAL else None
-    if job and job.worktree:
-        lifecycle.move(ctx, found, part, "working", note, progress)
-        store.update_part(ctx.tx, part, result=note)
+    job = jobs.get(ctx.tx, ctx.caller.id)
+    if status == "done" and job and job.worktree:
+        lifecycle.keep_result(ctx, found, part, note)
         return Updated(f"t{found.id}", part.status, deferred=True)
-    # Once work has begun, `accepted` is only a sign of life.
-    status = "working" if status == "accepted" and part.status == "working" else status
-    if taken := lifecycle.move(ctx, found, part, status, note, progress):
-        store.update_part(ctx.tx, part, inferable=False)
-    return Updated(f"t{found.id}", part.status, late=not taken)
+    lifecycle.set_inferable(ctx, part, False)
+    if status == "done":
+        lifecycle.finish(ctx, found, part, note)
+    else:
+        # Once work has begun, `accepted` is only a sign of life.
+        begun = status == "accepted" and part.status in ("working", "checking")
+        lifecycle.move(ctx, found, part, "working" if begun else status, note, progress)
+    return Updated(f"t{found.id}", part.status, task_status=found.status)
+
+
+def _refuse_if_amended(ctx: Context, task: Task) -> None:
+    for kind, news in (("amendment", "was amended. Do this too"), ("rework", "was handed back. Mend this")):
+        ids, unread = collect(ctx, ctx.caller.id, pushed=True, task=task.id, kind=kind)
+        if unread:
+            ctx.carried += ids
+            shown = "\n\n".join(mail.render() for mail in unread)
+            raise Refused(f"t{task.id} {news}, then report again.", f"\n\n{shown}")
+
+
+def _report_late(ctx: Context, task: Task, part: Assignment, status: Reported, note: str) -> Updated:
+    """A report on a task that has ended changes nothing, but it answers whoever has followed the task up."""
+    store.add_step(ctx.tx, task.id, ctx.now, part.session, f"late: {status}", note)
+    heard_by = []
+    if status not in ("accepted", "working"):
+        answer = note if status == "done" and note else f"The follow-up is {status}. {note}".strip()
+        heard_by = amendments.answer_follow_ups(ctx, task, part, answer)
+    return Updated(f"t{task.id}", part.status, late=True, heard_by=heard_by)
 
 
 class Tasks(Result):
@@ -126,17 +153,17 @@ def tasks(
     me = ctx.caller.id
     if status not in (None, "open", *FINAL, *MOVES):
         raise BadInput(f"{status!r} is not a status.", f"Use open, {', '.join([*MOVES, *sorted(FINAL)])}.")
-    if ctx.caller.kind == "remote" and {lifecycle.find_task(ctx, ref).delegator for ref in ids or []} != {me}:
+    if ctx.caller.kind == "remote" and {find_task(ctx, ref).delegator for ref in ids or []} != {me}:
         raise Forbidden("Another machine sees only the tasks that it has started here.", "Name those.")
     if ids or (wait and store.given_open(ctx.tx, me, 1)):
-        found = [lifecycle.find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
+        found = [find_task(ctx, ref) for ref in ids] if ids else store.given_open(ctx.tx, me, 200)
         mine = [task for task in found if task.delegator == me and task.notice is None]
         for task in mine if wait else []:
             store.update(ctx.tx, task, batch=f"t{mine[0].id}:{ctx.now}")
         wait_for(ctx, found, wait)
         return Tasks(in_full(ctx, found), timed_out=wait > 0)
     whose = None if role == "all" or (me == HUMAN and not role) else me
-    found = store.listing(ctx.tx, whose, limit + 1, status, role, ref_number(cursor, "t") if cursor else NEWEST)
+    found = store.listing(ctx.tx, whose, limit + 1, status, role, refs.expect(cursor, "t").number if cursor else NEWEST)
     views = [view(ctx, task, 300, steps=1) for task in found[:limit]]
     return Tasks(views, views[-1].id if len(found) > limit else None)
 
@@ -157,14 +184,14 @@ def reassign(
     assignee: Annotated[str | None, arg("Whose part, if the task went to several")] = None,
 ) -> Done:
     """Hand an open task to another session or line, with its amendments and the last note on it."""
-    found, heir = lifecycle.find_task(ctx, task), addresses.session(ctx, to)
+    found, heir = find_task(ctx, task), addresses.session(ctx, to)
     if ctx.caller.id not in (found.delegator, HUMAN):
         raise Forbidden(f"t{found.id} is not yours to reassign.", "Ask its delegator or the human.")
     if heir.id == found.delegator:
         raise SelfSend(f"{heir.name} gave this task.", "Cancel it instead.")
     if heir.kind == "remote" and sessions.get(ctx.tx, found.delegator).kind == "remote":
         raise Refused(f"t{found.id} came from another machine.", "Choose a session here, or reassign it there.")
-    lifecycle.check_access(ctx, [heir])
+    check_access(ctx, [heir])
     whose = addresses.session(ctx, assignee).id if assignee else None
     parts = [
         part for part in store.parts(ctx.tx, found.id) if part.status not in FINAL and whose in (None, part.session)
@@ -173,7 +200,7 @@ def reassign(
         hint = "Name one in `assignee`." if parts else "Delegate a new task."
         raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
     reader = line_reader(ctx, heir, found.delegator) if heir.kind == "line" else heir
-    if lifecycle.has_finished(ctx, found, reader):
+    if has_finished(ctx, found, reader):
         raise Refused(
             f"{reader.name} has already finished its part of t{found.id}.",
             "Choose another session, or delegate a new task.",

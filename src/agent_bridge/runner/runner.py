@@ -21,7 +21,7 @@ from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, 
 from agent_bridge.model.text import MAX_TEXT, duration, joined
 from agent_bridge.runner import child, tree, worktrees
 from agent_bridge.runner.reporter import Reporter
-from agent_bridge.system import git, processes, repos
+from agent_bridge.system import evidence, git, processes
 from agent_bridge.system.exits import on_exit
 from agent_bridge.wire import frames
 from agent_bridge.wire.channel import Channel
@@ -93,8 +93,8 @@ class Runner:
         outcome = Outcome(status, text[:MOST_ANSWER] + cut)
         if (plan := self.plan) and plan.worktree and plan.base:
             outcome.changes = await asyncio.to_thread(worktrees.changes, plan.worktree, plan.branch, plan.base)
-            evidence = await asyncio.to_thread(repos.evidence, plan.worktree, plan.base, self.began)
-            outcome.evidence = msgspec.json.encode(evidence).decode()
+            seen = await asyncio.to_thread(evidence.gather, plan.worktree, plan.base, self.began)
+            outcome.evidence = msgspec.json.encode(seen).decode()
         if self.ending == (status, reason):
             self.ending = None
         return outcome

@@ -152,6 +152,33 @@ def close_question(tx: Tx, message: int) -> None:
     tx.run("UPDATE deliveries SET asked = 0 WHERE message = :message AND asked", message=message)
 
 
+def reopen_question(tx: Tx, message: int) -> None:
+    sql = """UPDATE deliveries SET asked = 1, state = iif(state = 'answered', 'delivered', state)
+             WHERE message = :message AND state != 'withdrawn'"""
+    tx.run(sql, message=message)
+
+
+def was_sent_to(tx: Tx, message: int, session: int, line: int | None) -> bool:
+    """Whether the message went to that session, or through its line."""
+    sql = "SELECT 1 FROM deliveries WHERE message = :message AND (+session = :session OR line = :line)"
+    return bool(tx.value(sql, message=message, session=session, line=line))
+
+
+def unanswered_about(tx: Tx, task: int, session: int, since: float) -> list[Message]:
+    """The mail about a task, sent after `since`, that the session has been shown and has not answered."""
+    sql = f"""SELECT {messages.COLUMNS} FROM messages CROSS JOIN deliveries ON id = message AND session = :session
+              WHERE task = :task AND kind = 'mail' AND at >= :since AND NOT withdrawn
+              AND +state IN ('handed', 'delivered') ORDER BY id"""
+    return tx.all(Message, sql, task=task, session=session, since=since)
+
+
+def read_since(tx: Tx, session: int, since: float, most: int = 100) -> list[Message]:
+    """The latest mail that the session has read and not answered, if it was sent after `since`."""
+    sql = f"""SELECT {messages.COLUMNS} {_JOINED} WHERE session = :session AND state = 'delivered'
+              ORDER BY message DESC LIMIT :most"""
+    return [each for each in tx.all(Message, sql, session=session, most=most) if each.at >= since]
+
+
 def withdraw(tx: Tx, message: int, session: int | None = None) -> list[int]:
     """Take back what has not left. Returns the recipients who have it, or may have."""
     theirs = "message = :message AND +session = coalesce(:session, session)"
@@ -173,7 +200,7 @@ def state(tx: Tx, message: int | None, session: int) -> str | None:
     return found
 
 
-def questions_to(tx: Tx, session: int, most: int) -> list[Message]:
+def questions_to(tx: Tx, session: int, most: int = -1) -> list[Message]:
     sql = f"SELECT {messages.COLUMNS} {_JOINED} WHERE session = :session AND asked ORDER BY message DESC LIMIT :most"
     return tx.all(Message, sql, session=session, most=most)
 

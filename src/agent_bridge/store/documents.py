@@ -97,9 +97,11 @@ def latest_snapshot(tx: Tx, authors: list[int]) -> Document | None:
     return tx.one(Document, sql, authors=str(authors))
 
 
-def acknowledge(tx: Tx, document: Document, session: int, at: float, note: str) -> None:
-    sql = "INSERT OR REPLACE INTO acknowledgements VALUES (:id, :session, :version, :at, :note)"
-    tx.run(sql, id=document.id, session=session, version=document.version, at=at, note=note)
+def acknowledge(tx: Tx, document: int, version: int, session: int, at: float, note: str) -> None:
+    """Keep the latest version that the session has acknowledged."""
+    sql = """INSERT INTO acknowledgements VALUES (:id, :session, :version, :at, :note)
+             ON CONFLICT DO UPDATE SET version = :version, at = :at, note = :note WHERE version <= :version"""
+    tx.run(sql, id=document, session=session, version=version, at=at, note=note)
 
 
 def acknowledgements(tx: Tx, document: Document) -> list[tuple[str, str]]:

@@ -71,7 +71,7 @@ HOLDS_NO_WORDS = {
     "messages": "address kind priority",
     "deliveries": "state carrier",
     "tasks": "address status batch",
-    "assignments": "status base",
+    "assignments": "status base stuck",
     "task_steps": "status",
     "documents": "kind project address",
     "jobs": "client model granted fork folder worktree branch base state origin",

@@ -97,11 +97,14 @@ def backwards(tx: Tx, by: str, key: int | str, before: int, first: int) -> Itera
 
 
 def instructions(tx: Tx, task: int) -> list[Message]:
-    """A task's offers and amendments, oldest first."""
-    return tx.all(Message, f"{SELECT} WHERE task = :task AND kind IN ('task', 'amendment') ORDER BY id", task=task)
+    """A task's offers, amendments and requests for rework, oldest first."""
+    sql = f"{SELECT} WHERE task = :task AND kind IN ('task', 'amendment', 'rework') ORDER BY id"
+    return tx.all(Message, sql, task=task)
 
 
-def first_reply(tx: Tx, message: Message, to: int) -> Message | None:
+def replies(tx: Tx, message: Message, to: int) -> list[Message]:
+    """The replies to a message that were sent to that session and are not withdrawn, oldest first."""
     sql = f"""{SELECT} JOIN deliveries ON deliveries.message = messages.id AND session = :to
-              WHERE thread = :thread AND id > :id AND reply_to = :id AND NOT withdrawn ORDER BY id LIMIT 1"""
-    return tx.one(Message, sql, thread=message.thread or message.id, id=message.id, to=to)
+              WHERE thread = :thread AND id > :id AND reply_to = :id AND NOT withdrawn AND kind != 'notice'
+              ORDER BY id"""
+    return tx.all(Message, sql, thread=message.thread or message.id, id=message.id, to=to)

@@ -27,6 +27,13 @@ def get(tx: Tx, id: int) -> Task | None:
     return tx.one(Task, f"{SELECT} WHERE id = :id", id=id)
 
 
+def known(tx: Tx, id: int) -> Task:
+    """The task that another record names."""
+    task = get(tx, id)
+    assert task, f"t{id} is named by a record, but is not stored"
+    return task
+
+
 def prompt(tx: Tx, id: int) -> str:
     text: str = tx.value("SELECT text FROM prompts WHERE task = :id", id=id)
     return text
@@ -48,6 +55,7 @@ def unassign(tx: Tx, task: int, session: int) -> None:
 
 
 def update_part(tx: Tx, part: Assignment, **fields: Any) -> None:
+    """Change the row and the record alike. Only `core/tasks` calls this, and only its lifecycle sets a status."""
     closing = {"open": False} if fields.get("status") in FINAL else {}
     tx.update("assignments", fields | closing, task=part.task, session=part.session)
     for name, value in fields.items():
@@ -63,9 +71,17 @@ def open_parts(tx: Tx, session: int, most: int = 1000) -> list[Assignment]:
     return tx.all(Assignment, sql, session=session, most=most)
 
 
-def stuck_parts(tx: Tx, most: int) -> list[Assignment]:
-    sql = f"{_PARTS} WHERE {_STUCK} ORDER BY task DESC LIMIT :most"
-    return tx.all(Assignment, sql, most=most)
+def part_of(tx: Tx, task: int, session: int) -> Assignment | None:
+    return tx.one(Assignment, f"{_PARTS} WHERE task = :task AND session = :session", task=task, session=session)
+
+
+def stuck_parts(tx: Tx) -> list[Assignment]:
+    return tx.all(Assignment, f"{_PARTS} WHERE {_STUCK} ORDER BY task")
+
+
+def retrying_parts(tx: Tx) -> list[Assignment]:
+    """The open assignments that have a time to retry, the earliest first."""
+    return tx.all(Assignment, f"{_PARTS} WHERE open AND retry_at IS NOT NULL ORDER BY retry_at")
 
 
 def is_stuck(tx: Tx, task: int) -> bool:
@@ -151,12 +167,17 @@ def followers(tx: Tx, task: int) -> list[Task]:
     return tx.all(Task, f"{SELECT} JOIN task_order ON task = id WHERE prior = :task AND +status = 'pending'", task=task)
 
 
-def held_behind(tx: Tx, task: int) -> int:
-    """How many tasks cannot start until this one is done."""
+def waiting_behind(tx: Tx, *priors: int) -> list[int]:
+    """The tasks that cannot start until these are done."""
     sql = """WITH RECURSIVE behind (id) AS (
-                 SELECT :task UNION SELECT task FROM task_order JOIN behind ON prior = behind.id LIMIT 1000
-             ) SELECT count(*) FROM behind JOIN tasks USING (id) WHERE status = 'pending' AND id != :task"""
-    return int(tx.value(sql, task=task))
+                 SELECT task FROM task_order WHERE prior IN (SELECT value FROM json_each(:priors))
+                 UNION SELECT task FROM task_order JOIN behind ON prior = behind.id
+             ) SELECT id FROM behind JOIN tasks USING (id) WHERE status = 'pending' ORDER BY id"""
+    return tx.column(sql, priors=str(list(priors)))
+
+
+def held_behind(tx: Tx, task: int) -> int:
+    return len(waiting_behind(tx, task))
 
 
 def add_step(tx: Tx, task: int, at: float, session: int, status: str, note: str, progress: int | None = None) -> None:
@@ -175,6 +196,12 @@ def steps(tx: Tx, task: int, most: int = -1) -> list[tuple[float, str, str, int 
     sql = """SELECT at, name, task_steps.status, progress, note FROM task_steps JOIN sessions ON id = session
              WHERE task = :task ORDER BY number DESC LIMIT :most"""
     return tx.rows(sql, task=task, most=most)[::-1]
+
+
+def last_step(tx: Tx, task: int, status: str) -> tuple[float, int] | None:
+    """When the task last took a step of that kind, and who took it."""
+    sql = "SELECT at, session FROM task_steps WHERE task = :task AND status = :status ORDER BY number DESC LIMIT 1"
+    return next(iter(tx.rows(sql, task=task, status=status)), None)
 
 
 def ended_in_batches(tx: Tx, batches: list[str], most: int) -> list[Task]:

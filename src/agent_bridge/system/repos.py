@@ -3,12 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from agent_bridge.model.tasks import Evidence
-from agent_bridge.system import git
-
-MOST_LISTED = 30
-EVIDENCE_TIME_LIMIT = 20  # seconds; an agent is waiting for the answer
-
 
 @dataclass(frozen=True, slots=True)
 class Place:
@@ -53,31 +47,3 @@ def head(place: Place) -> str:
         return loose
     packed = _text(place.common_dir, "packed-refs").splitlines()
     return next((line.split()[0] for line in packed if line.endswith(f" {ref}")), "")
-
-
-def evidence(folder: str, base: str, since: float) -> Evidence:
-    """What changed in the folder's worktree after the commit `base` and the time `since`."""
-    place = locate(folder)
-    commits: list[str] = []
-    changed: set[str] = set()
-    try:
-        if not base or head(place) != base:
-            span = f"{base}..HEAD" if base else "HEAD"
-            form = ("--format=%x00%h %s", "--name-only", "--no-show-signature", "--ignore-missing")
-            log = git.run(place.root, "log", *form, f"--since=@{int(since)}", span, "--", timeout=EVIDENCE_TIME_LIMIT)
-            for commit in log.split("\0")[1:]:
-                subject, *files = filter(None, commit.split("\n"))
-                commits.append(subject)
-                changed.update(files)
-        listing = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        status = git.run(place.root, "status", *listing, timeout=EVIDENCE_TIME_LIMIT)
-    except git.GitFailed:
-        return Evidence(place.branch, known=False)
-    uncommitted = [entry[3:] for entry in status.split("\0") if entry]
-    changed.update(path for path in uncommitted if _touched(os.path.join(place.root, path), since))
-    return Evidence(place.branch, commits[:MOST_LISTED], sorted(changed)[:MOST_LISTED], uncommitted[:MOST_LISTED])
-
-
-def _touched(path: str, since: float) -> bool:
-    # File times come from a coarser clock than ours. A deleted file has no time, so it counts.
-    return not os.path.lexists(path) or os.lstat(path).st_mtime >= since - 0.02

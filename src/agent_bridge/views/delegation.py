@@ -6,14 +6,15 @@ from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import INTERRUPTED, if_interrupted
 from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import check_access, find_task
 from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, Seconds, arg
 from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Status, Task
-from agent_bridge.model.text import PAGE, PREVIEW, one_line
-from agent_bridge.store import deliveries
+from agent_bridge.model.text import PAGE, PREVIEW, joined, one_line
+from agent_bridge.store import deliveries, jobs, messages
 from agent_bridge.store import tasks as store
 from agent_bridge.views.tasks import TaskView, view
 
@@ -34,8 +35,8 @@ class Delegated(Result):
         if self.task:
             return self.task.render()
         state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
-        late = "It has not ended yet. " if self.timed_out else ""
-        return f"Task {self.id}. {state}\n{late}The result will come as mail." + f"\n{INTERRUPTED}" * self.interrupted
+        later = joined(" ", self.timed_out and "It has not ended yet.", "The result will come as mail.")
+        return joined("\n", f"Task {self.id}. {state}", later, self.interrupted and INTERRUPTED)
 
 
 def give(
@@ -50,10 +51,9 @@ def give(
 ) -> Delegated:
     if not prompt.strip():
         raise BadInput("The task is empty.", "Say what to do in `prompt`.")
-    if not to.recipients:
-        raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
-    lifecycle.check_access(ctx, to.recipients)
-    priors = [lifecycle.find_task(ctx, ref) for ref in after]
+    to = _able_to_work(ctx, to)
+    check_access(ctx, to.recipients)
+    priors = [find_task(ctx, ref) for ref in after]
     for prior in priors:
         if prior.status in FINAL - {"done"}:
             raise Refused(
@@ -65,12 +65,28 @@ def give(
     task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
     readers = lifecycle.begin(ctx, task, prompt, to.recipients, priors)
     wait_for(ctx, [task], wait)
-    return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, True), timed_out=wait > 0)
+    offer = messages.get(ctx.tx, store.parts(ctx.tx, task.id)[0].offer or 0)
+    return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, offer) if offer else [], timed_out=wait > 0)
+
+
+def _able_to_work(ctx: Context, to: Address) -> Address:
+    """Leave out of a group or a broadcast those who would never take the task, and so would keep it open for ever."""
+    if not to.recipients:
+        raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
+    if to.broadcast:
+        able = [each for each in to.recipients if ctx.hub.observe(each).live]
+    elif to.name.startswith("#"):
+        able = [each for each in to.recipients if not ((job := jobs.get(ctx.tx, each.id)) and job.state == "ended")]
+    else:
+        return to
+    if not able:
+        raise Refused(f"No session in {to.name} is open to take the task.", "Name one from `who`, or use `spawn`.")
+    return Address(to.name, able)
 
 
 def settled(ctx: Context, refs: list[str]) -> list[TaskView] | None:
     """The tasks, once all have ended or one of the caller's has got stuck. This then takes the place of their mail."""
-    found = [lifecycle.find_task(ctx, ref) for ref in refs]
+    found = [find_task(ctx, ref) for ref in refs]
     news = [
         (task, each.message)
         for task in found

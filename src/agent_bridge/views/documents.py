@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
+from agent_bridge.model import paging
 from agent_bridge.model.text import PREVIEW, duration, joined, one_line
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
@@ -41,8 +42,8 @@ def view(ctx: Context, each: Document) -> DocumentView:
 
 
 def listing(ctx: Context, kind: DocumentKind | None, limit: int, cursor: int) -> "Documents":
-    found = store.listing(ctx.tx, limit + 1, kind, cursor)
-    return Documents([view(ctx, each) for each in found[:limit]], cursor + limit if len(found) > limit else None)
+    found, following = paging.page(store.listing(ctx.tx, limit + 1, kind, cursor), limit, cursor)
+    return Documents([view(ctx, each) for each in found], following)
 
 
 class Documents(Result):

@@ -8,10 +8,11 @@ from msgspec import Struct
 from agent_bridge.core import documents
 from agent_bridge.core.mail.forecast import Recipient, receipts, render_recipients
 from agent_bridge.core.mail.posting import find_message, present, shown_size
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import results
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
-from agent_bridge.model.errors import BadInput
+from agent_bridge.model import paging
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import PAGE, one_line, quote
@@ -67,10 +68,7 @@ class Reading(Result):
 
 
 def offset(cursor: str | None) -> int:
-    digits = (cursor or "0").removeprefix(OLDER)
-    if not digits.isdecimal() or len(digits) > 15:
-        raise BadInput(f"{cursor!r} is not a cursor.", "Use the one that the page before gave, or none.")
-    return int(digits)
+    return paging.offset(cursor and cursor.removeprefix(OLDER))
 
 
 def _role(author: int) -> Role:
@@ -132,13 +130,13 @@ def document(ctx: Context, ref: str, cursor: str | None) -> Reading:
 
 def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
     """The prompt, the timeline and the results, whole."""
-    found = lifecycle.find_task(ctx, ref)
+    found = find_task(ctx, ref)
     rows = [tasks.prompt(ctx.tx, found.id), found.deliverable and f"\nDeliverable: {found.deliverable}", "\nTimeline:"]
     for at, by, status, progress, note in tasks.steps(ctx.tx, found.id):
         step = f"{status} {progress}%" if progress else status
         rows.append(f"+{at - found.created_at:.0f} s {by}: {step} {one_line(note, 500)}")
     for part in tasks.parts(ctx.tx, found.id):
-        evidence = lifecycle.evidence_of(part)
+        evidence = results.evidence_of(part)
         rows += [
             f"\n{sessions.name_of(ctx.tx, part.session)}: {part.status}",
             evidence.render() if evidence else "",

@@ -2,10 +2,10 @@
 
 from msgspec import Struct, field
 
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import results
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
-from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Task
+from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW, duration, joined, one_line, quote
 from agent_bridge.store import sessions, tasks
 
@@ -19,6 +19,8 @@ class Assignee(Struct):
     inferred: bool
     branch: str
     evidence: Evidence | None
+    stuck: Stuck = ""  # the kind of `problem`
+    retry_at: float | None = None
 
 
 class Step(Struct):
@@ -48,6 +50,7 @@ class TaskView(Struct):
     ended_at: float | None
     assignees: list[Assignee]
     timeline: list[Step]
+    cancelled_by: str = ""
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
@@ -58,7 +61,7 @@ class TaskView(Struct):
             self.due_in is not None and f"due in {duration(self.due_in)}",
             self.problem,
         ]
-        status = joined(", ", self.status, *facts)
+        status = joined(", ", joined(" by ", self.status, self.cancelled_by), *facts)
         lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
         for each in self.assignees:
             if len(self.assignees) > 1:
@@ -77,13 +80,13 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
     parts = tasks.parts(ctx.tx, task.id)
     share = room // len(parts)
     assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
-    results = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
+    shown = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
     progress = [part.progress for part in parts if part.progress is not None]
     timeline = tasks.steps(ctx.tx, task.id, steps) if steps else []
     return TaskView(
         id=f"t{task.id}",
         status=task.status,
-        result="\n".join(results) if results else None,
+        result="\n".join(shown) if shown else None,
         title=task.title,
         delegator=sessions.name_of(ctx.tx, task.delegator),
         to=task.address,
@@ -99,11 +102,11 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         ended_at=task.ended_at,
         assignees=assignees,
         timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
+        cancelled_by=results.ended_by(ctx, task),
     )
 
 
 def _assignee(session: Session, part: Assignment, room: int) -> Assignee:
-    result, evidence = part.result[:room] or None, lifecycle.evidence_of(part)
-    return Assignee(
-        session.name, part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence
-    )
+    result, evidence = part.result[:room] or None, results.evidence_of(part)
+    details = (part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence)
+    return Assignee(session.name, *details, part.stuck, part.retry_at)

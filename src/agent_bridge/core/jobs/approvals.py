@@ -9,7 +9,6 @@ import msgspec
 
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail.posting import draft, post
-from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.jobs import Answer, Approval, Ask, Job, Verdict
@@ -122,14 +121,7 @@ def settle(ctx: Context, approval: Approval, answer: Answer, decider: int, reaso
     tasks.add_step(ctx.tx, approval.task, ctx.now, decider, answer, f"{note}. {reason}".strip())
     if answer == "allowed" and approval.kind != "read":
         jobs.forget_commands(ctx.tx, approval.session, but=approval.grant_key)
-    job = jobs.get(ctx.tx, approval.session)
-    if job and job.state == "held" and answer == "allowed":
-        jobs.update(ctx.tx, job, state="queued")
-    elif job and job.state == "held" and answer == "denied":
-        jobs.update(ctx.tx, job, granted="read")  # mail must not start it with the access that was refused
-        for part in tasks.open_parts(ctx.tx, job.session):
-            why = f"It never started. {verdict(ctx, approval).reason}"
-            lifecycle.move(ctx, lifecycle.task_of(ctx, part), part, "rejected", why, by=decider)
+    ctx.emit(events.Settled(approval))
 
 
 def verdict(ctx: Context, approval: Approval) -> Verdict:

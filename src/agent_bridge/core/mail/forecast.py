@@ -2,13 +2,14 @@
 
 from msgspec import Struct
 
+from agent_bridge.core.mail import turn_rule
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.limits import until
 from agent_bridge.model.mail import Message, Receipt
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count, duration, joined
-from agent_bridge.store import deliveries, sessions
+from agent_bridge.store import deliveries, jobs, sessions
 
 MOST_SHOWN = 12
 
@@ -38,7 +39,7 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "it is waiting in a bridge call"
     session = ctx.hub.observe(session)
     if not session.live:
-        return "it is a job, which direct mail starts" if session.job else "it is offline; this waits for it"
+        return _job_outlook(ctx, session) if session.job else "it is offline; this waits for it"
     if session.state == "waiting":
         return f"it has been waiting on the human for {duration(ctx.now - session.since)}, and reads this after that"
     if not wakes:
@@ -52,8 +53,19 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
     return f"could not wake it last time ({session.problem}); trying again" if session.problem else "woke it"
 
 
-def foresee(ctx: Context, readers: list[Session], wakes: bool) -> list[Recipient]:
-    """For a message just posted. The human hears, once, of a dialog that is holding mail up."""
+def _job_outlook(ctx: Context, session: Session) -> str:
+    """Say what becomes of mail for a job that has no client running."""
+    job = jobs.get(ctx.tx, session.id)
+    if not job or job.state == "ended":
+        return "it is a job that has ended, and this has not started it again; the mail is kept"
+    if job.run > 1:
+        return f"it had ended and is starting again; its answer will be the result of t{job.task}"
+    return "it is a job that gets this when it starts"
+
+
+def foresee(ctx: Context, readers: list[Session], message: Message) -> list[Recipient]:
+    """Say what will happen to a message just posted. The human hears, once, of a dialog that is holding mail up."""
+    wakes = turn_rule.wakes(message)
     for reader in readers:
         seen = ctx.hub.observe(reader)
         if wakes and seen.state == "waiting" and seen.told != seen.since and seen.kind == "agent" and not seen.job:

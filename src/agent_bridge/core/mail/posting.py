@@ -2,12 +2,14 @@
 
 import msgspec
 
+from agent_bridge.core.mail import turn_rule
 from agent_bridge.core.mail.addresses import Address, in_its_place
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import R
+from agent_bridge.model import refs
 from agent_bridge.model.errors import NotFound
-from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority, ref_number
+from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
 from agent_bridge.store import deliveries, forgetting, messages, sessions
@@ -30,6 +32,7 @@ def draft(
     priority: Priority = "normal",
     ask: bool = False,
     data: str = "",
+    document: int | None = None,
 ) -> Message:
     sender = sender or ctx.caller.id
     reply_to = thread = None
@@ -38,18 +41,22 @@ def draft(
         reply_to, thread = parent.id, parent.thread or parent.id
         hops = 0 if sender == HUMAN else parent.hops + 1
         topic, task = topic or parent.topic, task or parent.task
-    return Message(
+    message = Message(
         0, sender, "", kind, priority, ask, topic, reply_to, thread, hops, task, ctx.now, False, len(text), data, text
     )
+    message.document = document
+    return message
 
 
-def post(ctx: Context, message: Message, to: Address | Session, wake: bool | None = None) -> list[Session]:
-    """Store the message. Returns who got it: for a line, its present member or else the line itself."""
+def post(ctx: Context, message: Message, to: Address | Session, quiet: bool = False) -> list[Session]:
+    """Store the message. Returns who got it: for a line, its present member or else the line itself.
+
+    `turn_rule` says whether it wakes them. A `quiet` message never does.
+    """
     address = to if isinstance(to, Address) else Address(to.name, [to])
     message.address = address.name
     messages.add(ctx.tx, message)
-    if wake is None:
-        wake = message.wakes
+    wake = turn_rule.wakes(message) and not quiet
     readers = [
         (line_reader(ctx, each, message.sender), each.id)
         if each.kind == "line"
@@ -66,12 +73,6 @@ def post(ctx: Context, message: Message, to: Address | Session, wake: bool | Non
 
 def _reader(ctx: Context, recipient: Session, message: Message) -> Session:
     return in_its_place(ctx, recipient, message.sender) if message.follows_window else recipient
-
-
-def note_reply(ctx: Context, parent: Message) -> None:
-    deliveries.answer(ctx.tx, parent.id, ctx.caller.id)
-    if parent.ask and parent.sender != ctx.caller.id:
-        deliveries.close_question(ctx.tx, parent.id)
 
 
 def if_interrupted(ctx: Context, so_far: R) -> R | None:
@@ -104,7 +105,7 @@ def notify(
 ) -> None:
     """Tell a session something in the bridge's own name."""
     message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority)
-    post(ctx, message, sessions.get(ctx.tx, to), wake)
+    post(ctx, message, sessions.get(ctx.tx, to), quiet=not wake)
 
 
 def remind(ctx: Context, to: int, text: str) -> None:
@@ -112,11 +113,11 @@ def remind(ctx: Context, to: int, text: str) -> None:
 
     A hook gives the text with the system's voice, so it must hold no words of another session.
     """
-    post(ctx, draft(ctx, text, "notice", sender=BRIDGE, topic=REMINDER), sessions.get(ctx.tx, to), False)
+    post(ctx, draft(ctx, text, "notice", sender=BRIDGE, topic=REMINDER), sessions.get(ctx.tx, to), quiet=True)
 
 
 def find_message(ctx: Context, ref: str) -> Message:
-    if message := messages.get(ctx.tx, ref_number(ref, "m")):
+    if message := messages.get(ctx.tx, refs.expect(ref, "m").number):
         return message
     raise NotFound(f"There is no message {ref}.", "Use an id from `inbox`, `read` or `search`.")
 
@@ -183,7 +184,7 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     told = [each for each in everyone if each.id in reached and each.kind != "remote"]
     if told:
         notice = draft(ctx, f"I withdraw m{message.id}; do not act on it. {reason}".strip(), "notice", parent=message)
-        post(ctx, notice, Address(message.address, told), wake=message.wakes)
+        post(ctx, notice, Address(message.address, told), quiet=not turn_rule.wakes(message))
     ctx.emit(events.Withdrawn(message, reason))
     spared = [each.name for each in everyone if each.id not in reached]
     return spared, [each.name for each in everyone if each.id in reached]

@@ -1,6 +1,6 @@
 """What a successor needs, built from the store with no help from a model."""
 
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Task
@@ -44,9 +44,9 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
 
     ids = [each.id for each in people]
     given = [task for id in ids for task in tasks.given_open(tx, id, MOST_ROWS)]
-    taken = [lifecycle.task_of(ctx, part) for id in ids for part in tasks.open_parts(tx, id, MOST_ROWS)]
+    taken = [task_of(ctx, part) for id in ids for part in tasks.open_parts(tx, id, MOST_ROWS)]
     results = [each.message for id in ids for each in deliveries.waiting(tx, id, MOST_ROWS, True, kind="result")]
-    ended = [task for each in results if (task := lifecycle.find_task(ctx, f"t{each.task}")).ended_at]
+    ended = [task for each in results if (task := tasks.known(ctx.tx, each.task or 0)).ended_at]
     # A result that was read before a compaction is gone too, so the open tasks' batches are listed whole.
     fellows = [
         task for task in tasks.ended_in_batches(tx, [each.batch for each in given], MOST_ROWS) if task not in ended

@@ -15,7 +15,6 @@ from agent_bridge.store import deliveries, sessions, tasks
 from agent_bridge.system import repos
 
 TOUCH_EVERY = 5.0
-GONE = "went offline"
 
 
 def identify(ctx: Context, claim: Claim) -> Session:
@@ -79,9 +78,8 @@ def _arrive(ctx: Context, session: Session, claim: Claim) -> None:
         set_state(ctx, session, "limited" if session.limit_text else "idle")
     touch(ctx, session)
     for part in tasks.open_parts(ctx.tx, session.id):
-        if part.problem.endswith(GONE):
-            tasks.update_part(ctx.tx, part, problem="", heard=ctx.awake)
-            ctx.hub.due(ctx.awake + ctx.config.stall_after)
+        if part.stuck == "offline":
+            lifecycle.unstick(ctx, part)
     ctx.after_commit.append(lambda: ctx.hub.watch(claim.process))
     ctx.hub.nudge(session.id)
 
@@ -125,8 +123,9 @@ def leave(ctx: Context, session: Session) -> None:
     ctx.hub.end_waits(session.id)
     if session.line:
         lines.pass_on(ctx, session.line, session)
-    for part in [] if session.job else tasks.open_parts(ctx.tx, session.id):  # a job's end has a better reason
-        lifecycle.flag(ctx, part, f"{session.name} {GONE}")
+    if not session.job:  # a job's end has a better reason
+        for part in tasks.open_parts(ctx.tx, session.id):
+            lifecycle.flag(ctx, part, "offline", f"{session.name} went offline")
 
 
 def name_human(ctx: Context, wanted: str) -> None:

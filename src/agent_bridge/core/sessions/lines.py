@@ -2,6 +2,7 @@
 
 from agent_bridge.core.mail.posting import is_present, line_reader
 from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import has_finished, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
@@ -62,8 +63,8 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
     formers = [each for each in members if each.id != heir.id and ctx.hub.observe(each).state != "busy"]
     for member in formers:
         for part in tasks.open_parts(ctx.tx, member.id):
-            task = lifecycle.task_of(ctx, part)
-            if task.delegator != heir.id and not lifecycle.has_finished(ctx, task, heir):
+            task = task_of(ctx, part)
+            if task.delegator != heir.id and not has_finished(ctx, task, heir):
                 lifecycle.reassign(ctx, task, part, heir)
                 taken.append(task.id)
         for task in tasks.given_open(ctx.tx, member.id, 1000):

@@ -2,11 +2,12 @@
 
 import re
 
+from agent_bridge.core.tasks.lookup import in_hand
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.model.text import one_line
-from agent_bridge.store import deliveries, sessions, tasks
+from agent_bridge.store import sessions, tasks
 
 # A prompt made only of these words lets the work go on, and does not say what it is.
 _ASSENT = re.compile(
@@ -43,12 +44,6 @@ def note_question(ctx: Context, session: Session, question: str) -> None:
         # The end of a long line is the part that asks.
         shown = question if len(question) <= 200 else "…" + question[-199:]
         sessions.update(ctx.tx, session, question=one_line(shown, 200), asked_at=ctx.now)
-
-
-def in_hand(ctx: Context, session: Session) -> list[Assignment]:
-    """Return the open tasks that the session has really seen."""
-    parts = tasks.open_parts(ctx.tx, session.id)
-    return [part for part in parts if deliveries.state(ctx.tx, part.offer, session.id) in ("delivered", "answered")]
 
 
 def present_task(ctx: Context, session: Session) -> Assignment | None:

@@ -8,7 +8,8 @@ import msgspec
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
 from agent_bridge.core.sessions import brief, identity, limits, windows, work
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import inference, lifecycle
+from agent_bridge.core.tasks.lookup import in_hand
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.events import Answer, Event
@@ -17,7 +18,7 @@ from agent_bridge.model.mail import REMINDER, render_mail, unread_notice
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.text import MARK, joined, one_line
 from agent_bridge.search.masking import mask
-from agent_bridge.store import deliveries, sessions, tasks
+from agent_bridge.store import deliveries, sessions
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 from agent_bridge.system import repos
 
@@ -104,8 +105,7 @@ def _prompted(ctx: Context, me: Session, event: Event) -> None:
     sessions.update(ctx.tx, me, turn=me.turn + 1)
     work.note_prompt(ctx, me, _masked(event.text))
     # The turn's last words will now be for the human, and may have nothing to do with these.
-    for part in work.in_hand(ctx, me):
-        tasks.update_part(ctx.tx, part, inferable=False)
+    inference.stop(ctx, me)
 
 
 def arrived(ctx: Context, me: Session, ticket: int) -> None:
@@ -157,17 +157,12 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     if event.kind == "stop":
         limits.lift(ctx, me)
         work.note_question(ctx, me, work.closing_question(_masked(event.text[-4000:])))
-        _infer(ctx, me, event)
+        if not event.unfinished:
+            inference.infer(ctx, me, mask(event.text))
         if event.carries != "nothing" and not ctx.hub.can_push(me) and (notice := ring(ctx, me)):
             return notice
-    for part in work.in_hand(ctx, me) if event.kind in ("fail", "interrupt") else []:
-        tasks.update_part(ctx.tx, part, inferable=False)
-        if event.kind == "interrupt":
-            lifecycle.flag(ctx, part, f"the human interrupted {me.name}")
-            continue
-        problem = f"{me.name}'s turn ended in an error: {one_line(_masked(event.text), 300) or 'no reason given'}"
-        lifecycle.move(ctx, lifecycle.task_of(ctx, part), part, "blocked", problem, by=BRIDGE)
-        tasks.update_part(ctx.tx, part, problem=problem)
+    if event.kind in ("fail", "interrupt"):
+        _cut_short(ctx, me, event)
     if me.state != "idle" and deliveries.tickets(ctx.tx, me.id, PUSH):
         wake_budget.charge(ctx, me)  # pushed during this turn, it now starts the next
     identity.set_state(ctx, me, "limited" if me.limit_text else "idle")
@@ -175,41 +170,26 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     return ""
 
 
+def _cut_short(ctx: Context, me: Session, event: Event) -> None:
+    """Mark the session's tasks as stuck, since its turn ended in an error or was interrupted."""
+    inference.stop(ctx, me)
+    for part in in_hand(ctx, me):
+        if event.kind == "interrupt":
+            lifecycle.flag(ctx, part, "interrupted", f"the human interrupted {me.name}")
+        else:
+            reason = one_line(_masked(event.text), 300) or "no reason given"
+            lifecycle.block(ctx, part, "error", f"{me.name}'s turn ended in an error: {reason}")
+
+
 def catch_up(ctx: Context, me: Session) -> Session:
     """The session as its client sees it. A turn that ended with no hook must not lend its tasks to the next one."""
     seen = ctx.hub.observe(me)
     if seen.state == "idle" != me.state:
-        for part in work.in_hand(ctx, me):
-            tasks.update_part(ctx.tx, part, inferable=False)
-            lifecycle.flag(ctx, part, f"{me.name}'s turn was cut short")
+        inference.stop(ctx, me)
+        for part in in_hand(ctx, me):
+            lifecycle.flag(ctx, part, "interrupted", f"{me.name}'s turn was cut short")
         identity.set_state(ctx, me, "idle")
     return seen
-
-
-def _infer(ctx: Context, me: Session, event: Event) -> None:
-    """Take a final answer for the result of a task whose assignee forgot to report."""
-    parts = [part for part in work.in_hand(ctx, me) if part.inferable]
-    if not parts or event.unfinished or not event.text.strip():
-        return
-    began = min(part.offered_at for part in parts)
-    waits = (
-        any(task.created_at >= began for task in tasks.given_open(ctx.tx, me.id, 1000))
-        or any(question.at >= began for question in deliveries.questions_from(ctx.tx, me.id, 1000))
-        or any(deliveries.waiting(ctx.tx, me.id, 1, True, kind=kind) for kind in ("amendment", "result"))
-    )
-    if waits:
-        return
-    found = [(lifecycle.task_of(ctx, part), part) for part in parts]
-    if len({task.delegator for task, _ in found}) > 1:
-        # One answer cannot be split between delegators, and neither should see the other's.
-        for part in parts:
-            tasks.update_part(ctx.tx, part, inferable=False)
-        refs = ", ".join(f"t{part.task}" for part in parts)
-        notify(ctx, me.id, f"You have not reported on {refs}. Call report for each, with its own result.")
-        return
-    for task, part in found:
-        tasks.update_part(ctx.tx, part, inferred=True)
-        lifecycle.move(ctx, task, part, "done", mask(event.text))
 
 
 def _note_edit(ctx: Context, path: str) -> None:

@@ -15,7 +15,7 @@ from agent_bridge import clients
 from agent_bridge.clients import registry
 from agent_bridge.clients.adapter import Route
 from agent_bridge.clients.driver import Driver
-from agent_bridge.core.jobs import admission, approvals
+from agent_bridge.core.jobs import admission, approvals, reports
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.daemon.connections.base import Answer, Connection
 from agent_bridge.daemon.connections.peers import Peer, Request
@@ -54,7 +54,7 @@ class RunnerConnection(Connection):
         call = Call(
             self.hub, Request(self, None, number, kind == frames.REPLAY, passive=True, session=self.session), Orders
         )
-        reply = await call.run(lambda ctx: job_lifecycle.hear(ctx, self.session, self.run, self.process, report))
+        reply = await call.run(lambda ctx: reports.hear(ctx, self.session, self.run, self.process, report))
         return frames.REPLY, msgspec.json.encode(reply.result) if reply.result else self.failed
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.mail import ref_number
+from agent_bridge.model import refs
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.ops.needs import Need
 from agent_bridge.store import board, deliveries, groups, jobs, sessions
@@ -48,7 +48,7 @@ def by_project(ctx: Context, found: list[Session], room: int, chosen: str = "") 
 
 
 def _approval(ctx: Context, ref: str) -> approval_views.ApprovalView:
-    found = jobs.approval(ctx.tx, ref_number(ref, "a"))
+    found = jobs.approval(ctx.tx, refs.expect(ref, "a").number)
     assert found
     return approval_views.view(ctx, found)
 

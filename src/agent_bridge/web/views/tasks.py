@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.tasks import FINAL, Status
@@ -27,7 +27,7 @@ def picture(ctx: Context, starts: list[int]) -> Graph | None:
     ids = [id for id in starts if board.neighbours(ctx.tx, id, 1)][:MOST_DRAWN]
     for id in ids:  # grows as it is walked
         ids += [each for each in board.neighbours(ctx.tx, id, MOST_DRAWN) if each not in ids][: MOST_DRAWN - len(ids)]
-    return lay_out([task_views.view(ctx, lifecycle.find_task(ctx, f"t{id}"), 0, steps=0) for id in sorted(ids)])
+    return lay_out([task_views.view(ctx, store.known(ctx.tx, id), 0, steps=0) for id in sorted(ids)])
 
 
 @view("tasks")
@@ -48,7 +48,7 @@ async def listing(ctx: Context, query: Query) -> Page:
 
 @view("task")
 async def one(ctx: Context, query: Query) -> Page:
-    task = lifecycle.find_task(ctx, query.key)
+    task = find_task(ctx, query.key)
     shown = task_views.view(ctx, task, RESULT_ROOM)
     job = next((each for each in (await ask(ctx, jobs.jobs, ref=shown.id)).jobs if each.task == shown.id), None)
     values: dict[str, Any] = {
@@ -72,6 +72,6 @@ async def background(ctx: Context, query: Query) -> Page:
 
 @view("task-mail")
 async def mail(ctx: Context, query: Query) -> Page:
-    task = lifecycle.find_task(ctx, query.key)
+    task = find_task(ctx, query.key)
     values = conversation(ctx, query, "task", task.id)
     return Page("conversation", f"Mail about t{task.id}", values, {"reply_to": f"t{task.id}"})
