@@ -12,6 +12,7 @@ import os
 import random
 import sys
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -73,7 +74,7 @@ def stamp(at):
 
 class ClaudeCode:
     def __init__(self, prose, home, folder, session, at):
-        self.prose, self.parent = prose, None
+        self.prose, self.parent, self.request = prose, None, None
         self.path = home / ".claude/projects" / str(folder).replace("/", "-") / f"{session}.jsonl"
         self.common = {"userType": "external", "cwd": str(folder), "sessionId": session, "version": "2.1.358"}
         self.header = []
@@ -89,15 +90,27 @@ class ClaudeCode:
         return [self.record(at, "user", text) | {"origin": {"kind": "human"}}]
 
     def answer(self, at, text, final):
-        usage = {"input_tokens": 12, "cache_read_input_tokens": 40_000, "output_tokens": 200}
-        reason = "end_turn" if final else "tool_use"
-        return [self.record(at, "assistant", [{"type": "text", "text": text}], stop_reason=reason, usage=usage)]
+        return [self.block(at, {"type": "text", "text": text}, "end_turn" if final else "tool_use")]
+
+    def block(self, at, content, reason):
+        """One block of an answer. Text shares its request with the call that follows it, and repeats its usage."""
+        chance = self.prose.random
+        if not self.request:
+            usage = {"input_tokens": chance.randrange(1, 50), "output_tokens": chance.randrange(20, 900)}
+            usage["cache_read_input_tokens"] = chance.randrange(10_000, 150_000)
+            usage["cache_creation_input_tokens"] = chance.randrange(4000)
+            self.request = {"id": f"msg_{chance.getrandbits(96):024x}", "model": "claude-sonnet-4-5", "usage": usage}
+        record = self.record(at, "assistant", [content], stop_reason=reason, **self.request)
+        record["requestId"] = self.request["id"].replace("msg", "req")
+        if reason == "end_turn" or content["type"] == "tool_use":
+            self.request = None
+        return record
 
     def tool(self, at, command, output):
         call = f"toolu_{self.prose.random.getrandbits(96):x}"
         use = {"type": "tool_use", "id": call, "name": "Bash", "input": {"command": command}}
         return [
-            self.record(at, "assistant", [use], stop_reason="tool_use"),
+            self.block(at, use, "tool_use"),
             self.record(at, "user", [{"tool_use_id": call, "type": "tool_result", "content": output}]),
         ]
 
@@ -107,6 +120,17 @@ class Codex:
         self.prose, day = prose, datetime.fromtimestamp(at, UTC)
         self.path = home / f".codex/sessions/{day:%Y/%m/%d}/rollout-{day:%Y-%m-%dT%H-%M-%S}-{session}.jsonl"
         self.header = [self.record(at, "session_meta", id=session, cwd=str(folder), history_mode="paginated")]
+        self.header.append(self.record(at, "turn_context", model="gpt-5"))
+        self.total = Counter()
+
+    def used(self, at):
+        chance = self.prose.random
+        cached, fresh, output = chance.randrange(10_000, 150_000), chance.randrange(4000), chance.randrange(20, 900)
+        last = {"input_tokens": cached + fresh, "cached_input_tokens": cached, "output_tokens": output}
+        last["total_tokens"] = cached + fresh + output
+        self.total.update(last)
+        info = {"total_token_usage": dict(self.total), "last_token_usage": last}
+        return self.record(at, "event_msg", type="token_count", info=info)
 
     def record(self, at, kind, **payload):
         return {"timestamp": stamp(at), "type": kind, "payload": payload}
@@ -123,7 +147,8 @@ class Codex:
         return self.message(at, "user", "UserMessage", text)
 
     def answer(self, at, text, final):
-        return self.message(at, "assistant", "AgentMessage", text)
+        records = self.message(at, "assistant", "AgentMessage", text)
+        return [*records, self.used(at)] if final else records
 
     def tool(self, at, command, output):
         ran = {"type": "CommandExecution", "command": [command], "aggregated_output": output[: len(output) // 2]}
@@ -131,6 +156,7 @@ class Codex:
             self.record(at, "response_item", type="function_call", name="shell", arguments=json.dumps([command])),
             self.record(at, "event_msg", type="item_completed", item=ran),
             self.record(at, "response_item", type="function_call_output", output=ran["aggregated_output"]),
+            self.used(at),
         ]
 
 
