@@ -2,7 +2,7 @@
 
 from agent_bridge.catalog import operations
 from agent_bridge.core.history import Indexing
-from agent_bridge.core.jobs import approvals
+from agent_bridge.core.jobs import approvals, budget, masking
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.landing import conflicts
 from agent_bridge.core.mail import questions, urgent
@@ -23,6 +23,8 @@ PARTS = Parts(
     services=[
         Machines,
         Indexing,
+        budget.Budgets,
+        masking.JobOutput,
         urgent.UrgentFile,
         bell.Bell,
         Web,
@@ -44,7 +46,7 @@ PARTS = Parts(
             ),
             on(events.Settled, job_lifecycle.on_settled),
             on(events.Withdrawn, questions.on_withdrawn, outgoing.on_withdrawn),
-            on(events.Moved, job_lifecycle.on_moved, outgoing.on_moved),
+            on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved),
             on(events.TurnEnded, conflicts.on_turn_ended),
             on(events.Forgotten, outbox_forgetting.on_forgotten),
             on(events.Regrouped, outgoing.on_regrouped),

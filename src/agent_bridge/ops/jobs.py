@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS, registry
-from agent_bridge.core.jobs import admission, approvals, reports
+from agent_bridge.core import usage
+from agent_bridge.core.jobs import admission, approvals, budget, masking
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
@@ -25,6 +26,7 @@ from agent_bridge.model.jobs import Ask, Job, JobState
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import quote
+from agent_bridge.model.usage import dollars
 from agent_bridge.runner import worktrees
 from agent_bridge.store import jobs as store
 from agent_bridge.store import sessions, tasks
@@ -67,6 +69,7 @@ def spawn(
     native_id, its_folder = _source(ctx, client, fork) if fork else ("", "")
     # A fork that only reads is most use where its knowledge applies.
     folder = _folder(ctx, folder, its_folder if access == "read" else "")
+    budget.check(ctx, folder)
     name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
     session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
     given = give(ctx, Address(name, [session]), prompt, "", [], deadline, wait, "")
@@ -85,6 +88,8 @@ def spawn(
         detail = f"{me.name} wants a {client} job with {access} access{' in a worktree' * worktree}:\n{prompt}"
         approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
         outlook = f"it starts once the human allows a{approval.id}"
+    elif ctx.config.project(folder).budget is not None:
+        outlook = "it starts in its turn, if today's budget allows"
     else:
         outlook = "it is starting" if job.session in admission.admitted(ctx) else "it is queued behind other jobs"
     given.recipients = [Recipient(name, "queued", outlook)]
@@ -144,14 +149,14 @@ class JobView(Struct):
     at: float
     input_tokens: int
     output_tokens: int
-    cost: float | None  # in US dollars, where the client says
+    cost: float | None  # an estimate in US dollars; None if the price is not known
     output: str
     approvals: list[ApprovalView]  # open ones
 
     def render(self) -> str:
         facts = [self.status if self.state == "ended" else self.state, f"{self.access} access", self.branch]
         facts += [f"{self.input_tokens} tokens in, {self.output_tokens} out"] * bool(self.input_tokens)
-        facts += [f"${self.cost:.4f}"] if self.cost else []
+        facts += [f"about {dollars(self.cost)}"] if self.cost else []
         head = f"{self.task} {self.name} for {self.supervisor} [{', '.join(filter(None, facts))}] {self.title}"
         output = [quote(self.output.strip())] * bool(self.output.strip())
         return "\n".join([head, *output, *(each.render() for each in self.approvals)])
@@ -190,7 +195,7 @@ class Jobs(Result):
 
 
 @op(reads=True)
-def jobs(
+async def jobs(
     ctx: Context,
     ref: Annotated[str | None, arg("A job's name or task")] = None,
     *,
@@ -199,12 +204,21 @@ def jobs(
 ) -> Jobs:
     """List jobs with their state, usage, latest output and open approvals."""
     if not ref:
-        return Jobs([_view(ctx, job, output) for job in store.live(ctx.tx) + store.ended(ctx.tx, ended)])
+        return await _listed(ctx, store.live(ctx.tx) + store.ended(ctx.tx, ended), output)
     if refs.local(ref):
         ids = [part.session for part in tasks.parts(ctx.tx, find_task(ctx, ref).id)]
     else:
         ids = [addresses.session(ctx, ref).id]
-    return Jobs([_view(ctx, job, reports.OUTPUT_KEPT) for id in ids if (job := store.get(ctx.tx, id))])
+    return await _listed(ctx, [job for id in ids if (job := store.get(ctx.tx, id))], masking.OUTPUT_KEPT)
+
+
+async def _listed(ctx: Context, found: list[Job], room: int) -> Jobs:
+    """Show the jobs with the usage in their transcripts. A job without one has what its client reported."""
+    views = {job.session: _view(ctx, job, room) for job in found}
+    for session, tally in (await usage.of_jobs(ctx, list(views))).items():
+        view = views[session]
+        view.input_tokens, view.output_tokens, view.cost = tally.all_input_tokens, tally.output_tokens, tally.cost
+    return Jobs(list(views.values()))
 
 
 @op(human=True)

@@ -1,5 +1,8 @@
-"""Which jobs may start: how deep they nest, and how many run at once."""
+"""Which jobs may start: how deep they nest, how many run at once, and whether a budget allows them."""
 
+from itertools import islice
+
+from agent_bridge.core.jobs import budget
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session, State
 from agent_bridge.store import jobs, sessions
@@ -17,7 +20,7 @@ def admitted(ctx: Context) -> set[int]:
     resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or state_of(ctx, id) == "idle")]
     room = ctx.config.jobs.concurrency - len(running) + len(resting)
     queue = sorted((job for job in live if job.state == "queued"), key=lambda job: -job.depth)
-    return {job.session for job in queue[: max(0, room)]}
+    return {job.session for job in islice((job for job in queue if budget.allows(ctx, job.folder)), max(0, room))}
 
 
 def state_of(ctx: Context, session: int) -> State:

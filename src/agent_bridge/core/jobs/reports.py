@@ -6,7 +6,7 @@ they are. For anyone else's mail it gets a fixed notice.
 
 import secrets
 
-from agent_bridge.core.jobs import approvals
+from agent_bridge.core.jobs import approvals, masking
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.jobs.admission import admitted
 from agent_bridge.core.mail import wake_budget
@@ -24,7 +24,6 @@ from agent_bridge.model.text import MARK
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
 
-OUTPUT_KEPT = 8_000
 ACCESS = {
     "read": "You can read but change nothing.",
     "ask": "Each change needs approval, which is asked for you when you try it.",
@@ -44,8 +43,9 @@ def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) 
         ctx.after_commit.append(lambda: ctx.hub.watch(runner))
     _record(ctx, job, me, report)
     if report.outcome:
-        job_lifecycle.turn_ended(ctx, job, me, report.outcome)
+        job_lifecycle.turn_ended(ctx, job, me, masking.masked(report.outcome))
     if report.leaving:
+        masking.drop_output(ctx, session)
         job_lifecycle.end(ctx, session, "Its runner was told to end.")
     if not (job := jobs.get(ctx.tx, session)) or job.state in ("stopping", "ended") or job.run != run:
         return Orders(stop=True)
@@ -57,7 +57,7 @@ def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
         ctx.tx,
         job,
         base=report.base or job.base,
-        output=(job.output + report.output)[-OUTPUT_KEPT:],
+        output=masking.output_with(ctx, job, report.output),
         input_tokens=job.input_tokens + report.input_tokens,
         output_tokens=job.output_tokens + report.output_tokens,
         cost=job.cost if report.cost is None else report.cost,

@@ -14,6 +14,7 @@ from agent_bridge.kernel.context import Context, Runtime
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Assignment, Evidence, Task
 from agent_bridge.model.text import PREVIEW, quote
+from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, messages, sessions, tasks
 from agent_bridge.system import evidence, repos
 
@@ -23,6 +24,8 @@ def evidence_of(part: Assignment) -> Evidence | None:
 
 
 def attach(ctx: Context, part: Assignment, found: Evidence | None) -> None:
+    if found:
+        found.commits = [mask(subject) for subject in found.commits]
     tasks.update_part(ctx.tx, part, evidence=msgspec.json.encode(found).decode() if found else "")
 
 
