@@ -7,7 +7,8 @@ in the transaction that acts on it, so delivery is once and in order whatever th
 import asyncio
 import logging
 import secrets
-import zlib
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +18,9 @@ import msgspec
 
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime
-from agent_bridge.machines import calls, incoming, outgoing, packets, roster, server
+from agent_bridge.machines import calls, incoming, outgoing, packets, server
 from agent_bridge.machines.packets import Beat, Confirm, Piece
+from agent_bridge.machines.presence import Presence
 from agent_bridge.machines.settings import Settings, is_machine_name
 from agent_bridge.model.errors import BridgeError, Refused, Unavailable
 from agent_bridge.model.text import MAX_TEXT
@@ -38,16 +40,12 @@ MOST_PIECES = 5 * MAX_TEXT // machines.PIECE
 
 
 @dataclass
-class Other:
-    """What we know of another machine since we connected."""
+class Traffic:
+    """How far the numbered mail to and from another machine has got, since we connected."""
 
     published: int = 0
     stuck_at: int | None = None  # the oldest unconfirmed number at our last heartbeat
-    heard: float | None = None
-    digest: int | None = None
-    skew: float = 0
     asked_again: int | None = None
-    epoch: str = ""  # of its store, if it takes our documents' history
 
 
 class Node:
@@ -55,17 +53,20 @@ class Node:
         self.hub, self.settings, self.name, self.tx = hub, settings, settings.machine, hub.store.tx
         self.service = hub.service(ThisMachine)
         self.calls = calls.Calls(hub, settings.allow)
-        self.others: dict[str, Other] = {}
         self.problem = "connecting"
-        self.epoch = ""
+        self.epoch: str = records.fact(self.tx, "epoch") or secrets.token_hex(8)
         self._client: Client | None = None
-        self._roster: list[packets.Who] = []
-        self._digest = 0
-        self._twin = False
-        self._work, self._news, self._lost = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._work, self._news = asyncio.Event(), asyncio.Event()
         self._to_confirm: dict[tuple[str, str], bool] = {}
-        self._arrived: asyncio.Queue[Msg] = asyncio.Queue()
         self._task: asyncio.Task[None] | None = None
+        self._begin_afresh()
+
+    def _begin_afresh(self) -> None:
+        """Forget what we knew through the last connection."""
+        self.presence = Presence(self.hub, self.name, self.epoch, self._say, met=self._resume)
+        self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+        self._arrived: asyncio.Queue[Msg] = asyncio.Queue()
+        self._lost = asyncio.Event()
 
     def status(self) -> dict[str, Any]:
         return {
@@ -73,17 +74,20 @@ class Node:
             "machine": self.name,
             "connected": not self.problem,
             "problem": self.problem,
-            "online": sorted(name for name, other in self.others.items() if other.heard is not None),
+            "online": self.presence.online(),
             "backlog": machines.backlog(self.tx),
             "allows": self.settings.allow,
         }
 
     async def start(self, now: bool) -> None:
         """With `now`, raise if the first connection fails; otherwise keep trying in the background."""
-        self.epoch = records.fact(self.tx, "epoch") or secrets.token_hex(8)
         await self.hub.run(lambda ctx: records.set_fact(ctx.tx, "epoch", self.epoch))
         if now:
-            await self._connect()
+            try:
+                await self._connect()
+            except BaseException:
+                await self._disconnect(self.problem)
+                raise
         self.hub.store.on_commit.append(self._committed)
         self._task = asyncio.create_task(self._keep_linked())
 
@@ -92,8 +96,11 @@ class Node:
             self.hub.store.on_commit.remove(self._committed)
             self._task.cancel()
             await asyncio.wait([self._task])
-        with suppress(Exception):
-            await asyncio.wait_for(self._beat(goodbye=True), 1)
+        if self._client:
+            with suppress(Exception):
+                async with asyncio.timeout(1):
+                    await self.presence.say_goodbye()
+                    await self._client.flush(1)
         await self._disconnect("unlinked")
 
     def _committed(self) -> None:
@@ -108,38 +115,29 @@ class Node:
                 if not self._client:
                     await self._connect()
                 delay = 0.1
-                async with asyncio.TaskGroup() as group:
-                    for work in (self._publish, self._receive, self._tidy, self._keep_beating, self._until_lost):
-                        group.create_task(work())
+                await _until_one_fails(self._publish, self._receive, self._tidy, self._keep_beating, self._until_lost)
             except Exception as error:
-                reason = str(error.exceptions[0] if isinstance(error, ExceptionGroup) else error) or "no answer"
+                reason = str(error) or "no answer"
                 if reason != self.problem:
                     log.warning("the link is down: %s", reason)
                 await self._disconnect(reason)
             await asyncio.sleep(delay := min(delay * 2, self.settings.heartbeat))
 
     async def _connect(self) -> None:
-        self._lost = lost = asyncio.Event()
-        self._arrived, self._twin, self.others = asyncio.Queue(), False, {}
+        self._begin_afresh()
+        lost = self._lost
 
         async def closed() -> None:
             lost.set()
 
-        self._client = client = await server.connect(self.settings, closed)
+        with server.keeping_cancellation():
+            self._client = client = await server.connect(self.settings, closed)
         try:
-            await client.subscribe("bridge.*.beat", cb=self._on_beat)
-            await client.subscribe(f"bridge.*.confirm.{self.name}", cb=self._on_confirm)
-            await client.subscribe(f"{server.inbox(self.name)}.mail", cb=self._arrived.put)
-            await self._beat(hello=True)
-            await client.flush(4)
-            await asyncio.sleep(0.15)  # for the others to answer
-            if self._twin:
-                raise Refused(f"Another machine is online as {self.name}.", "Choose another name.")
-            await server.open_consumer(client, self.name)
+            with server.keeping_cancellation():
+                await self._introduce(client)
+        except BridgeError:
+            raise
         except Exception as error:
-            await self._disconnect(self.problem)
-            if isinstance(error, BridgeError):
-                raise
             reason = client.last_error or error
             raise Unavailable(
                 f"{self.settings.server} refused: {reason}.", "Check this machine's name and user."
@@ -149,27 +147,67 @@ class Node:
         self._work.set()
         self._news.set()
 
+    async def _introduce(self, client: "Client") -> None:
+        await client.subscribe("bridge.*.beat", cb=self._on_beat)
+        await client.subscribe(f"bridge.*.confirm.{self.name}", cb=self._on_confirm)
+        await client.subscribe(f"{server.inbox(self.name)}.mail", cb=self._arrived.put)
+        await self.presence.say_hello()
+        await client.flush(4)
+        await asyncio.sleep(0.15)  # for the others to answer
+        if self.presence.has_twin:
+            raise Refused(f"Another machine is online as {self.name}.", "Choose another name.")
+        await server.open_consumer(client, self.name)
+        for name, held in (await server.pieces_held(client, self.name)).items():
+            # If the stream holds fewer pieces than we left there, it may have lost any of them, so all go again.
+            published = records.fact(self.tx, self._published_fact(name), 0)
+            if held >= published - self._confirmed(name):
+                self._traffic[name].published = published
+
+    def _published_fact(self, name: str) -> str:
+        return f"published by {self.epoch} to {name}"
+
+    def _confirmed(self, name: str) -> int:
+        """Return the number before the oldest piece in that machine's outbox."""
+        return (machines.oldest(self.tx, name) or 1) - 1
+
+    async def _note_published(self) -> None:
+        """Record how much of each outbox the stream has, so that the next connection does not publish it again."""
+        marks = {
+            self._published_fact(name): traffic.published
+            for name, traffic in self._traffic.items()
+            if traffic.published and machines.oldest(self.tx, name)
+        }
+
+        def note(ctx: Context) -> None:
+            for key, published in marks.items():
+                if records.fact(ctx.tx, key) != published:
+                    records.set_fact(ctx.tx, key, published)
+
+        if marks:
+            with suppress(Unavailable):
+                await self.hub.run(note)
+
     async def _disconnect(self, reason: str) -> None:
         client, self._client, self.problem = self._client, None, reason
         if client:
             await server.hang_up(client)
-        for name in list(self.others):
+        await self._note_published()
+        for name in self.presence.online():
             with suppress(Unavailable):
-                await self._out_of_reach(name)
+                await self.presence.out_of_reach(name)
 
     async def _until_lost(self) -> None:
         # With mail in its buffers, the library gives up on a silent server without telling us.
         while self._client and not (self._lost.is_set() or self._client.is_closed):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._lost.wait(), self.settings.heartbeat)
+                async with asyncio.timeout(self.settings.heartbeat):
+                    await self._lost.wait()
         raise Unavailable(f"The connection to {self.settings.server} has closed.")
 
     async def _say(self, subject: str, value: object) -> None:
         if self._client:
-            await self._client.publish(f"bridge.{self.name}.{subject}", packets.encode(value))
-
-    def _other(self, name: str) -> Other:
-        return self.others.setdefault(name, Other())
+            with server.keeping_cancellation():
+                await self._client.publish(f"bridge.{self.name}.{subject}", packets.encode(value))
 
     async def _publish(self) -> None:
         while True:
@@ -183,19 +221,19 @@ class Node:
         pieces = []
         names, self.service.changed = self.service.changed, set()
         for name in names:
-            if (other := self._other(name)).epoch:
-                outgoing.send_history(ctx, name, other.epoch)
-            floor = (machines.oldest(ctx.tx, name) or 1) - 1
-            batch = machines.outbox(ctx.tx, name, other.published, AT_ONCE)
+            if epoch := self.presence.other(name).epoch:
+                outgoing.send_history(ctx, name, epoch)
+            floor, traffic = self._confirmed(name), self._traffic[name]
+            batch = machines.outbox(ctx.tx, name, traffic.published, AT_ONCE)
             pieces += [(name, Piece(self.epoch, number, floor, bool(more), data)) for number, more, data in batch]
-            other.published = batch[-1][0] if batch else other.published
+            traffic.published = batch[-1][0] if batch else traffic.published
             if len(batch) == AT_ONCE:
                 self._resume(name)
         return pieces
 
     def _resume(self, name: str, after: int | None = None) -> None:
         if after is not None:
-            self._other(name).published = after
+            self._traffic[name].published = after
         self.service.changed.add(name)
         self._work.set()
 
@@ -205,8 +243,9 @@ class Node:
             batch += [self._arrived.get_nowait() for _ in range(min(self._arrived.qsize(), AT_ONCE))]
             await self.hub.run(partial(self._take_all, batch))
             self._news.set()
-            for each in batch:
-                await each.ack()
+            with server.keeping_cancellation():
+                for each in batch:
+                    await each.ack()
 
     def _take_all(self, batch: "list[Msg]", ctx: Context) -> None:
         for message in batch:
@@ -216,12 +255,12 @@ class Node:
         name, piece = self._read(message, f"mail.{self.name}", Piece)
         if not piece:
             return
-        last, other = machines.received(ctx.tx, name, piece.epoch), self._other(name)
+        last, traffic = machines.received(ctx.tx, name, piece.epoch), self._traffic[name]
         if piece.floor > last:
             machines.take_pieces(ctx.tx, name, piece.epoch)
             machines.set_received(ctx.tx, name, piece.epoch, last := piece.floor)
-        missing = piece.number > last + 1 and other.asked_again != last
-        other.asked_again = last if missing else other.asked_again
+        missing = piece.number > last + 1 and traffic.asked_again != last
+        traffic.asked_again = last if missing else traffic.asked_again
         self._to_confirm[name, piece.epoch] = self._to_confirm.get((name, piece.epoch)) or missing
         if piece.number != last + 1:
             return
@@ -229,7 +268,7 @@ class Node:
         if piece.more:
             machines.keep_piece(ctx.tx, name, piece.epoch, piece.data, MOST_PIECES)
             return
-        sender = incoming.Sender(ctx, name, piece.epoch, other.skew)
+        sender = incoming.Sender(ctx, name, piece.epoch, self.presence.other(name).skew)
         effects = len(ctx.after_commit)
         try:
             packet = packets.decode(machines.take_pieces(ctx.tx, name, piece.epoch) + piece.data)
@@ -266,70 +305,52 @@ class Node:
                 await self.hub.run(outgoing.receipts)
             if loop.time() - told_at < ROSTER_EVERY:
                 self._news.set()
-            elif await self.hub.run(roster.ours) != self._roster:
-                await self._beat(whole=True)
+            elif await self.presence.tell_changes():
                 told_at = loop.time()
             else:
                 told_at = loop.time() - ROSTER_EVERY * 0.6
 
-    async def _beat(self, whole: bool = False, hello: bool = False, goodbye: bool = False) -> None:
-        if whole or hello:
-            self._roster = await self.hub.run(roster.ours)
-            self._digest = zlib.crc32(packets.encode(self._roster))
-        listed = self._roster if whole else None
-        await self._say("beat", Beat(self.epoch, self.hub.now(), self._digest, listed, hello, goodbye, True))
-        if goodbye and self._client:
-            await self._client.flush(1)
-
     async def _keep_beating(self) -> None:
-        loop, every = asyncio.get_running_loop(), self.settings.heartbeat
-        await self._beat(whole=True)
+        every = self.settings.heartbeat
+        await self.presence.tell_all()
         while True:
             await asyncio.sleep(every)
-            await self._beat()
-            for name, other in list(self.others.items()):
-                if other.heard is not None and loop.time() - other.heard > MISSED_BEATS * every:
-                    await self._out_of_reach(name)
-                oldest = machines.oldest(self.tx, name)
-                if other.heard is not None and oldest and oldest == other.stuck_at:
+            await self.presence.beat()
+            await self.presence.drop_silent(MISSED_BEATS * every)
+            for name in self.presence.online():
+                oldest, traffic = machines.oldest(self.tx, name), self._traffic[name]
+                if oldest and oldest == traffic.stuck_at:
                     self._resume(name, 0)  # it is there and has confirmed nothing, so the server has lost something
-                other.stuck_at = oldest
-
-    async def _out_of_reach(self, name: str) -> None:
-        self.others[name].heard = self.others[name].digest = None
-        await self.hub.run(lambda ctx: roster.update(ctx, name, "", [], 0))
+                traffic.stuck_at = oldest
+            await self._note_published()
 
     async def _on_beat(self, message: "Msg") -> None:
         name, beat = self._read(message, "beat", Beat)
-        if not beat or (name == self.name and beat.epoch == self.epoch):
-            return
-        if beat.hello:
-            await self._beat(whole=True)
-        if name == self.name:
-            self._twin = not beat.hello
-            return
-        other = self._other(name)
-        if beat.goodbye or beat.hello:
-            await self._out_of_reach(name)
-            return
-        other.heard, other.skew = asyncio.get_running_loop().time(), self.hub.now() - beat.now
-        if beat.takes_history and beat.epoch != other.epoch:
-            other.epoch = beat.epoch
-            self._resume(name)  # the publisher sends it, as that runs only once our own name is settled
-        if beat.digest == other.digest:
-            return
-        if (listed := beat.sessions) is None:
-            await self._say(f"confirm.{name}", Confirm("-", 0, wants_sessions=True))
-            return
-        await self.hub.run(lambda ctx: roster.update(ctx, name, beat.epoch, listed, other.skew))
-        other.digest = beat.digest
+        if beat:
+            await self.presence.hear(name, beat)
 
     async def _on_confirm(self, message: "Msg") -> None:
         name, confirm = self._read(message, f"confirm.{self.name}", Confirm)
-        if confirm and confirm.wants_sessions:
-            await self._beat(whole=True)
-        elif confirm and confirm.epoch == self.epoch:
-            self._other(name).stuck_at = None
+        if not confirm:
+            return
+        if confirm.wants_sessions:
+            await self.presence.tell(name)
+        elif confirm.beat:
+            await self.presence.hear(name, confirm.beat)
+        elif confirm.epoch == self.epoch:
+            self._traffic[name].stuck_at = None
             await self.hub.run(lambda ctx: machines.confirm(ctx.tx, name, confirm.number))
             if confirm.resend:
                 self._resume(name, confirm.number)
+
+
+async def _until_one_fails(*works: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run endless tasks together. A `TaskGroup` would drop our own cancellation if one of them failed just then."""
+    tasks = [asyncio.create_task(work()) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    ended.pop().result()

@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 
 from agent_bridge.model.mail import Priority
 from agent_bridge.model.refs import MACHINE
-from agent_bridge.model.sessions import State
 from agent_bridge.model.tasks import Evidence, Status, Stuck
 from agent_bridge.model.text import MAX_TEXT
 
@@ -19,6 +18,8 @@ Word = Annotated[str, Meta(max_length=2000)]
 Text = Annotated[str, Meta(max_length=2 * MAX_TEXT)]
 Number = Annotated[int, Meta(ge=0, le=1 << 53)]
 Time = Annotated[float, Meta(ge=0, le=1e11)]
+# Release 0.1.0 drops a whole packet for one value that it does not know, so no state may be added here.
+State = Literal["busy", "idle", "waiting", "offline"]
 MOST_SESSIONS = 300
 
 
@@ -38,8 +39,13 @@ class Who(Struct, array_like=True):
     access: Literal["", "read", "ask"]  # of a restricted job. Nobody can claim the freedom to edit here
 
 
+class Changes(Struct):
+    since: Number  # the digest of the list that they apply to
+    sessions: Annotated[list[Who], Meta(max_length=2 * MOST_SESSIONS + 2)]  # one that has left the list is offline
+
+
 class Beat(Struct):
-    """Sent to all, outside the stream. The sessions come along when they have changed or been asked for."""
+    """A heartbeat, sent outside the stream. It may bring all of a machine's sessions, or those that have changed."""
 
     epoch: Token
     now: Time
@@ -47,7 +53,9 @@ class Beat(Struct):
     sessions: Annotated[list[Who], Meta(max_length=MOST_SESSIONS + 1)] | None = None
     hello: bool = False
     goodbye: bool = False
-    takes_history: bool = False  # an earlier release would store each old version of a document again
+    takes_history: bool = True  # 0.1.0 sends its documents' earlier versions only to a machine that says this
+    takes_changes: bool = False  # 0.1.0 does not
+    changes: Changes | None = None
 
 
 class Confirm(Struct):
@@ -57,6 +65,7 @@ class Confirm(Struct):
     number: Number
     resend: bool = False  # what followed has gone missing
     wants_sessions: bool = False
+    beat: Beat | None = None  # with all the sessions, for a machine that wanted them
 
 
 class Piece(Struct, array_like=True):
@@ -158,16 +167,16 @@ class Paper(Packet):
     topic: Annotated[str, Meta(max_length=100)]
     context: Text
     body: Text
-    number: Number = 0  # of the version. An earlier release gives neither this nor its time
-    at: Time | None = None
-    history: bool = False  # it is not news, and the receiver may have later ones
+    number: Number  # of the version
+    at: Time
+    history: bool  # it is not news, and the receiver may have later ones
 
 
 class Acknowledgement(Packet):
     uid: Uid
     reader: Who
     note: Word
-    version: Number = 0
+    version: Number
 
 
 class Question(Packet):

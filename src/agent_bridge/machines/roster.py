@@ -21,8 +21,11 @@ def bare_name(session: Session) -> str:
 def describe(each: Session) -> Who:
     assert each.kind != "remote"
     access = each.access if each.job and each.access != "edit" else ""
-    details = (each.folder[:300], each.branch[:100], each.title, each.status, access)
-    return Who(each.id, each.name, each.kind, each.client, each.state, each.since, *details)  # type: ignore[arg-type]
+    state, status = each.state, each.status
+    if state == "limited":
+        state, status = "waiting", "At its usage limit"
+    details = (each.folder[:300], each.branch[:100], each.title, status, access)
+    return Who(each.id, each.name, each.kind, each.client, state, each.since, *details)  # type: ignore[arg-type]
 
 
 def ours(ctx: Context) -> list[Who]:
@@ -80,19 +83,29 @@ def learn(ctx: Context, machine: str, epoch: str, who: Who, active_at: float = 0
     return session
 
 
-def update(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: float) -> None:
-    """Take a machine's word for its sessions. With none listed, it is out of reach."""
+def take_whole(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: float) -> None:
+    """Take a machine's list of all its sessions. Any other session of that machine is offline."""
     machines.add(ctx.tx, machine)
-    left = {each.id: each for each in machines.sessions_of(ctx.tx, machine)}
+    heard_of = take_changes(ctx, machine, epoch, listed, skew)
+    take_offline(ctx, [each for each in machines.sessions_of(ctx.tx, machine) if each.id not in heard_of])
+
+
+def take_changes(ctx: Context, machine: str, epoch: str, listed: list[Who], skew: float) -> set[int]:
+    """Take a machine's word for some of its sessions, and return our ids for them."""
+    ids = set()
     for who in listed:
         session = learn(ctx, machine, epoch, who)
+        ids.add(session.id)
         sessions.update(ctx.tx, session, name=f"{who.name}@{machine}")  # it may have gone back to an earlier one
-        if who.state != "offline" and who.kind in ("agent", "script"):
-            left.pop(session.id, None)
-            if who.state != session.state:
-                sessions.update(
-                    ctx.tx, session, state=who.state, since=min(ctx.now, who.since + skew), active_at=ctx.now
-                )
-    for session in left.values():
-        identity.set_state(ctx, session, "offline")
-        sessions.update(ctx.tx, session, active_at=ctx.now)
+        if who.state == "offline" or who.kind not in ("agent", "script"):
+            take_offline(ctx, [session])
+        elif who.state != session.state:
+            sessions.update(ctx.tx, session, state=who.state, since=min(ctx.now, who.since + skew), active_at=ctx.now)
+    return ids
+
+
+def take_offline(ctx: Context, gone: list[Session]) -> None:
+    for session in gone:
+        if session.live:
+            identity.set_state(ctx, session, "offline")
+            sessions.update(ctx.tx, session, active_at=ctx.now)

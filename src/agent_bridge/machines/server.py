@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from json import dumps
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -14,9 +14,27 @@ from agent_bridge.model.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     from nats.aio.client import Client
+    from nats.js import JetStreamContext
 
 STREAM = "BRIDGE"
 KEPT_FOR = 7 * 86_400  # the sender's outbox is the record; the stream only spares it from being online
+
+# Some servers want to be told a stream's size, and hold it to their account's limit. A full stream drops its oldest.
+STREAM_SIZES = (None, 1 << 30, 1 << 28, 1 << 26, 1 << 24, 1 << 22)
+SIZE_ERRORS = {10113, 10122, 10047, 10002}  # required; over the limit for one stream, the server or the account
+
+
+@contextmanager
+def keeping_cancellation() -> Iterator[None]:
+    """Put this around calls of the NATS library, so that a task that is cancelled inside one still ends.
+
+    The library catches `CancelledError` in several places, and so does Python 3.11's `wait_for`, which it uses.
+    """
+    try:
+        yield
+    finally:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
 
 
 def inbox(machine: str) -> str:
@@ -68,10 +86,38 @@ async def connect(settings: Settings, closed: Callable[[], Awaitable[None]]) -> 
 
 async def hang_up(client: "Client") -> None:
     """The library closes only once the server has taken all that is buffered, which a silent one never does."""
-    with suppress(Exception):
-        await asyncio.wait_for(client.close(), 1)
-    if writer := getattr(client._transport, "_io_writer", None):
-        writer.transport.abort()
+    try:
+        with suppress(Exception), keeping_cancellation():
+            async with asyncio.timeout(1):
+                await client.close()
+    finally:
+        if writer := getattr(client._transport, "_io_writer", None):
+            writer.transport.abort()
+
+
+async def _create_stream(js: "JetStreamContext") -> None:
+    from nats.js import api, errors
+
+    queue = api.RetentionPolicy.WORK_QUEUE
+    for size in STREAM_SIZES:
+        try:
+            await js.add_stream(
+                name=STREAM, subjects=["bridge.*.mail.*"], retention=queue, max_age=KEPT_FOR, max_bytes=size
+            )
+            return
+        except TimeoutError:
+            raise Unavailable("The server has no stream yet.", "Link the first machine of its configuration.") from None
+        except errors.APIError as error:
+            reason = error.description
+            if error.err_code not in SIZE_ERRORS:
+                break
+    raise Unavailable(f"The server would not create the stream: {reason}.", "Check its account's JetStream limits.")
+
+
+async def pieces_held(client: "Client", machine: str) -> dict[str, int]:
+    """Count the pieces from this machine that the stream holds for each other machine."""
+    info = await client.jetstream(timeout=3).stream_info(STREAM, subjects_filter=f"bridge.{machine}.mail.*")
+    return {subject.rpartition(".")[2]: held for subject, held in (info.state.subjects or {}).items()}
 
 
 async def open_consumer(client: "Client", machine: str) -> None:
@@ -82,11 +128,7 @@ async def open_consumer(client: "Client", machine: str) -> None:
     try:
         await js.stream_info(STREAM)
     except errors.NotFoundError:
-        try:
-            queue = api.RetentionPolicy.WORK_QUEUE
-            await js.add_stream(name=STREAM, subjects=["bridge.*.mail.*"], retention=queue, max_age=KEPT_FOR)
-        except TimeoutError:
-            raise Unavailable("The server has no stream yet.", "Link the first machine of its configuration.") from None
+        await _create_stream(js)
     except errors.ServiceUnavailableError:
         raise Unavailable("The server does not run JetStream.", "Start it with -js.") from None
     with suppress(errors.NotFoundError):
