@@ -24,6 +24,7 @@ from agent_bridge.ops import (
     overview,
     read,
     search,
+    settings,
     surveys,
     tasks,
     team,
@@ -130,6 +131,8 @@ class Bridge:
     line = _method(names.line)
     human = _method(names.human)
     spawn = _method(jobs.spawn)
+    diff = _method(jobs.diff)
+    settings = _method(settings.settings)
     prune = _method(jobs.prune)
     jobs = _method(jobs.jobs)
     conflicts = _method(landing.conflicts)

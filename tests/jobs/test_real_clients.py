@@ -120,7 +120,7 @@ def test_edit_job_returns_its_diff_after_a_usage_limit(client, team, sandbox, mo
     assert model.requests[0].body.get("model", MODELS["gemini"]) == MODELS[client.name].removeprefix("scripted/")
     assert blocked.status == "blocked"
     assert re.search("(?i)limit|quota", blocked.result)
-    assert "+fresh line" in blocked.result and not outside.exists()
+    assert "new.txt (+1 -0)" in blocked.result and "+fresh line" in team.human.diff(task).patch and not outside.exists()
     assert sandbox.run("git", "status", "--porcelain").stdout == ""
 
 

@@ -179,12 +179,12 @@ def test_prune_removes_a_worktree_only_once_it_is_merged(claude, team, sandbox, 
     report = Call("report", task="t1", status="done", note="Added.")
     model.on("Add", lambda _: Write(Path(team.human.jobs().jobs[0].worktree, "new"), "x\n"), report, Say("Bye."))
     result = ended(team, spawn(team, "Add", "--access", "edit", "--worktree")).result
-    assert result.startswith("Added.") and "+x" in result
+    assert result.startswith("Added.") and "new (+1 -0)" in result
     [job] = team.human.jobs().jobs
-    sandbox.run("sh", "-c", "git add . && git commit -qm Add", cwd=job.worktree)
     assert "not merged" in team.run("prune").stdout and Path(job.worktree).exists()
     sandbox.run("git", "merge", job.branch)
     assert "Removed" in team.run("prune").stdout and not Path(job.worktree).exists()
+    assert "+x" in team.run("diff", "t1").stdout
 
 
 def test_a_job_whose_folder_went_while_it_was_queued_says_so_and_does_not_make_it_again(team, sandbox):

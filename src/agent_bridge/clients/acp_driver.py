@@ -35,6 +35,7 @@ class _Transport:
 
 
 class AcpDriver(Driver):
+    choices: ClassVar[tuple[str, ...]] = ("effort",)
     exact_kinds: ClassVar[tuple[AskKind, ...]] = ()  # its requests of these kinds show all that the call would do
     queues_prompts: ClassVar[bool] = True  # it takes a prompt during a turn; else that turn is cancelled first
 
@@ -69,6 +70,8 @@ class AcpDriver(Driver):
             self.opened = await self.call("session/new", **place)
             self.session = self.opened["sessionId"]
         await self.restrict()
+        if self.plan.effort:
+            await self.choose("effort", "thought_level", self.plan.effort)
         return self.session
 
     async def fork(self, place: Json) -> str:
@@ -79,14 +82,20 @@ class AcpDriver(Driver):
         """A conversation that is loaded or forked may come with a mode of its own."""
 
     async def choose_model(self, wanted: str) -> None:
-        """Switch to the model that the agent offers under that name or id."""
+        await self.choose("model", "model", wanted)
+
+    async def choose(self, what: str, category: str, wanted: str) -> None:
+        """Set the option of that category to the value that the agent offers under that name or id."""
         for option in self.opened.get("configOptions") or []:
-            if option.get("category") == "model":
+            if option.get("category") == category:
                 offered = [each for group in option["options"] for each in group.get("options", [group])]
                 value = next((each["value"] for each in offered if each.get("name") == wanted), wanted)
-                await self.call("session/set_config_option", sessionId=self.session, configId=option["id"], value=value)
+                # The reply lists the options anew, since each model has its own.
+                self.opened |= await self.call(
+                    "session/set_config_option", sessionId=self.session, configId=option["id"], value=value
+                )
                 return
-        raise ClientFailed("This agent offers no choice of model. Leave `model` out.")
+        raise ClientFailed(f"This agent offers no choice of {what}. Leave `{what}` out.")
 
     def observe(self, update: Json) -> None:
         """See each update of a turn, before it is shown."""

@@ -55,6 +55,7 @@ class Driver:
     program: str
     # Regular expressions for the variables that tie a process to a session of this client. No job inherits them.
     session_variables: ClassVar[tuple[str, ...]] = ()
+    choices: ClassVar[tuple[str, ...]] = ()  # which of `effort` and `profile` it can pass on
     joins_turns: ClassVar[bool] = True  # else what is said during a turn cuts it short
 
     stdin: asyncio.StreamWriter

@@ -1,5 +1,7 @@
 """The clients that a job can run in: those with a folder here, and the ACP agents that config.toml adds."""
 
+import re
+
 from agent_bridge import clients
 from agent_bridge.clients.acp_agent import AcpAgent, cannot_only_read
 from agent_bridge.clients.driver import Driver
@@ -19,13 +21,22 @@ def driver_for(client: str) -> type[Driver]:
     return driver
 
 
+def check_choices(client: str, **chosen: str) -> None:
+    """Refuse an `effort` or a `profile` that the client cannot take."""
+    for what, value in chosen.items():
+        if value and what not in driver_for(client).choices:
+            raise BadInput(f"A {client} job has no choice of {what}.", f"Leave `{what}` out.")
+        if value and not re.fullmatch(r"\w[\w.: -]*", value):
+            raise BadInput(f"{value[:60]!r} is no {what}'s name.", f"Leave `{what}` out for the client's default.")
+
+
 def check_job(config: Config, client: str, access: Access) -> None:
     """Refuse a job that could not start, or that could not be held to its access."""
     if client not in job_clients(config):
         raise BadInput(
             f"No client is called {client[:60]!r}.",
             f"Use one of: {', '.join(job_clients(config))}. "
-            "The human can add an ACP agent under [agents] in config.toml, then run `agent-bridge stop`.",
+            "The human can add an ACP agent under [agents] in config.toml.",
         )
     if client not in config.agents:
         return

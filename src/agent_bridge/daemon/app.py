@@ -10,6 +10,7 @@ from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import amendments, deadlines, results, waits
 from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
+from agent_bridge.daemon.settings import Settings
 from agent_bridge.kernel import events
 from agent_bridge.kernel.parts import Parts, on
 from agent_bridge.machines import forgetting as outbox_forgetting
@@ -21,6 +22,7 @@ from agent_bridge.web.service import Web
 PARTS = Parts(
     operations=operations(),
     services=[
+        Settings,
         Machines,
         Indexing,
         budget.Budgets,

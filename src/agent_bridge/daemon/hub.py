@@ -53,6 +53,7 @@ class Hub:
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
         self.on_process_end: list[Callable[[Process], None]] = []
         self.job_of: Callable[[Peer], int] = lambda peer: 0  # the session of the job that a connection comes from
+        self.refresh_config: Callable[[], None] = lambda: None  # brings `config` up to date with its file
         self.closing = self._closed = False
         self._bound: Counter[int] = Counter()  # open connections of each session
         self._watched: set[Process] = set()
@@ -97,6 +98,7 @@ class Hub:
         return bool(self.peers or live) or any(service.busy() for service in self._services.values())
 
     def context(self, origin: Origin, caller: int) -> Context:
+        self.refresh_config()
         tx, clock = self.store.tx, self.clock
         return Context(self, tx, self.config, sessions.get(tx, caller), origin, clock.now(), clock.awake())
 

@@ -7,8 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.model.changes import Work
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Access
+from agent_bridge.model.text import duration
 
 JobState = Literal["held", "queued", "running", "stopping", "ended"]
 JOB_MOVES: dict[JobState, set[JobState]] = {
@@ -49,6 +51,9 @@ class Job(Struct):
     output_tokens: int = 0
     cost: float | None = None
     output: str = ""  # the end of what it has said and done
+    target: str = ""  # the branch that was checked out in `folder` when it was spawned; empty if HEAD was detached
+    effort: str = ""
+    profile: str = ""
 
     @property
     def runner(self) -> Process:
@@ -85,10 +90,16 @@ class Approval(Struct):
     reason: str = ""
     reuses: int | None = None
     message: int | None = None  # the mail that asks for it
+    command_key: str = ""  # all that must be the same for `for_job` to cover a later request
+    for_job: bool = False
 
 
 class Plan(Struct):
-    """All that a runner needs to start the client."""
+    """All that a runner needs to start the client.
+
+    A runner outlives an upgrade of the daemon. So here, and in all that the two exchange, a new field has a default,
+    and no field is removed or gets a new kind of value.
+    """
 
     client: str
     access: Access
@@ -103,12 +114,22 @@ class Plan(Struct):
     time_limit: float
     tools: list[str]  # of our server
     command: list[str] = []  # that starts an agent from config.toml
+    target: str = ""
+    after: list[str] = []  # branches of the earlier jobs whose work a new worktree starts with
+    setup: str = ""
+    title: str = ""  # for the commit of its work
+    effort: str = ""
+    profile: str = ""
+
+
+def out_of_time(limit: float) -> str:
+    return f"It reached the time limit of {duration(limit)} (`jobs.time_limit`)."
 
 
 class Outcome(Struct):
     status: Ending
     text: str
-    changes: str = ""  # in its worktree: the branch, and the diff
+    changes: str = ""  # in its worktree: a summary, or from a runner of release 0.1.0 the whole diff
     evidence: str = ""
 
 
@@ -128,6 +149,7 @@ class Report(Struct, omit_defaults=True):
     dropped: list[int] = []  # requests that the client no longer waits for
     awaits: list[int] = []
     outcome: Outcome | None = None  # of a turn
+    work: Work | None = None  # with an outcome, or as it leaves
     blank: bool = False  # nothing entered the conversation that it began, so that is not one to resume
     leaving: bool = False  # none of its processes is left
 
@@ -143,3 +165,4 @@ class Orders(Struct, omit_defaults=True):
     ticket: int = 0
     verdicts: dict[int, Verdict] = {}
     stop: bool = False
+    keep: bool = False  # its worktree is still needed, even if it holds nothing new

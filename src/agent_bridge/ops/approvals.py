@@ -6,7 +6,7 @@ from agent_bridge.core.jobs.approvals import escalate, may_allow, settle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs
-from agent_bridge.model.errors import Forbidden, NotFound, Refused
+from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Answer
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import quote
@@ -17,8 +17,11 @@ from agent_bridge.views.approvals import ApprovalView, view
 class Decided(Result):
     id: str
     answer: Answer
+    for_job: bool = False
 
     def render(self) -> str:
+        if self.for_job:
+            return f"{self.id} is allowed, and so is that very command for the rest of the job."
         return f"{self.id} is {'with the human now' if self.answer == 'open' else self.answer}."
 
 
@@ -29,6 +32,7 @@ def decide(
     decision: Literal["allow", "deny", "escalate"],
     *,
     reason: str = "",
+    for_job: Annotated[bool, arg("Allow this command for the rest of the job")] = False,
 ) -> Decided:
     """Answer my job's request for permission, or escalate to the human."""
     if not (found := jobs.approval(ctx.tx, refs.expect(approval, "a").number)):
@@ -43,11 +47,15 @@ def decide(
         raise Refused("There is nobody above the human.", "Allow or deny it.")
     if decision == "allow" and not may_allow(me, found):
         raise Forbidden(f"{shown.id} asks for more than you may do unasked.", "Deny it, or escalate it to the human.")
+    if for_job and decision == "allow":
+        if not found.command_key:
+            raise BadInput(f"`for_job` is only for commands, and {shown.id} is not one.", "Leave it out.")
+        jobs.update(ctx.tx, found, for_job=True)
     if decision == "escalate":
         escalate(ctx, found, f"{me.name} passed it on" + (f":\n{quote(reason)}" if reason else "."))
     else:
         settle(ctx, found, "allowed" if decision == "allow" else "denied", me.id, reason)
-    return Decided(shown.id, found.answer)
+    return Decided(shown.id, found.answer, bool(found.for_job))
 
 
 class Approvals(Result):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -25,14 +26,16 @@ from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Ask, Job, JobState
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
-from agent_bridge.model.text import quote
+from agent_bridge.model.text import MAX_TEXT, PAGE, joined, quote
 from agent_bridge.model.usage import dollars
-from agent_bridge.runner import worktrees
+from agent_bridge.runner import removal, worktrees
 from agent_bridge.store import jobs as store
 from agent_bridge.store import sessions, tasks
 from agent_bridge.system import repos
 from agent_bridge.views import approvals as approval_views
+from agent_bridge.views import changes
 from agent_bridge.views.approvals import ApprovalView
+from agent_bridge.views.changes import Diff
 from agent_bridge.views.delegation import Delegated, Wait, await_result, give
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
@@ -45,8 +48,11 @@ def spawn(
     prompt: Text,
     *,
     access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
-    worktree: Annotated[bool, arg("Own branch from HEAD; returns a diff")] = False,
+    worktree: Annotated[bool, arg("Own branch from HEAD, committed for it")] = False,
     model: str = "",
+    effort: Annotated[str, arg("Reasoning: low, medium, high")] = "",
+    profile: Annotated[str, arg("A Codex profile or Claude Code agent")] = "",
+    after: Annotated[list[str] | None, arg("Tasks to wait for and build on")] = None,
     fork: Annotated[str, arg("Start as a copy of this session")] = "",
     wait: Wait = 0,
     commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
@@ -58,6 +64,7 @@ def spawn(
     if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
     registry.check_job(ctx.config, client, access)
+    registry.check_choices(client, effort=effort, profile=profile)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
     if depth > ctx.config.jobs.depth:
         raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
@@ -72,12 +79,14 @@ def spawn(
     budget.check(ctx, folder)
     name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
     session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
-    given = give(ctx, Address(name, [session]), prompt, "", [], deadline, wait, "")
+    given = give(ctx, Address(name, [session]), prompt, "", after or [], deadline, wait, "")
     task = find_task(ctx, given.id)
     sessions.update(ctx.tx, session, job=task.id, title=task.title, since=ctx.now)
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
+    job.effort, job.profile = effort, profile
     if worktree:
+        job.target = worktrees.checked_out(folder)
         job.worktree, job.branch = worktrees.choose(folder, f"{given.id}-{secrets.token_hex(2)}")
     identity.place(ctx, session, folder)
     store.add(ctx.tx, job)
@@ -85,9 +94,12 @@ def spawn(
         lifecycle.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
     if held:
         wanted = {"by": me.name, "client": client, "access": access, "worktree": worktree, "prompt": prompt}
-        detail = f"{me.name} wants a {client} job with {access} access{' in a worktree' * worktree}:\n{prompt}"
+        terms = joined(" ", f"{access} access", worktree and "in a worktree", profile and f"and the profile {profile}")
+        detail = f"{me.name} wants a {client} job with {terms}:\n{prompt}"
         approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
         outlook = f"it starts once the human allows a{approval.id}"
+    elif task.status == "pending":
+        outlook = "it starts once the tasks before it are done"
     elif ctx.config.project(folder).budget is not None:
         outlook = "it starts in its turn, if today's budget allows"
     else:
@@ -145,6 +157,8 @@ class JobView(Struct):
     folder: str
     worktree: str
     branch: str
+    target: str  # the branch that its worktree started from
+    changes: str  # a summary of its work there
     depth: int
     at: float
     input_tokens: int
@@ -155,11 +169,13 @@ class JobView(Struct):
 
     def render(self) -> str:
         facts = [self.status if self.state == "ended" else self.state, f"{self.access} access", self.branch]
-        facts += [f"{self.input_tokens} tokens in, {self.output_tokens} out"] * bool(self.input_tokens)
-        facts += [f"about {dollars(self.cost)}"] if self.cost else []
-        head = f"{self.task} {self.name} for {self.supervisor} [{', '.join(filter(None, facts))}] {self.title}"
-        output = [quote(self.output.strip())] * bool(self.output.strip())
-        return "\n".join([head, *output, *(each.render() for each in self.approvals)])
+        if self.input_tokens:
+            facts.append(f"{self.input_tokens} tokens in, {self.output_tokens} out")
+        if self.cost:
+            facts.append(f"about {dollars(self.cost)}")
+        head = f"{self.task} {self.name} for {self.supervisor} [{joined(', ', *facts)}] {self.title}"
+        output = self.output.strip() and quote(self.output.strip())
+        return joined("\n", head, output, self.changes, *(each.render() for each in self.approvals))
 
 
 def _view(ctx: Context, job: Job, room: int) -> JobView:
@@ -177,6 +193,8 @@ def _view(ctx: Context, job: Job, room: int) -> JobView:
         folder=session.folder,
         worktree=job.worktree,
         branch=job.branch,
+        target=job.target,
+        changes=work.summary if (work := store.work(ctx.tx, job.task)) else "",
         depth=job.depth,
         at=job.at,
         input_tokens=job.input_tokens,
@@ -221,13 +239,59 @@ async def _listed(ctx: Context, found: list[Job], room: int) -> Jobs:
     return Jobs(list(views.values()))
 
 
+@op(reads=True)
+async def diff(
+    ctx: Context,
+    ref: Annotated[str, arg("A task that a job did in a worktree")],
+    *,
+    file: Annotated[str, arg("Show the patch of this file alone")] = "",
+    offset: Annotated[int, arg("The byte of the patch to start at", ge=0, le=2**48)] = 0,
+    limit: Annotated[int, arg("Bytes of the patch in one page; 0 lists only the files", ge=0, le=MAX_TEXT)] = PAGE,
+) -> Diff:
+    """Show the files that a job has changed, and their patch. It also works while the job runs, and after it landed."""
+    return await changes.page(ctx, find_task(ctx, ref).id, file, offset, limit)
+
+
 @op(human=True)
-async def prune(ctx: Context) -> Done:
-    """Remove the worktrees and branches of ended jobs, unless they hold unmerged or uncommitted work."""
-    lines = []
-    for job in store.with_worktrees(ctx.tx):
-        if os.path.isdir(job.worktree):
-            root = repos.locate(job.worktree).root
-            kept = await asyncio.to_thread(worktrees.remove, job.folder, job.worktree, job.branch)
-            lines.append(f"Kept {root}: {kept}." if kept else f"Removed {root}.")
-    return Done("\n".join(lines) or "No ended job has a worktree.")
+async def prune(
+    ctx: Context,
+    refs: Annotated[list[str] | None, arg("Only the jobs of these tasks")] = None,
+    *,
+    force: Annotated[bool, arg("Also delete what has not landed. It needs the tasks named")] = False,
+) -> Done:
+    """Remove the worktrees and branches of ended jobs whose work has landed, by a merge, a rebase or a squash."""
+    if force and not refs:
+        raise BadInput("`force` deletes work that may exist nowhere else.", "Name the tasks whose work is to go.")
+    found = [_ended_job(ctx, ref) for ref in refs] if refs else store.with_worktrees(ctx.tx)
+    lines, example = [], ""
+    for job in found:
+        root = worktrees.root_of(job.worktree, job.branch)
+        if not (os.path.isdir(root) or repos.has_branch(repos.locate(worktrees.checkout_of(root)), job.branch)):
+            continue
+        if _in_use(ctx, job):
+            lines.append(f"Kept {root}: it is still in use.")
+        elif kept := await asyncio.to_thread(
+            removal.remove, job.folder, job.worktree, job.branch, job.target, force, job.base
+        ):
+            lines.append(f"Kept {root}: {kept}.")
+            example = f"To delete one anyway: agent-bridge prune t{job.task} --force"
+        else:
+            lines.append(f"Removed {root}.")
+    return Done(joined("\n", *lines, not force and example) or "No ended job has a worktree.")
+
+
+def _ended_job(ctx: Context, ref: str) -> Job:
+    if not (job := store.with_worktree_for(ctx.tx, find_task(ctx, ref).id)):
+        raise NotFound(f"No job did {ref} in a worktree.", "`jobs` lists them.")
+    if job.state != "ended":
+        raise Refused(f"The job of {ref} has not ended.", "Wait for it, or cancel it.")
+    return job
+
+
+def _in_use(ctx: Context, job: Job) -> bool:
+    """Whether a job or a session works in this job's worktree, or its task is still being checked."""
+    root = Path(worktrees.root_of(job.worktree, job.branch))
+    folders = [each.worktree or each.folder for each in store.live(ctx.tx)]
+    folders += [each.folder for each in sessions.live(ctx.tx) if each.kind == "agent"]
+    checking = tasks.known(ctx.tx, job.task).status == "checking"
+    return checking or any(Path(folder).is_relative_to(root) for folder in folders)

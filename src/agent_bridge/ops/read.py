@@ -3,22 +3,26 @@
 from typing import Annotated
 
 from agent_bridge.core.mail import addresses
+from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.refs import Ref
+from agent_bridge.model.text import PAGE
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
+from agent_bridge.views import changes, reading
 from agent_bridge.views import documents as document_views
-from agent_bridge.views import reading
 from agent_bridge.views import transcripts as transcript_views
 from agent_bridge.views.reading import Entry, Format, Reading
+
+DIFF = "diff:"
 
 
 @op(tool=True, reads=True)
 async def read(
     ctx: Context,
-    ref: Annotated[str, arg("A session, m42, t7, d3, docs, #group or topic:NAME")],
+    ref: Annotated[str, arg("A session, m42, t7, diff:t7, d3, docs, #group or topic:NAME")],
     *,
     last: Annotated[int, arg(ge=1, le=1000)] = 20,
     since_prompt: Annotated[bool, arg("Only the latest exchange")] = False,
@@ -31,7 +35,10 @@ async def read(
     regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
 ) -> Reading:
     """Read a transcript, thread, task or document."""
-    found = _stored(ctx, ref.strip(), last, query, cursor)
+    if ref.strip().startswith(DIFF):
+        found: Reading | None = await _diff(ctx, ref.strip(), cursor)
+    else:
+        found = _stored(ctx, ref.strip(), last, query, cursor)
     if not found:
         asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")
         found = await transcript_views.transcript(ctx, asked, compact=format == "compact")
@@ -42,6 +49,17 @@ async def read(
     if format == "compact":  # a line of each message is not its delivery
         ctx.carried.clear()
     return found
+
+
+async def _diff(ctx: Context, ref: str, cursor: str | None) -> Reading:
+    """Read `diff:t7`, or one file of it as `diff:t7:PATH`."""
+    task, _, file = ref.removeprefix(DIFF).partition(":")
+    shown = await changes.page(ctx, find_task(ctx, task).id, file, reading.offset(cursor), PAGE // 2)
+    entries = [Entry("peer", shown.patch.removesuffix("\n"), "The patch:")] if shown.patch else []
+    note = ""
+    if shown.next and not (file or cursor):
+        note = f'{shown.listing()}\nFor one file: read(ref="{ref}:PATH")'
+    return Reading(ref, entries, str(shown.next) if shown.next else None, note)
 
 
 def _stored(ctx: Context, ref: str, last: int, query: str, cursor: str | None) -> Reading | None:

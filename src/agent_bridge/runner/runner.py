@@ -9,24 +9,29 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from subprocess import Popen
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from agent_bridge.clients import registry
 from agent_bridge.clients.driver import ClientFailed, Driver
-from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict
-from agent_bridge.model.text import MAX_TEXT, duration, joined
-from agent_bridge.runner import child, tree, worktrees
+from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict, out_of_time
+from agent_bridge.model.process import JOB_VARIABLE, mark
+from agent_bridge.model.text import MARK, MAX_TEXT, joined, quote
+from agent_bridge.runner import child, tree
 from agent_bridge.runner.reporter import Reporter
+from agent_bridge.runner.workplace import Workplace
 from agent_bridge.system import evidence, git, processes
 from agent_bridge.system.exits import on_exit
 from agent_bridge.wire import frames
 from agent_bridge.wire.channel import Channel
 
+T = TypeVar("T")
+
 OUTPUT_EVERY = 0.3
+SIGN_OF_LIFE = 1.5  # seconds between reports while it winds up; the daemon ends a runner that is silent then
 MOST_OUTPUT = 8_000
 MOST_STDERR = 4_000
 MOST_ANSWER = MAX_TEXT // 8
@@ -37,6 +42,7 @@ class Runner:
 
     def __init__(self, home: str, session: str, run: str, client: Popen[bytes] | None) -> None:
         self.home, self.process = home, processes.identity(os.getpid())
+        os.environ[JOB_VARIABLE] = mark(self.process)  # so that git and `setup` can be found if this process is killed
         self.news, self.due = Report(), asyncio.Event()
         self.reporter = Reporter(
             Channel(home, "runner", session=session, run=run, started=str(self.process[1])), self.due.set
@@ -44,6 +50,8 @@ class Runner:
         self.plan: Plan | None = None
         self.driver: Driver | None = None  # once it is open
         self.client = client
+        self.workplace: Workplace | None = None
+        self.unsaved = False  # the client has had a turn since its work was last committed
         self.began = time.time()
         self.busy = self.heard = False
         self.answers: list[str] = []
@@ -63,15 +71,27 @@ class Runner:
                 self._obey(orders)
                 await self.due.wait()
         finally:
-            await self._close()
-        if self.plan and self.plan.worktree:
-            worktrees.remove(self.plan.folder, self.plan.worktree, self.plan.branch)
+            await self._patiently(self._close())
         last = Report(input_tokens=self.news.input_tokens, output_tokens=self.news.output_tokens, leaving=True)
+        if place := self.workplace:
+            last.base = place.plan.base
+            if self.unsaved:
+                last.work = await self._patiently(place.save())
+            if not orders.keep:
+                await self._patiently(place.remove_if_empty())
         last.blank = bool(self.plan and not (self.plan.resume or self.heard))
         await self.reporter.exchange(last)
 
+    async def _patiently(self, slow: Awaitable[T]) -> T:
+        """Await a step that may be slow, and meanwhile show the daemon that this process has not frozen."""
+        step = asyncio.ensure_future(slow)
+        while not (await asyncio.wait([step], timeout=SIGN_OF_LIFE))[0]:
+            if self.plan:  # before it has one, the answer could be a plan
+                await self.reporter.exchange(Report(busy=True))
+        return step.result()
+
     async def _report(self) -> Report:
-        outcome = await self._outcome()
+        outcome = await self._patiently(self._outcome()) if self.ending else None
         self.due.clear()
         report, self.news = self.news, Report()
         report.outcome, report.busy, report.awaits = outcome, self.busy, list(self.verdicts)
@@ -82,17 +102,19 @@ class Runner:
             report.takes = "urgent" if self.busy and not self.driver.joins_turns else "all"
         return report
 
-    async def _outcome(self) -> Outcome | None:
-        if not self.ending:
-            return None
+    async def _outcome(self) -> Outcome:
+        assert self.ending
         status, reason = self.ending
         if status != "done":
             await self._close()  # at once, whether or not a daemon is there to say so
         text = joined("\n\n", reason, *(self.answers or self.before_rest))
-        cut = "\nThe answer is cut here; the job's transcript has the rest." * (len(text) > MOST_ANSWER)
-        outcome = Outcome(status, text[:MOST_ANSWER] + cut)
-        if (plan := self.plan) and plan.worktree and plan.base:
-            outcome.changes = await asyncio.to_thread(worktrees.changes, plan.worktree, plan.branch, plan.base)
+        if len(text) > MOST_ANSWER:
+            text = text[:MOST_ANSWER] + "\nThe answer is cut here; the job's transcript has the rest."
+        outcome = Outcome(status, text)
+        if (place := self.workplace) and (plan := place.plan).base:
+            self.unsaved = False
+            self.news.base, self.news.work = plan.base, await place.save()
+            outcome.changes = place.summary()
             seen = await asyncio.to_thread(evidence.gather, plan.worktree, plan.base, self.began)
             outcome.evidence = msgspec.json.encode(seen).decode()
         if self.ending == (status, reason):
@@ -108,7 +130,7 @@ class Runner:
                 self.before_rest, self.answers = self.answers, []
             return
         self.tickets.setdefault(orders.text, []).append(orders.ticket)
-        self.busy = True
+        self.busy = self.unsaved = True
         if self.ending and self.ending[0] == "done":  # the turn ended while these orders were on their way
             self.ending = None
         if orders.plan:
@@ -118,14 +140,13 @@ class Runner:
             self.driver.say(orders.text)
 
     async def _start(self, plan: Plan, text: str) -> None:
-        limit = f"It reached the time limit of {duration(plan.time_limit)} (`jobs.time_limit`)."
-        asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", limit)
+        asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", out_of_time(plan.time_limit))
         driver = registry.driver_for(plan.client)(self, plan)
         program = child.locate(driver.program)  # before there is a worktree to clear away
         if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):
             raise ClientFailed(f"Its folder {plan.folder} no longer exists.")
         if plan.worktree:
-            self.news.base = plan.base = worktrees.create(plan.folder, plan.worktree, plan.branch, plan.base)
+            text = await self._make_worktree(plan, text)
         env = child.environment(self.home, driver.folder)
         command = [program, *driver.arguments(env)]
         if self.client and self.client.args != command:
@@ -138,6 +159,19 @@ class Runner:
         self.driver = driver
         driver.say(text)
         self.due.set()
+
+    async def _make_worktree(self, plan: Plan, text: str) -> str:
+        """Return the client's first text, with a warning of whatever could not be prepared."""
+        self.workplace = Workplace(plan)
+        await self.workplace.make()
+        self.news.base = plan.base
+        self.due.set()
+        if not (problems := "\n".join(self.workplace.problems)):
+            return text
+        self.show(problems + "\n")
+        warned = f"{text}\n\n{MARK} Your worktree could not be fully prepared:\n{quote(problems)}"
+        self.tickets[warned] = self.tickets.pop(text)
+        return warned
 
     async def _read_errors(self, stream: asyncio.StreamReader) -> None:
         while data := await stream.read(65_536):
@@ -155,8 +189,11 @@ class Runner:
         client, self.client, self.driver = self.client, None, None
         for task in list(self.tasks):
             task.cancel()
-        if client:
+        preparing = self.workplace and self.workplace.interrupt()
+        if client or preparing:
             await asyncio.to_thread(tree.end, self.process)
+        if self.workplace:
+            await self.workplace.settled()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self.tasks.add(task := asyncio.create_task(work))

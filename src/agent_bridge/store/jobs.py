@@ -4,8 +4,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from agent_bridge.model.changes import Work
 from agent_bridge.model.jobs import Approval, Job
 from agent_bridge.store.database import Tx, columns
+from agent_bridge.store.deliveries import QUIET
 
 _JOBS = f"SELECT {columns(Job, 'jobs')} FROM jobs"
 _APPROVALS = f"SELECT {columns(Approval, 'approvals')} FROM approvals"
@@ -52,6 +54,23 @@ def with_worktrees(tx: Tx) -> list[Job]:
     return tx.all(Job, f"{_JOBS} WHERE worktree != '' AND state = 'ended' ORDER BY task")
 
 
+def with_worktree_for(tx: Tx, task: int) -> Job | None:
+    """Return the job that has done the task in a worktree, or is to do it."""
+    sql = f"""{_JOBS} WHERE worktree != '' AND session IN (
+                  SELECT session FROM work WHERE task = :task UNION SELECT session FROM assignments WHERE task = :task)
+              ORDER BY session DESC LIMIT 1"""
+    return tx.one(Job, sql, task=task)
+
+
+def work(tx: Tx, task: int) -> Work | None:
+    return tx.one(Work, f"SELECT {columns(Work, 'work')} FROM work WHERE task = :task", task=task)
+
+
+def set_work(tx: Tx, job: Job, work: Work) -> None:
+    sql = "INSERT OR REPLACE INTO work VALUES (:task, :session, :base, :head, :summary, :committed)"
+    tx.run(sql, task=job.task, session=job.session, **asdict(work))
+
+
 def approval(tx: Tx, id: int) -> Approval | None:
     return tx.one(Approval, f"{_APPROVALS} WHERE id = :id", id=id)
 
@@ -79,6 +98,28 @@ def grant(tx: Tx, session: int, key: str) -> Approval | None:
     sql = f"""{_APPROVALS} WHERE session = :session AND grant_key = :key AND grant_key != '' AND answer = 'allowed'
               ORDER BY id LIMIT 1"""
     return tx.one(Approval, sql, session=session, key=key)
+
+
+def grant_for_job(tx: Tx, session: int, key: str) -> Approval | None:
+    sql = f"{_APPROVALS} WHERE session = :session AND command_key = :key AND command_key != '' AND for_job LIMIT 1"
+    return tx.one(Approval, sql, session=session, key=key)
+
+
+def has_unread_request(tx: Tx, addressee: int) -> bool:
+    """Whether `inbox` would return the mail of an open approval."""
+    sql = f"""SELECT 1 FROM approvals {_OPEN} AND addressee = :addressee AND EXISTS (SELECT 1 FROM deliveries
+              WHERE deliveries.message = approvals.message AND deliveries.session = :addressee AND state = 'queued')"""
+    return bool(tx.value(sql, addressee=addressee))
+
+
+def only_requests_wake(tx: Tx, addressee: int) -> bool:
+    """Whether the session has open approvals, and no other unread mail that is worth a wake."""
+    asking = f"SELECT message FROM approvals {_OPEN} AND addressee = :addressee"
+    if not tx.value(asking, addressee=addressee):
+        return False
+    sql = f"""SELECT min(message IN ({asking})) FROM deliveries
+              WHERE session = :addressee AND state IN ('queued', 'handed') AND wake != {QUIET}"""
+    return bool(tx.value(sql, addressee=addressee))
 
 
 def forget_commands(tx: Tx, session: int, but: str = "") -> None:

@@ -6,9 +6,8 @@ Every function here blocks, so the daemon calls them in a thread and never insid
 import os
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 
-import psutil
+from agent_bridge.system import processes
 
 TIME_LIMIT = 120.0
 # A checkout of a large repository, or one that downloads large files, needs longer.
@@ -46,7 +45,7 @@ def attempt(
         try:
             output, errors = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
-            _end(process.pid)
+            processes.end_with_children(process.pid)
             raise GitFailed(f"`git {args[0]}` did not finish within {timeout:g} seconds.") from None
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
@@ -91,15 +90,3 @@ def author(folder: str) -> dict[str, str]:
         "GIT_COMMITTER_NAME": name,
         "GIT_COMMITTER_EMAIL": email,
     }
-
-
-def _end(pid: int) -> None:
-    """End git and what it started. It is asked first, because only then does it remove its lock files."""
-    with suppress(psutil.Error):
-        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-        for member in family:
-            with suppress(psutil.Error):
-                member.terminate()
-        for member in psutil.wait_procs(family, timeout=2)[1]:
-            with suppress(psutil.Error):
-                member.kill()

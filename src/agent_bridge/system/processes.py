@@ -51,6 +51,18 @@ def kill(pid: int) -> None:
         psutil.Process(pid).kill()
 
 
+def end_with_children(pid: int) -> None:
+    """End a process and what it started. Each is asked first, because only then does git remove its lock files."""
+    with suppress(psutil.Error):
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        for member in family:
+            with suppress(psutil.Error):
+                member.terminate()
+        for member in psutil.wait_procs(family, timeout=2)[1]:
+            with suppress(psutil.Error):
+                member.kill()
+
+
 def program(process: psutil.Process) -> str:
     with suppress(psutil.Error):
         return os.path.splitext(process.name())[0].lower()

@@ -42,7 +42,14 @@ def head(place: Place) -> str:
     ref = _text(place.git_dir, "HEAD") if place.git_dir else ""
     if not ref.startswith("ref: "):
         return ref
-    ref = ref.removeprefix("ref: ")
+    return _tip(place, ref.removeprefix("ref: "))
+
+
+def has_branch(place: Place, branch: str) -> bool:
+    return bool(place.common_dir and _tip(place, f"refs/heads/{branch}"))
+
+
+def _tip(place: Place, ref: str) -> str:
     if loose := _text(place.common_dir, ref):
         return loose
     packed = _text(place.common_dir, "packed-refs").splitlines()

@@ -1,7 +1,7 @@
 """Claude Code as a job, over its stream-json control protocol.
 
 Allow rules and hooks of the user's can approve a call before any prompt. So a job has a hook of ours before each
-call, whose refusal beats them all, and a `read` job does not have the tools that write.
+call, whose refusal beats them all, and a `read` job does not have the tools that edit files.
 """
 
 import asyncio
@@ -26,6 +26,7 @@ HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
 
 class ClaudeCode(Driver):
     program = "claude"
+    choices = ("effort", "profile")
     session_variables = (
         *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_PLUGIN_.*"),
         *("CLAUDE_CODE_.*SESSION.*", "CLAUDE_CODE_MESSAGING_.*", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"),
@@ -53,9 +54,10 @@ class ClaudeCode(Driver):
         words += [f"--resume={plan.fork}", "--fork-session"] if plan.fork else []
         env |= WITH_HOOKS
         words += [f"--settings={msgspec.json.encode({'env': WITH_HOOKS}).decode()}"]
-        words += [f"--model={plan.model}"] if plan.model else []
-        if plan.access == "read":
-            words += [f"--tools={','.join([*READING, *['Bash'] * plan.commands])}", "--strict-mcp-config"]
+        chosen = {"model": plan.model, "effort": plan.effort, "agent": plan.profile}
+        words += [f"--{option}={value}" for option, value in chosen.items() if value]
+        if plan.access == "read":  # each command comes through the hook, and the daemon allows git's that only look
+            words += [f"--tools={','.join(READING)},Bash", "--strict-mcp-config"]
         return words
 
     async def open(self) -> str:
@@ -148,7 +150,7 @@ def _detail(kind: AskKind, given: Json) -> str:
         case {"command": str(command)} if kind == "command":
             return command
         case {"file_path": str(path), "old_string": str(old), "new_string": str(new)} if kind == "edit":
-            return diff(path, old, new) + "\n(wherever it occurs)" * bool(given.get("replace_all"))
+            return diff(path, old, new) + ("\n(wherever it occurs)" if given.get("replace_all") else "")
         case {"file_path": str(path), "content": str(new)} if kind == "edit":
             with suppress(OSError, ValueError):
                 return diff(path, Path(path).read_text("utf-8") if Path(path).is_file() else "", new)

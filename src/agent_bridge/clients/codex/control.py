@@ -1,7 +1,6 @@
 """A connection to the control socket of the daemon that Codex's windows share."""
 
 import asyncio
-import itertools
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Collection
@@ -14,22 +13,23 @@ import msgspec
 import psutil
 
 from agent_bridge.clients.adapter import Json, WakeFailed
+from agent_bridge.clients.codex.rpc import Rpc
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.system import processes
-from agent_bridge.version import VERSION
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
 TIMEOUT = 10
+GONE = "Codex's daemon has gone"
 
 
 class Control:
     def __init__(self, connection: "ClientConnection", process: Process) -> None:
         self.process = process
         self._connection = connection
-        self._numbers = itertools.count(1)
-        self._replies: dict[int, asyncio.Future[Json]] = {}
+        self._rpc = Rpc(self._write, WakeFailed)
+        self._sending: set[asyncio.Task[None]] = set()
         self._news: asyncio.Queue[Json | None] = asyncio.Queue()
         self._reader = asyncio.create_task(self._read())
 
@@ -55,29 +55,25 @@ class Control:
             if process in in_use or _has_thread(process[0]):
                 connection = await unix_connect(sock=sock, compression=None, ping_interval=None, max_size=None)
                 control = cls(connection, process)
-                await control.call("initialize", clientInfo={"name": "agent-bridge", "version": VERSION})
-                await connection.send('{"method":"initialized"}')
+                await asyncio.wait_for(control._rpc.initialize(), TIMEOUT)
                 return control
         sock.close()
         return None
 
     async def call(self, method: str, **params: object) -> Json:
+        return await asyncio.wait_for(self._rpc.call(method, **params), TIMEOUT)
+
+    def _write(self, message: Json) -> None:
+        self._sending.add(task := asyncio.create_task(self._send(message)))
+        task.add_done_callback(self._sending.discard)
+
+    async def _send(self, message: Json) -> None:
         from websockets.exceptions import ConnectionClosed
 
-        number = next(self._numbers)
-        self._replies[number] = asyncio.get_running_loop().create_future()
         try:
-            await self._connection.send(
-                msgspec.json.encode({"id": number, "method": method, "params": params}), text=True
-            )
-            reply = await asyncio.wait_for(self._replies[number], TIMEOUT)
-        except ConnectionClosed as error:
-            raise WakeFailed("Codex's daemon has gone") from error
-        finally:
-            del self._replies[number]
-        if "error" in reply:
-            raise WakeFailed(str(reply["error"].get("message")))
-        return dict(reply["result"])
+            await self._connection.send(msgspec.json.encode(message), text=True)
+        except ConnectionClosed:
+            self._rpc.fail_all(GONE)
 
     async def window_of(self, thread: str) -> Process | None:
         """The window that loaded a thread, known by the port on which it serves that thread its own tools.
@@ -108,11 +104,9 @@ class Control:
 
         with suppress(ConnectionClosed):
             async for data in self._connection:
-                message = msgspec.json.decode(data)
-                if "method" in message:
+                if not self._rpc.take(message := msgspec.json.decode(data)):
                     self._news.put_nowait(message)
-                elif (reply := self._replies.get(message.get("id"))) and not reply.done():
-                    reply.set_result(message)
+        self._rpc.fail_all(GONE)
         self._news.put_nowait(None)
 
     def announce(self, method: str, **params: object) -> None:

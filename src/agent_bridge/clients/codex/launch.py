@@ -1,34 +1,36 @@
 """Codex as a job, over a private app-server. Its sandbox enforces the access; what would leave the sandbox is asked."""
 
 import asyncio
-import itertools
 import os
+import tomllib
 from typing import Any
 
 from agent_bridge.clients import SERVER
-from agent_bridge.clients.codex import sandbox
+from agent_bridge.clients.codex import data_folder, sandbox
+from agent_bridge.clients.codex.rpc import Rpc
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
 from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import one_line
-from agent_bridge.version import VERSION
 
 # Each of these can act outside the sandbox, or approve in our place.
 UNSANDBOXED = ("hooks", "plugins", "apps", "computer_use", "browser_use")
-PROFILE = "agent-bridge"
+# The job's access decides these, whatever the user's chosen profile says.
+ACCESS_KEYS = ("sandbox_mode", "sandbox_workspace_write", "approval_policy", "approvals_reviewer")
+PERMISSIONS = "agent-bridge"
 METHOD_NOT_FOUND = -32601
 
 
 class Codex(Driver):
     program = "codex"
+    choices = ("effort", "profile")
     session_variables = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX.*", "CODEX_CI")
 
     def __init__(self, host: Host, plan: Plan) -> None:
         super().__init__(host, plan)
         self.thread = ""
         self.sandbox = sandbox.built_in(plan)
-        self._numbers = itertools.count(1)
-        self._replies: dict[int, asyncio.Future[Json]] = {}
+        self._rpc = Rpc(self.write, ClientFailed)
         self._requests: dict[Any, asyncio.Task[None]] = {}
         self._patches: dict[str, list[Json]] = {}  # a request to change files has no diff, but its item has
         self._starting = 0
@@ -45,35 +47,51 @@ class Codex(Driver):
     async def open(self) -> str:
         plan = self.plan
         self.host.spawn(self._listen())
-        await self._call(
-            "initialize", clientInfo={"name": PROFILE, "version": VERSION}, capabilities={"experimentalApi": True}
-        )
-        self.write({"method": "initialized"})
-        options = {"cwd": self.folder, "permissions": PROFILE, "model": plan.model or None}
+        await self._rpc.initialize(capabilities={"experimentalApi": True})
+        options = {"cwd": self.folder, "permissions": PERMISSIONS, "model": plan.model or None}
         asks = plan.access != "read" or plan.commands
         options |= {"approvalPolicy": "on-request" if asks else "never", "approvalsReviewer": "user"}
         source = {"threadId": plan.resume or plan.fork, "excludeTurns": True} if plan.resume or plan.fork else {}
         method = "thread/resume" if plan.resume else "thread/fork" if plan.fork else "thread/start"
-        self.thread = str((await self._call(method, config=await self._config(), **options, **source))["thread"]["id"])
+        started = await self._rpc.call(method, config=await self._config(), **options, **source)
+        self.thread = str(started["thread"]["id"])
         return self.thread
 
     async def _config(self) -> Json:
         ours = {"command": self.server[0], "args": self.server[1:], "enabled": True, "required": True}
         ours |= {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"], "tool_timeout_sec": 3600}
-        theirs = await self._call("config/read", cwd=self.folder, includeLayers=True)
-        # Servers run outside the sandbox.
-        others = theirs["config"].get("mcp_servers") or {} if self.plan.access != "edit" else {}
-        servers = {name: {"enabled": False} for name in others}
-        profile = sandbox.profile(self.plan, theirs, os.path.join(self.host.home, "token"))
-        return {
+        theirs = await self._rpc.call("config/read", cwd=self.folder, includeLayers=True)
+        chosen = self._chosen_profile()
+        # What the chosen profile keeps Codex from reading holds too.
+        settings = theirs["config"]
+        settings["permissions"] = (settings.get("permissions") or {}) | chosen.pop("permissions", {})
+        settings["default_permissions"] = chosen.pop("default_permissions", settings.get("default_permissions"))
+        servers = chosen.pop("mcp_servers", {})
+        if self.plan.access != "edit":  # servers run outside the sandbox
+            servers = {name: {"enabled": False} for name in settings.get("mcp_servers") or {}}
+            chosen = {key: value for key, value in chosen.items() if key not in ("features", *UNSANDBOXED)}
+        if self.plan.effort:
+            chosen["model_reasoning_effort"] = self.plan.effort
+        return chosen | {
             "mcp_servers": servers | {SERVER: ours},
-            "permissions": {PROFILE: profile},
-            "default_permissions": PROFILE,
+            "permissions": {PERMISSIONS: sandbox.profile(self.plan, theirs, os.path.join(self.host.home, "token"))},
+            "default_permissions": PERMISSIONS,
         }
+
+    def _chosen_profile(self) -> Json:
+        """Read the file that `codex --profile` would. An app-server does not take that option."""
+        if not self.plan.profile:
+            return {}
+        path = data_folder(os.environ) / f"{self.plan.profile}.config.toml"
+        try:
+            found = tomllib.loads(path.read_text("utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise ClientFailed(f"Codex's profile {self.plan.profile!r} cannot be read from {path}: {error}") from None
+        return {key: value for key, value in found.items() if key not in ACCESS_KEYS}
 
     def say(self, text: str) -> None:
         self._starting += 1
-        self.host.spawn(self._start_turn(self._send("turn/start", threadId=self.thread, input=[_text(text)])))
+        self.host.spawn(self._start_turn(self._rpc.call("turn/start", threadId=self.thread, input=[_text(text)])))
 
     async def _start_turn(self, reply: "asyncio.Future[Json]") -> None:
         self._turns.setdefault((await reply)["turn"]["id"], False)
@@ -84,23 +102,13 @@ class Codex(Driver):
         if not self._starting and all(self._turns.values()):
             self.host.rests()
 
-    def _send(self, method: str, **params: Any) -> "asyncio.Future[Json]":
-        self._replies[number := next(self._numbers)] = reply = asyncio.get_running_loop().create_future()
-        self.write({"id": number, "method": method, "params": params})
-        return reply
-
-    async def _call(self, method: str, **params: Any) -> Json:
-        return await self._send(method, **params)
-
     async def _listen(self) -> None:
         async for message in self.messages():
+            if self._rpc.take(message):
+                continue
             match message:
                 case {"id": id, "method": method}:
                     self._requests[id] = self.host.spawn(self._serve(id, method, message.get("params") or {}))
-                case {"id": id, "error": error}:
-                    self._replies.pop(id).set_exception(ClientFailed(error["message"]))
-                case {"id": id, "result": result}:
-                    self._replies.pop(id).set_result(result)
                 case {"method": method, "params": dict(params)}:
                     self._hear(method, params)
 

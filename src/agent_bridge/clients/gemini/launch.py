@@ -19,6 +19,7 @@ UNATTENDED = ["enter_plan_mode", "exit_plan_mode", "ask_user"]
 class Gemini(AcpDriver):
     program = "gemini"
     session_variables = ("GEMINI_CLI", "GEMINI_SESSION_ID", "GEMINI_PROJECT_DIR", "GEMINI_CLI_IDE_.*")
+    choices = ()
     joins_turns = False
     exact_kinds = ("command",)
 
@@ -44,17 +45,24 @@ class Gemini(AcpDriver):
                 {"toolName": "*", "decision": "deny" if plan.access == "read" else "ask_user", "priority": 980},
                 {"toolName": READING, "decision": "allow", "priority": 990},
             ]
+        name: str = plan.access
+        asking = {"toolName": "run_shell_command", "decision": "ask_user", "priority": 990}
         if plan.commands:
-            rules.append({"toolName": "run_shell_command", "decision": "ask_user", "priority": 990})
-        policy = Path(self.host.home, "policies", f"{plan.access}{'-commands' * plan.commands}.toml")
+            name += "-commands"
+            rules.append(asking)
+        elif plan.access == "read":  # the daemon allows those that only look
+            rules.append(asking | {"commandPrefix": "git"})
+        policy = Path(self.host.home, "policies", f"{name}.toml")
         policy.parent.mkdir(exist_ok=True)
         (draft := policy.with_suffix(f".{os.getpid()}")).write_text(tomlkit.dumps({"rule": rules}))
         draft.replace(policy)  # another job may be reading it
         words = ["--acp", f"--approval-mode={'auto_edit' if plan.access == 'edit' else 'default'}"]
         # The option replaces the user's own policies.
-        words += [f"--policy={policy}", *[f"--policy={theirs}"] * (plan.access == "edit")]
-        # A server with `trust` is called unasked, whatever the policy says.
-        words += [f"--allowed-mcp-server-names={SERVER}"] if plan.access != "edit" else []
+        words.append(f"--policy={policy}")
+        if plan.access == "edit":
+            words.append(f"--policy={theirs}")
+        else:  # a server with `trust` is called unasked, whatever the policy says
+            words.append(f"--allowed-mcp-server-names={SERVER}")
         return words + ([f"--model={plan.model}"] if plan.model else [])
 
     def write(self, message: Json) -> None:

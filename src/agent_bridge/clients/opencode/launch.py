@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,13 +15,17 @@ from agent_bridge.clients import SERVER
 from agent_bridge.clients.acp_driver import AcpDriver
 from agent_bridge.clients.driver import ClientFailed, Json
 from agent_bridge.clients.opencode import data_folder
+from agent_bridge.clients.opencode.gate import Gate
+from agent_bridge.model.jobs import AskKind
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 # The last rule that matches wins. A subagent's requests are not forwarded, and nobody is there for a question.
 _ALWAYS = {f"{SERVER}_*": "allow", "task": "deny", "question": "deny"}
 _READING = {"read": {"*": "allow", "*.env": "ask", "*.env.*": "ask"}, "grep": "allow", "glob": "allow"}
+# The daemon allows those that only look. On Windows there is no `Gate`, without which a shell can write.
+_GIT = "deny" if sys.platform == "win32" else {"*": "deny", "git *": "ask"}
 PERMISSIONS: dict[str, Json] = {
-    "read": {"*": "deny", **_READING, "external_directory": "ask", **_ALWAYS},
+    "read": {"*": "deny", **_READING, "external_directory": "ask", "bash": _GIT, **_ALWAYS},
     "commands": {"*": "deny", **_READING, "external_directory": "ask", "bash": "ask", **_ALWAYS},
     "ask": {"*": "ask", **_READING, "todowrite": "allow", **_ALWAYS},
     "edit": {"edit": "allow", "external_directory": "ask", **_ALWAYS},
@@ -31,6 +37,7 @@ class Opencode(AcpDriver):
     program = "opencode"
     session_variables = ("OPENCODE", "AGENT", "OPENCODE_PID", "OPENCODE_CLIENT", "OPENCODE_SESSION_.*")
     _counted = 0, 0
+    _gate: Gate | None = None
 
     @property
     def rules(self) -> str:
@@ -45,9 +52,20 @@ class Opencode(AcpDriver):
             permissions = _keeping_denials(permissions, theirs.get("permission"))
         config["default_agent"] = agent = f"bridge-{self.rules}"
         config.setdefault("agent", {})[agent] = {"mode": "primary", "permission": permissions}
+        if self.plan.access != "edit" and sys.platform != "win32":
+            theirs_fits = os.path.basename(env.get("SHELL", "")) in ("bash", "zsh")
+            self._gate = Gate(self.host.home, env, env["SHELL"] if theirs_fits else shutil.which("bash") or "/bin/sh")
+            config["shell"] = str(self._gate.path)
         env[CONFIG] = msgspec.json.encode(config).decode()
         env["OPENCODE_SERVER_PASSWORD"] = os.urandom(24).hex()  # it also opens an HTTP port
         return ["acp", "--print-logs", "--log-level=ERROR"]
+
+    async def ask_about(self, kind: AskKind, call: Json) -> bool:
+        allowed = await super().ask_about(kind, call)
+        command = (call.get("rawInput") or {}).get("command")
+        if allowed and self._gate and isinstance(command, str):
+            self._gate.let_through(command)
+        return allowed
 
     async def call(self, method: str, **params: Any) -> Json:
         """Where it answers only that a service has failed, its log has the cause."""
@@ -78,7 +96,7 @@ class Opencode(AcpDriver):
         self._counted = self._totals()
         await self.call("session/set_mode", sessionId=self.session, modeId=f"bridge-{self.rules}")
         if self.plan.model:
-            await self.call(
+            self.opened |= await self.call(
                 "session/set_config_option", sessionId=self.session, configId="model", value=self.plan.model
             )
 

@@ -5,7 +5,7 @@ from itertools import islice
 from agent_bridge.core.jobs import budget
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session, State
-from agent_bridge.store import jobs, sessions
+from agent_bridge.store import jobs, sessions, tasks
 
 
 def depth_below(ctx: Context, session: Session) -> int:
@@ -13,13 +13,14 @@ def depth_below(ctx: Context, session: Session) -> int:
 
 
 def admitted(ctx: Context) -> set[int]:
-    """The queued jobs that there is room for. One that only waits for its own jobs lends them its place."""
+    """Return the queued jobs that may start now. One that only waits for its own jobs lends them its place."""
     live = jobs.live(ctx.tx)
     parents = {job.supervisor for job in live if job.state != "held"}
     running = [job.session for job in live if job.state == "running"]
     resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or state_of(ctx, id) == "idle")]
     room = ctx.config.jobs.concurrency - len(running) + len(resting)
-    queue = sorted((job for job in live if job.state == "queued"), key=lambda job: -job.depth)
+    ready = [job for job in live if job.state == "queued" and tasks.known(ctx.tx, job.task).status != "pending"]
+    queue = sorted(ready, key=lambda job: -job.depth)
     return {job.session for job in islice((job for job in queue if budget.allows(ctx, job.folder)), max(0, room))}
 
 

@@ -4,18 +4,22 @@ Only `decide` answers, the first answer stands, and silence denies. Nobody allow
 """
 
 import hashlib
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from agent_bridge.core.jobs import commands
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.jobs import Answer, Approval, Ask, Job, Verdict
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.text import duration, quote
+from agent_bridge.model.text import duration, joined, one_line, quote
 from agent_bridge.search.masking import mask_command
 from agent_bridge.store import deliveries, jobs, sessions, tasks
+from agent_bridge.system import repos
 
 WANTS = {
     "read": "read outside its folder",
@@ -24,24 +28,72 @@ WANTS = {
     "tool": "call a tool",
     "spawn": "start with more than read access",
 }
+READ_ONLY = (
+    f"This job has read access only. It may run git {', '.join(commands.LOOKING)}: "
+    "one at a time, with the usual options and no pipe."
+)
+# What a request can hold beside its command or diff that bears on the answer, the weightiest first.
+TELLING = ("dangerouslyDisableSandbox", "additionalPermissions", "networkApprovalContext", "grantRoot", "reason")
 
 
 def request(ctx: Context, job: Job, number: int, ask: Ask) -> Approval:
-    """Record a request, and have it answered: by the job's access, by an earlier grant, or by someone."""
+    """Record a request, and have it answered: by the job's access, a rule, an earlier grant, or someone."""
     me, deadline = sessions.get(ctx.tx, job.session), ctx.awake + ctx.config.jobs.approval_timeout
     whom = job.supervisor if ask.kind != "spawn" and can_answer(ctx, job.supervisor) else HUMAN
-    shown = mask_command(ask.detail), mask_command(ask.request)
+    command = commands.unwrapped(ask.detail) if ask.kind == "command" else ""
+    place = _place(me, ask.request)
+    shown = mask_command(command or ask.detail), mask_command(ask.request)
     approval = Approval(0, me.id, job.task, job.run, number, ask.kind, ask.tool, whom, ctx.now, deadline, *shown)
     approval.grant_key = _grant_key(job, me, ask) if ctx.config.jobs.reuse_approvals else ""
+    approval.command_key = _digest(command, str(place), me.access, job.supervisor) if command else ""
     jobs.add_approval(ctx.tx, approval)
-    if me.access == "read" and not (ask.kind == "read" or (ask.kind == "command" and job.commands)):
-        settle(ctx, approval, "denied", BRIDGE, "This job has read access only.")
+    if command and (rule := _rule_for(ctx, job, me, command, place)):
+        # The task's timeline leaves these out, since its supervisor would pay to read them.
+        jobs.update(ctx.tx, approval, answer="allowed", decider=BRIDGE, reason=rule)
+    elif me.access == "read" and not (ask.kind == "read" or (command and job.commands)):
+        settle(ctx, approval, "denied", BRIDGE, READ_ONLY)
+    elif first := jobs.grant_for_job(ctx.tx, me.id, approval.command_key):
+        jobs.update(ctx.tx, approval, answer="allowed", decider=first.decider, reuses=first.id)
+        jobs.forget_commands(ctx.tx, me.id)
     elif first := jobs.grant(ctx.tx, me.id, approval.grant_key):
         jobs.update(ctx.tx, approval, reuses=first.id)
         settle(ctx, approval, "allowed", first.decider or BRIDGE, "")
     else:
         _address(ctx, approval, whom)
     return approval
+
+
+def _fields(request: str) -> dict[str, Any]:
+    """Return a request's fields, with those of the tool's input among them."""
+    try:
+        found = msgspec.json.decode(request, type=dict[str, Any])
+    except ValueError:  # masking can break its syntax, and `forget` empties it
+        return {}
+    given = found.get("input") or found.get("rawInput")
+    return (given if isinstance(given, dict) else {}) | found
+
+
+def _place(me: Session, request: str) -> Path:
+    """Return the folder in which the call would run."""
+    fields = _fields(request)
+    named = next((str(fields[key]) for key in ("workdir", "dir_path", "directory", "cwd") if fields.get(key)), "")
+    return Path(me.folder, named.replace("\0", "")).resolve()
+
+
+def _rule_for(ctx: Context, job: Job, me: Session, command: str, place: Path) -> str:
+    """Say why a command needs nobody's answer, or return nothing."""
+    # Only a job that can write nothing is sure to run git under the user's settings, and not its own.
+    if me.access == "read" and place == Path(me.folder) and commands.only_looks(command):
+        return "It only looks at git."
+    if me.access != "read" and place.is_relative_to(repos.locate(me.folder).root):
+        for pattern in ctx.config.project(job.folder).allow:
+            if commands.matches(pattern, command):
+                return f"The project allows `{pattern}`."
+    return ""
+
+
+def _digest(*same: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(same)).hexdigest()
 
 
 def _grant_key(job: Job, me: Session, ask: Ask) -> str:
@@ -52,8 +104,7 @@ def _grant_key(job: Job, me: Session, ask: Ask) -> str:
     """
     if not ask.exact or ask.kind in ("edit", "spawn") or (ask.kind == "command" and me.access != "read"):
         return ""
-    same = (ask.tool, ask.request, job.run, me.turn, me.folder, me.access, ask.sandbox, job.supervisor)
-    return hashlib.sha256(msgspec.json.encode(same)).hexdigest()
+    return _digest(ask.tool, ask.request, job.run, me.turn, me.folder, me.access, ask.sandbox, job.supervisor)
 
 
 def forget_commands_after_mail(ctx: Context, event: events.Posted) -> None:
@@ -81,28 +132,33 @@ def may_allow(session: Session, approval: Approval) -> bool:
     return session.id == HUMAN or (approval.kind != "spawn" and (approval.kind == "read" or session.access == "edit"))
 
 
-def _address(ctx: Context, approval: Approval, whom: int, note: str = "") -> None:
-    asker, reader, ref = sessions.get(ctx.tx, approval.session), sessions.get(ctx.tx, whom), f"a{approval.id}"
-    if whom == HUMAN:
+def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> str:
+    """Word the request briefly, since a supervisor reads many. `approvals --json` has all that the client said."""
+    asker, ref = sessions.get(ctx.tx, approval.session), f"a{approval.id}"
+    if reader.id == HUMAN:
         cure = f"Answer with: agent-bridge decide {ref} allow|deny"
     elif may_allow(reader, approval):
         cure = f'Answer with decide(approval="{ref}", decision=allow, deny or escalate)'
     else:
         cure = f'It is beyond your own access. Answer with decide(approval="{ref}", decision=deny or escalate)'
+    fields, place = _fields(approval.request), _place(asker, approval.request)
+    facts = [f"in {place}"] if place != Path(asker.folder) else []
+    facts += [f"{key}: {fields[key]}" for key in TELLING if fields.get(key)]
     lines = [
-        f"{ref}: {asker.name} asks to {WANTS[approval.kind]} ({approval.tool}) in {asker.folder}. {note}".strip(),
-        f"{cure}. With no answer in {duration(approval.deadline - ctx.awake)} it is denied.",
+        f"{ref}: {asker.name} asks to {WANTS[approval.kind]} ({approval.tool}). {note}".strip(),
         quote(approval.detail),
-        approval.kind != "spawn" and f"The whole request:\n{quote(approval.request)}",
+        facts and f"With it:\n{quote(one_line('; '.join(facts), 140))}",
+        f"{cure}. With no answer in {duration(approval.deadline - ctx.awake)} it is denied.",
     ]
-    # A supervisor that waits for a task would sit on this until its wait ran out.
-    waiting = whom != HUMAN and bool(ctx.hub.blocked_on(whom))
-    text = "\n".join(line for line in lines if line)
-    message = draft(ctx, text, sender=BRIDGE, task=approval.task, priority="urgent" if waiting else "normal")
+    return joined("\n", *lines)
+
+
+def _address(ctx: Context, approval: Approval, whom: int, note: str = "") -> None:
+    """Put the request to someone. Like a question, it ends a wait that they are in: see `if_interrupted`."""
+    reader, ref = sessions.get(ctx.tx, whom), f"a{approval.id}"
+    message = draft(ctx, _text(ctx, approval, reader, note), sender=BRIDGE, task=approval.task)
     post(ctx, message, reader)
     jobs.update(ctx.tx, approval, addressee=whom, message=message.id)
-    if waiting:
-        ctx.hub.end_waits(whom)
     if whom == HUMAN:  # who may be sitting in `spawn --wait`, and would see nothing until the request was denied
         ctx.hub.tell_terminals(approval.task, f"{ref} waits for you: see `agent-bridge approvals`, or the board.\n")
 
@@ -117,7 +173,11 @@ def escalate(ctx: Context, approval: Approval, note: str) -> None:
 def settle(ctx: Context, approval: Approval, answer: Answer, decider: int, reason: str) -> None:
     jobs.update(ctx.tx, approval, answer=answer, decider=decider, reason=reason)
     deliveries.withdraw(ctx.tx, approval.message or 0)  # unread, it would cost a turn for nothing
-    note = f"a{approval.id} {approval.tool}" + f", reusing a{approval.reuses}" * bool(approval.reuses)
+    note = f"a{approval.id} {approval.tool}"
+    if approval.reuses:
+        note += f", reusing a{approval.reuses}"
+    if approval.for_job:
+        note += ", for the rest of the job"
     tasks.add_step(ctx.tx, approval.task, ctx.now, decider, answer, f"{note}. {reason}".strip())
     if answer == "allowed" and approval.kind != "read":
         jobs.forget_commands(ctx.tx, approval.session, but=approval.grant_key)

@@ -107,13 +107,13 @@ def stop(ctx: Context, job: Job) -> None:
             lifecycle.call_off(ctx, task, "cancelled", f"t{job.task}, which started it, has ended.")
 
 
-def end(ctx: Context, session: int, reason: str) -> None:
-    """Record that the run's processes have gone. Unless that was ordered, its tasks fail for this reason."""
+def end(ctx: Context, session: int, outcome: Outcome) -> None:
+    """Record that the run's processes have gone. Unless that was ordered, its tasks end with this outcome."""
     if not (job := jobs.get(ctx.tx, session)) or job.state == "ended":
         return
     me = sessions.get(ctx.tx, session)
     if job.state != "stopping":
-        turn_ended(ctx, job, me, Outcome("failed", reason))
+        turn_ended(ctx, job, me, outcome)
     if job.state == "stopping":
         move(ctx, job, "ended")
     identity.leave(ctx, me)

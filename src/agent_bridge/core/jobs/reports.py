@@ -6,7 +6,7 @@ they are. For anyone else's mail it gets a fixed notice.
 
 import secrets
 
-from agent_bridge.core.jobs import approvals, masking
+from agent_bridge.core.jobs import approvals, masking, work
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.jobs.admission import admitted
 from agent_bridge.core.mail import wake_budget
@@ -16,16 +16,17 @@ from agent_bridge.core.tasks import lifecycle
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.core.turns import hook_events
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.jobs import Job, Orders, Plan, Report
+from agent_bridge.model.jobs import Job, Orders, Outcome, Plan, Report
 from agent_bridge.model.mail import Message, render_mail, unread_notice
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.text import MARK
+from agent_bridge.model.text import MARK, joined, one_line
+from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
 
 ACCESS = {
-    "read": "You can read but change nothing.",
+    "read": "You can read, also with git log, show and diff, but change nothing.",
     "ask": "Each change needs approval, which is asked for you when you try it.",
     "edit": "You may change files in your folder.",
 }
@@ -43,13 +44,16 @@ def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) 
         ctx.after_commit.append(lambda: ctx.hub.watch(runner))
     _record(ctx, job, me, report)
     if report.outcome:
-        job_lifecycle.turn_ended(ctx, job, me, masking.masked(report.outcome))
+        job_lifecycle.turn_ended(ctx, job, me, masking.masked(work.with_pointer(job, report.outcome, report.work)))
     if report.leaving:
         masking.drop_output(ctx, session)
-        job_lifecycle.end(ctx, session, "Its runner was told to end.")
+        job_lifecycle.end(ctx, session, Outcome("failed", "Its runner was told to end."))
     if not (job := jobs.get(ctx.tx, session)) or job.state in ("stopping", "ended") or job.run != run:
-        return Orders(stop=True)
-    return _orders(ctx, job, sessions.get(ctx.tx, session), report)
+        orders = Orders(stop=True)
+    else:
+        orders = _orders(ctx, job, sessions.get(ctx.tx, session), report)
+    orders.keep = orders.stop and any(part.status == "checking" for part in tasks.open_parts(ctx.tx, session))
+    return orders
 
 
 def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
@@ -62,6 +66,7 @@ def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
         output_tokens=job.output_tokens + report.output_tokens,
         cost=job.cost if report.cost is None else report.cost,
     )
+    work.record(ctx, job, report.work)
     if report.native_id:
         sessions.update(ctx.tx, me, native_id=report.native_id)
         identity.place(ctx, me, job.worktree or job.folder)
@@ -78,25 +83,35 @@ def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
             approvals.settle(ctx, approval, "withdrawn", me.id, "")
 
 
+def _plan(ctx: Context, job: Job, me: Session) -> Plan:
+    return Plan(
+        client=job.client,
+        access=me.access,  # type: ignore[arg-type]
+        commands=bool(job.commands),
+        model=job.model,
+        folder=job.folder,
+        worktree=job.worktree,
+        branch=job.branch,
+        base=job.base,
+        resume=me.native_id,
+        fork="" if me.native_id else job.fork,
+        time_limit=ctx.config.jobs.time_limit,
+        tools=ctx.hub.tool_names(),
+        command=ctx.config.agents.get(job.client, []),
+        target=job.target,
+        after=work.to_build_on(ctx, job),
+        setup=ctx.config.project(job.folder).setup,
+        title=one_line(mask(tasks.prompt(ctx.tx, job.task)[:2000]).strip().partition("\n")[0], 72),
+        effort=job.effort,
+        profile=job.profile,
+    )
+
+
 def _orders(ctx: Context, job: Job, me: Session, report: Report) -> Orders:
     orders = Orders()
     if job.state == "queued" and me.id in admitted(ctx):
         job_lifecycle.move(ctx, job, "running")
-        orders.plan = Plan(
-            client=job.client,
-            access=me.access,  # type: ignore[arg-type]
-            commands=bool(job.commands),
-            model=job.model,
-            folder=job.folder,
-            worktree=job.worktree,
-            branch=job.branch,
-            base=job.base,
-            resume=me.native_id,
-            fork="" if me.native_id else job.fork,
-            time_limit=ctx.config.jobs.time_limit,
-            tools=ctx.hub.tool_names(),
-            command=ctx.config.agents.get(job.client, []),
-        )
+        orders.plan = _plan(ctx, job, me)
     for number in report.awaits:
         if (approval := jobs.numbered(ctx.tx, job, number)) and approval.answer != "open":
             orders.verdicts[number] = approvals.verdict(ctx, approval)
@@ -131,7 +146,7 @@ def _hand_mail(ctx: Context, job: Job, me: Session, orders: Orders, busy: bool) 
         if message and _goes_in_whole(job, message):
             ids.append(id)
             if id in offers:
-                parts.append(_briefing(ctx, me, message, offers[id]))
+                parts.append(_briefing(ctx, job, me, message, offers[id]))
             elif message.kind == "rework":
                 parts.append(f"{MARK} {messages.whole_text(ctx.tx, message)}")
             else:
@@ -153,9 +168,18 @@ def _goes_in_whole(job: Job, message: Message) -> bool:
     )
 
 
-def _briefing(ctx: Context, me: Session, offer: Message, task: int) -> str:
+def _briefing(ctx: Context, job: Job, me: Session, offer: Message, task: int) -> str:
     giver = "the human" if offer.sender == HUMAN else sessions.name_of(ctx.tx, offer.sender)
-    return (
-        f"{MARK} You are {me.name}, a background job. {ACCESS[me.access]} Your final answer goes to {giver} as the "
-        f"result of t{task}, so do not call report for that. The task:\n\n{messages.whole_text(ctx.tx, offer)}"
+    text = messages.whole_text(ctx.tx, offer)
+    if priors := tasks.priors(ctx.tx, task):
+        # Earlier results are other agents' words, so the job reads them as a tool's output, not as the user's.
+        text = text.partition(f"\n\nResult of t{priors[0].id} (")[0]
+        calls = ", ".join(f'read(ref="t{prior.id}")' for prior in priors)
+        text += f"\n\n{MARK} This task follows others. Begin with their results: {calls}"
+    return joined(
+        " ",
+        f"{MARK} You are {me.name}, a background job. {ACCESS[me.access]}",
+        job.worktree and me.access != "read" and "Your changes are committed for you when you finish.",
+        f"Your final answer goes to {giver} as the result of t{task}, so do not call report for that.",
+        f"The task:\n\n{text}",
     )

@@ -12,7 +12,7 @@ from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
-from agent_bridge.store import deliveries, forgetting, messages, sessions
+from agent_bridge.store import deliveries, forgetting, jobs, messages, sessions
 
 MOST_AT_ONCE = 50
 HEADING = 200  # characters that frame a message, roughly
@@ -81,7 +81,9 @@ def if_interrupted(ctx: Context, so_far: R) -> R | None:
     An agent reads nothing while it waits, and whoever it waits for may be waiting for its answer.
     """
     me = ctx.caller
-    if me.kind == "agent" and not (ctx.subagent or me.paused) and deliveries.any_pressing(ctx.tx, me.id):
+    if me.kind != "agent" or ctx.subagent or me.paused:
+        return None
+    if deliveries.any_pressing(ctx.tx, me.id) or jobs.has_unread_request(ctx.tx, me.id):
         return msgspec.structs.replace(so_far, interrupted=True)
     return None
 

@@ -3,7 +3,7 @@
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import HUMAN, Session
-from agent_bridge.store import deliveries, records, sessions
+from agent_bridge.store import deliveries, jobs, records, sessions
 
 HOUR = 3600
 
@@ -17,6 +17,8 @@ def allows(ctx: Context, session: Session) -> bool:
         return True
     if session.paused:
         return False
+    if jobs.only_requests_wake(ctx.tx, session.id):
+        return True
     config = ctx.config
     if session.streak >= config.wake_streak:
         limit, why = "streak", f"{session.streak} times with no word from you and no task finished"
@@ -31,10 +33,13 @@ def allows(ctx: Context, session: Session) -> bool:
 
 
 def charge(ctx: Context, session: Session) -> None:
+    """Count a wake. One for approvals alone is no loop, since the time limit of the job that asks ends them."""
+    records.add_cost(ctx.tx, ctx.now, session.id, 1, 0)
+    if jobs.only_requests_wake(ctx.tx, session.id):
+        return
     sessions.update(ctx.tx, session, streak=session.streak + 1)
     sessions.forget_wakes(ctx.tx, session.id, before=ctx.awake - HOUR)
     sessions.add_wake(ctx.tx, session.id, ctx.awake)
-    records.add_cost(ctx.tx, ctx.now, session.id, 1, 0)
 
 
 def spend(ctx: Context, session: Session) -> bool:

@@ -4,6 +4,7 @@ After each commit it compares the store with what is running, so it picks up the
 """
 
 import asyncio
+import math
 from contextlib import suppress
 from functools import cached_property
 from typing import cast
@@ -15,19 +16,20 @@ from agent_bridge import clients
 from agent_bridge.clients import registry
 from agent_bridge.clients.adapter import Route
 from agent_bridge.clients.driver import Driver
-from agent_bridge.core.jobs import admission, approvals, reports
+from agent_bridge.core.jobs import admission, approvals, masking, reports, work
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.daemon.connections.base import Answer, Connection
 from agent_bridge.daemon.connections.peers import Peer, Request
+from agent_bridge.daemon.connections.watchdog import Watchdog
 from agent_bridge.daemon.dispatch import Call
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.kernel.context import Runtime, Service
+from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.model.jobs import Job, Orders, Report
+from agent_bridge.model.jobs import Job, Orders, Outcome, Report, out_of_time
 from agent_bridge.model.process import JOB_VARIABLE, Process, mark
 from agent_bridge.model.sessions import BRIDGE, Access
-from agent_bridge.runner import tree
-from agent_bridge.store import jobs, sessions
+from agent_bridge.runner import changes, tree
+from agent_bridge.store import jobs, sessions, tasks
 from agent_bridge.system import processes
 from agent_bridge.wire import frames
 from agent_bridge.wire.home import launch_command
@@ -51,6 +53,7 @@ class RunnerConnection(Connection):
 
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:
         report = msgspec.json.decode(payload, type=Report)
+        self.hub.service(Runners).watchdog.heard(self.process, self.hub.clock.awake())
         call = Call(
             self.hub, Request(self, None, number, kind == frames.REPLAY, passive=True, session=self.session), Orders
         )
@@ -65,6 +68,7 @@ class Runners(Service):
         super().__init__(hub)
         self._launching: set[tuple[int, int]] = set()
         self._burying: set[Process] = set()
+        self.watchdog = Watchdog()
         self._since = self.hub.clock.now()
         self._known: WeakKeyDictionary[Peer, int] = WeakKeyDictionary()
         self._told: dict[int, object] = {}  # what each runner has been poked about
@@ -160,38 +164,57 @@ class Runners(Service):
         except Unavailable as error:
             reason = str(error)
         if missing():
-            await self.hub.run(lambda ctx: job_lifecycle.end(ctx, job.session, reason))
+            await self.hub.run(lambda ctx: job_lifecycle.end(ctx, job.session, Outcome("failed", reason)))
         self._launching.discard((job.session, job.run))
 
     def _look(self) -> None:
-        """Poke each runner whose orders may have changed, bury those that have died, and see to approvals."""
+        """Poke each runner whose orders may have changed, bury those that have died or frozen, and see to approvals."""
         self._review = None
         if self.hub.closing:
             return
         hub, ctx = self.hub, self.hub.context(Peer(), BRIDGE)
         admitted, waits, told = admission.admitted(ctx), jobs.waits(ctx.tx), {}
-        for job in jobs.live(ctx.tx):
+        live = jobs.live(ctx.tx)
+        frozen_at = self.watchdog.deadlines(live, ctx.awake, ctx.config.jobs.time_limit)
+        for job in live:
             asked = [(id, whom) for id, session, whom, _ in waits if session == job.session]
             due = job.session in admitted or job_lifecycle.rests_in_vain(ctx, job)
             told[job.session] = news = job.state, due, asked, jobs.last_approval(ctx.tx, job)
             if news != self._told.get(job.session):
                 self.poke(job.session)
-            if job.runner_pid and not sessions.get(ctx.tx, job.session).live and job.runner not in self._burying:
-                self._burying.add(job.runner)
-                hub.spawn(self._bury(job))
+            if not job.runner_pid or job.runner in self._burying:
+                frozen_at.pop(job.session, None)
+            elif not sessions.get(ctx.tx, job.session).live:
+                self._bury(job, Outcome("failed", "Its runner was killed, or the machine stopped."))
+            elif frozen_at.get(job.session, math.inf) <= ctx.awake:
+                self._bury(job, Outcome("timeout", out_of_time(ctx.config.jobs.time_limit)))
         self._told = dict(told)
         if approvals.neglected(ctx):
             hub.later(approvals.sweep)
         if self._expiry:
             self._expiry.cancel()
-        if waits:
-            delay = max(1, min(deadline for *_, deadline in waits) - ctx.awake)
-            self._expiry = asyncio.get_running_loop().call_later(delay, self._look)
+        if deadlines := [*frozen_at.values(), *(deadline for *_, deadline in waits)]:
+            self._expiry = asyncio.get_running_loop().call_later(max(1, min(deadlines) - ctx.awake), self._look)
 
-    async def _bury(self, job: Job) -> None:
+    def _bury(self, job: Job, outcome: Outcome) -> None:
+        self._burying.add(job.runner)
+        self.hub.spawn(self._wind_up(job, outcome))
+
+    async def _wind_up(self, job: Job, outcome: Outcome) -> None:
+        """Do what a dead or frozen runner would have done: end its processes and commit the job's work."""
+        if processes.alive(job.runner):
+            processes.kill(job.runner_pid)
         await asyncio.to_thread(tree.end, job.runner)
+        saved = None
+        if job.worktree and tasks.known(self.hub.store.tx, job.task).status not in ("done", "checking"):
+            title = f"Save the unfinished work of t{job.task}"
+            saved = await asyncio.to_thread(changes.save, job.worktree, job.branch, job.base, job.target, title)
+            outcome.changes = saved.summary if saved else ""
+
+        def end(ctx: Context) -> None:
+            work.record(ctx, job, saved)
+            job_lifecycle.end(ctx, job.session, masking.masked(work.with_pointer(job, outcome, saved)))
+
         with suppress(Unavailable):
-            await self.hub.run(
-                lambda ctx: job_lifecycle.end(ctx, job.session, "Its runner was killed, or the machine stopped.")
-            )
+            await self.hub.run(end)
         self._burying.discard(job.runner)

@@ -1,0 +1,37 @@
+"""Keeping the record of what each task's job has changed in its worktree."""
+
+from msgspec.structs import replace
+
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.changes import Work
+from agent_bridge.model.jobs import Job, Outcome
+from agent_bridge.model.tasks import FINAL
+from agent_bridge.model.text import one_line
+from agent_bridge.search.masking import mask
+from agent_bridge.store import jobs, tasks
+
+
+def record(ctx: Context, job: Job, work: Work | None) -> None:
+    if not work:
+        return
+    work = replace(work, summary=mask(work.summary))
+    jobs.set_work(ctx.tx, job, work)
+    # A cancelled task has ended before its work is saved, so only its timeline can tell of that.
+    if work.summary and (task := tasks.known(ctx.tx, job.task)).status in FINAL:
+        tasks.add_step(ctx.tx, task.id, ctx.now, job.session, task.status, one_line(work.summary, 300))
+
+
+def with_pointer(job: Job, outcome: Outcome, work: Work | None) -> Outcome:
+    """Add to the outcome's summary how to read the diff."""
+    if work and work.summary and work.head:
+        return replace(outcome, changes=f'{outcome.changes} Diff: read(ref="diff:t{job.task}")')
+    return outcome
+
+
+def to_build_on(ctx: Context, job: Job) -> list[str]:
+    """Return the branches of the jobs that this one comes after. The runner skips those that have landed and gone."""
+    branches = []
+    for prior in tasks.priors(ctx.tx, job.task):
+        if earlier := jobs.with_worktree_for(ctx.tx, prior.id):
+            branches.append(f"refs/heads/{earlier.branch}")
+    return branches
