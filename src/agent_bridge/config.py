@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from agent_bridge.model.errors import BadInput
-from agent_bridge.system import repos
+from agent_bridge.system import exclusions, repos
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -31,6 +31,10 @@ class Section(Struct, forbid_unknown_fields=True, frozen=True):
 
 class Search(Section, frozen=True):
     exclude: list[str] = []
+
+    def __post_init__(self) -> None:
+        for written in self.exclude:
+            exclusions.expand(written)
 
 
 class Jobs(Section, frozen=True):

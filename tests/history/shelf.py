@@ -58,7 +58,10 @@ class Shelf:
         return self.ask(protocol.Search(query, **options), protocol.Findings)
 
     def texts(self, query, **options):
-        return [hit.text for hit in self.search(query, **options).hits]
+        return [hit.text for hit in self.search(query, **options).hits if not hit.partial]
+
+    def close_texts(self, query, **options):
+        return [hit.text for hit in self.search(query, **options).hits if hit.partial]
 
     def sessions(self, **options):
         return self.ask(protocol.Sessions(**options), protocol.Listing).sessions

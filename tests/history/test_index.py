@@ -31,9 +31,7 @@ def say(shelf, *texts, **options):
 def test_queries(shelf, query, found):
     texts = ["Retry with\nbackoff", "backoff, then retry", "parse_config(myConfigLoader)", "修复数据库连接", "x => y"]
     say(shelf, *(texts := [*texts, "STRASSE", "parse config"]))
-    for _ in ("before trigrams", "after"):
-        assert sorted(shelf.texts(query)) == sorted(texts[at] for at in found)
-        shelf.settle()
+    assert sorted(shelf.texts(query)) == sorted(texts[at] for at in found)
 
 
 def test_whole_words_come_before_substrings_and_newer_before_older(shelf):
@@ -80,10 +78,11 @@ def test_filters(shelf):
 
 
 def test_a_search_that_runs_long_goes_on_from_its_cursor(shelf):
-    say(shelf, "needle", "hay", "hay")
+    say(shelf, "=>")
+    say(shelf, "hay", "hay", session=OTHER)
     with mock.patch.object(finding, "SECONDS", -1):
-        stopped = shelf.search("eedl")
-    assert (stopped.hits, shelf.texts("eedl", cursor=stopped.cursor)) == ([], ["needle"])
+        stopped = shelf.search("=>")
+    assert (stopped.hits, shelf.texts("=>", cursor=stopped.cursor)) == ([], ["=>"])
 
 
 def test_reading_the_latest_exchange_matches_and_what_is_new(shelf):

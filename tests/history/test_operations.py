@@ -45,7 +45,7 @@ def test_search_covers_the_project_with_its_worktrees_and_leaves_out_the_caller(
     assert "own-thread" not in text and "elsewhere" not in text
     assert "elsewhere" in ask(scope="all") and "(codex" not in ask(scope="all")
     assert "(codex" in ask(session="me")
-    (live,) = [hit for hit in team.human.search("cache key").hits if hit.live]
+    (live,) = [hit for hit in team.human.search("cache key").hits if hit.live and not hit.partial]
     assert [(each.role, each.text) for each in team.human.read(live.ref).entries] == TALK
     assert live.ref == next(each.name for each in team.human.who().sessions if each.id == "own-thread")
 
@@ -54,7 +54,8 @@ def test_mail_and_documents_are_found_as_soon_as_they_are_stored(team):
     ana, _, cy = team.join("ana", "bo", "cy")
     sent = ana.send("bo", "padding " * 2000 + "the quokka login is https://ana:hunter2@example.com")
     ana.save("Notes", "a quokka draft", context="zoo")
-    (hit,) = cy.search("quokka login").hits
+    hit, close = cy.search("quokka login").hits
+    assert (hit.partial, close.partial, close.kind) == (False, True, "document")
     assert (hit.ref, hit.session, hit.kind) == (sent.id, "ana", "mail") and "ana:[secret]@" in hit.text
     saved = ana.save("Notes", "a quokka report", context="zoo")
     assert refs(cy.search("quokka")) == [saved.id, sent.id]

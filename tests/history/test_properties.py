@@ -97,7 +97,7 @@ def everything(shelf, query, **options):
     found, cursor = [], ""
     while True:
         page = shelf.search(query, cursor=cursor, limit=2, **options)
-        found += [hit.text for hit in page.hits]
+        found += [hit.text for hit in page.hits if not hit.partial]
         if not (cursor := page.cursor):
             return sorted(found)
 
@@ -113,7 +113,7 @@ def test_the_indexes_find_what_a_plain_scan_finds(stored, data):
         formats.claude(shelf.home, [("user", text) for text in stored[::2]])
         shelf.settle()
         formats.claude(shelf.home, [("user", text) for text in stored[1::2]])
-        for _ in ("with trigrams for some", "with trigrams for all"):
+        for _ in ("at once", "after chores"):
             assert chosen in everything(shelf, piece)
             for query in piece, data.draw(st.text(LETTERS, max_size=6).filter(str.strip)):
                 assert everything(shelf, query) == sorted(filter(Query(query).matches, stored))
@@ -126,7 +126,7 @@ PIECES += ["[ab]", r"\w", r"\b", r"\x61", r"\141", r"\pL", r"\(", r"\Qab", r"\E"
 
 @seeded(1500)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join).filter(str.strip))
-def test_every_match_of_a_regex_has_the_trigrams_that_it_is_looked_up_by(pattern):
+def test_every_match_of_a_regex_has_the_pieces_that_it_is_looked_up_by(pattern):
     try:
         query = Query(pattern, regex=True)
     except BadRegex:
@@ -134,7 +134,7 @@ def test_every_match_of_a_regex_has_the_trigrams_that_it_is_looked_up_by(pattern
     for text in "a", "ab", "aba", "abb", "abab", "b", "ab b", "数据", "(", "ABA":
         if re2.search(f"(?i){pattern}", text):
             assert query.matches(text)
-            assert all(gram in text.lower() for gram in query.grams().split('"')[1::2])
+            assert all(piece in text.lower() for piece in query.pieces())
 
 
 @seeded(200)

@@ -5,6 +5,7 @@ adapter (identity, hooks, wake), install, transcript and launch. A part is impor
 
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 CLIENTS = ("claude-code", "codex", "opencode", "gemini")
@@ -24,3 +25,13 @@ def parts(part: str, of: tuple[str, ...] = CLIENTS + ADAPTER_ONLY) -> dict[str, 
     """That module of each client that has it, by client name."""
     modules = {client: f"{package(client).__name__}.{part}" for client in of}
     return {client: import_module(module) for client, module in modules.items() if find_spec(module)}
+
+
+def account_variables(client: str, folder: str) -> dict[str, str]:
+    """Gives the variable that makes the client use that data folder. The usual folder needs none."""
+    found = package(client)
+    if folder and found.data_folder({}) != Path(folder):
+        for value in folder, str(Path(folder).parent):
+            if found.data_folder({found.FOLDER_VARIABLE: value}) == Path(folder):
+                return {found.FOLDER_VARIABLE: value}
+    return {}

@@ -8,10 +8,11 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import msgspec
 
@@ -38,7 +39,28 @@ _STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+")
 _WRAPPED_MARK = re.compile(r"\s*(?:<[^<>]{1,300}>\s*)*" + re.escape(MARK.removesuffix("]")))
 _decode = msgspec.json.Decoder(Record).decode
-_listings: dict[str, tuple[int, list[str], list[str]]] = {}
+# For each folder: when it last changed, its files, its folders, and those of the files that are links.
+_listings: dict[str, tuple[int, list[str], list[str], list[str]]] = {}
+
+
+class Observer(Protocol):
+    """It is told of each folder and single file just before a reader looks at it."""
+
+    def folder(self, path: str) -> None: ...
+
+    def file(self, path: str) -> None: ...
+
+
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+@contextmanager
+def observed(observer: Observer | None) -> Iterator[None]:
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
 
 
 def stamps(folder: str, part: str, endings: tuple[str, ...], depth: int) -> dict[str, Stamp]:
@@ -61,6 +83,8 @@ def stamps(folder: str, part: str, endings: tuple[str, ...], depth: int) -> dict
 
 def listing(folder: str) -> tuple[list[str], list[str]]:
     """The paths of a folder's files and of its folders. It is listed again only once it has changed."""
+    if observer := _observer.get():
+        observer.folder(folder)
     try:
         changed = os.stat(folder).st_ctime_ns
         known = _listings.get(folder)
@@ -71,13 +95,19 @@ def listing(folder: str) -> tuple[list[str], list[str]]:
                 changed if time.time_ns() - changed > SETTLED_NS else 0,
                 [entry.path for entry in entries if entry.is_file()],
                 [entry.path for entry in entries if entry.is_dir()],
+                [entry.path for entry in entries if entry.is_symlink() and entry.is_file()],
             )
     except OSError:
         return [], []
+    if observer:
+        for link in known[3]:
+            observer.file(link)
     return known[1], known[2]
 
 
 def stamp(path: str) -> Stamp | None:
+    if observer := _observer.get():
+        observer.file(path)
     try:
         status = os.stat(path)
     except OSError:

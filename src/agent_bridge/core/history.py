@@ -19,8 +19,8 @@ from agent_bridge.model.text import count
 from agent_bridge.model.transcript import Role
 from agent_bridge.search import protocol
 from agent_bridge.search.history import PATIENCE_SECONDS, History
-from agent_bridge.search.protocol import AnyQuestion, Feed, Note, Settings
-from agent_bridge.store import feeds, sessions
+from agent_bridge.search.protocol import SESSIONS, AnyQuestion, Feed, Note, Place, Settings
+from agent_bridge.store import feeds, records, sessions
 from agent_bridge.store.database import Tx
 from agent_bridge.system import repos
 
@@ -28,6 +28,8 @@ T = TypeVar("T")
 # A batch is gathered on the event loop, so it is kept to about a millisecond.
 BATCH_NOTES = 100
 BATCH_CHARACTERS = 500_000
+INDEX_FILE = "search.db"
+FORGOTTEN = "forgotten transcripts"
 Scope = Literal["project", "all"]
 Folder = Annotated[str, arg("A folder of the project to look in, if not this one", hidden=True)]
 
@@ -35,7 +37,7 @@ Folder = Annotated[str, arg("A folder of the project to look in, if not this one
 class Indexing(Service):
     def __init__(self, hub: Runtime) -> None:
         super().__init__(hub)
-        self.history = History(hub.home / "search.db", hub.home / "daemon.log")
+        self.history = History(hub.home / INDEX_FILE, hub.home / "daemon.log")
         self._finishing: asyncio.Task[None] | None = None
 
     def finish(self, settings: Settings, notes: "StoredNotes") -> None:
@@ -58,20 +60,30 @@ class Indexing(Service):
 
 
 class StoredNotes:
-    def __init__(self, tx: Tx) -> None:
+    def __init__(self, tx: Tx, places_only: bool = False) -> None:
         self._tx = tx
-        self.latest = feeds.latest(tx)
+        self.latest = {
+            series: last for series, last in feeds.latest(tx).items() if series == SESSIONS or not places_only
+        }
 
     def after(self, series: str, number: int) -> Feed:
         feed, size = Feed(series, [], number, number), 0
+        if series == SESSIONS:
+            feed.through = min(self.latest[series], number + 5 * BATCH_NOTES)
+            rows = feeds.places(self._tx, number, feed.through)
+            feed.places = [Place(id, folder, project, transcript=path) for id, folder, project, path in rows]
+            return feed
         while feed.through < min(self.latest[series], number + BATCH_NOTES) and size < BATCH_CHARACTERS:
             feed.through += 1
             if (row := feeds.row(self._tx, series, feed.through)) and row[5]:
-                own, ref, at, author, client, text, projects = row
+                own, ref, at, author, client, text, projects, folders = row
                 role: Role = "user" if author == HUMAN else "peer"
                 places = sorted(filter(None, msgspec.json.decode(projects)))
-                feed.notes.append(Note(own, ref, text, at, role, f"#{author}", client, places))
+                feed.notes.append(
+                    Note(own, ref, text, at, role, f"#{author}", client, places, msgspec.json.decode(folders))
+                )
                 size += len(text)
+        feed.after_at, feed.through_at = (feeds.written(self._tx, series, each) for each in (number, feed.through))
         return feed
 
 
@@ -80,17 +92,33 @@ async def ask(
 ) -> tuple[T, int | None]:
     """The indexer's answer and, while the index is still being built, the percentage that is done."""
     folders = {client: [str(folder) for folder in ctx.hub.folders(client)] for client in CLIENTS}
-    notes = None
-    if isinstance(question, protocol.Search | protocol.Health):
-        notes = StoredNotes(ctx.tx)
-        # A number that is rolled back is used again, for other text.
-        await ctx.hub.store.committed()
-    settings = Settings(folders, ctx.config.search.exclude)
+    notes = StoredNotes(ctx.tx, places_only=not isinstance(question, protocol.Search | protocol.Health))
+    # A number that is rolled back is used again, for other text.
+    await ctx.hub.store.committed()
+    settings = Settings(folders, ctx.config.search.exclude, _forgotten(ctx.tx))
     service = ctx.hub.service(Indexing)
     answer, building = await service.history.ask(question, kind, settings, notes, patience, ctx.origin.progress)
-    if building and notes:
+    if building and isinstance(question, protocol.Search | protocol.Health):
         service.finish(settings, notes)
     return answer, building.percent if building else None
+
+
+def _forgotten(tx: Tx) -> dict[str, float]:
+    return msgspec.json.decode(records.fact(tx, FORGOTTEN, "{}"), type=dict[str, float])
+
+
+def forget_transcripts(tx: Tx, native_ids: list[str], until: float) -> None:
+    """Keeps what these sessions said up to a time out of the index from now on. An empty id means all sessions."""
+    forgotten = _forgotten(tx)
+    for native_id in native_ids:
+        forgotten[native_id] = max(forgotten.get(native_id, 0), until)
+    records.set_fact(tx, FORGOTTEN, msgspec.json.encode(forgotten, order="sorted").decode())
+
+
+async def erase_notes(ctx: Context, refs: list[str]) -> None:
+    """Takes messages or documents out of the index, and returns once their text has left its file."""
+    if (ctx.hub.home / INDEX_FILE).exists():
+        await ask(ctx, protocol.Erase(refs), bool, math.inf)
 
 
 def has_folders(ctx: Context) -> bool:
@@ -106,7 +134,7 @@ def building_note(percent: int | None) -> list[str]:
 
 
 def project_in_scope(ctx: Context, scope: Scope, folder: str) -> str:
-    """Nothing stands for every project."""
+    """Gives the project to look in. An empty path means all projects."""
     if scope == "all":
         return ""
     if not folder and ctx.caller.kind == "agent" and ctx.caller.project:

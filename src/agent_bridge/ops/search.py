@@ -1,8 +1,11 @@
 """Searching the history of every session. The indexer process does the work; this adds the names."""
 
+import os
+from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent_bridge.core.history import (
     Folder,
@@ -18,13 +21,15 @@ from agent_bridge.core.history import (
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.model.errors import BadInput
 from agent_bridge.model.sessions import Session
-from agent_bridge.model.text import count, duration, one_line, quote
+from agent_bridge.model.text import count, joined, one_line, quote
 from agent_bridge.model.times import moment
-from agent_bridge.model.transcript import Role
+from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.search import protocol
-from agent_bridge.search.protocol import Line
+from agent_bridge.search.protocol import Passage
 from agent_bridge.store import messages
+from agent_bridge.system import repos
 
 
 class Hit(Struct, kw_only=True):
@@ -41,14 +46,23 @@ class Hit(Struct, kw_only=True):
     project: str = ""
     resume: str = ""
     cursor: str = ""  # for `read`: from this entry on
-    before: list[Line] = []
-    after: list[Line] = []
+    before: list[Passage] = []
+    after: list[Passage] = []
+    partial: bool = False  # it is close to the query, but does not hold every word
+    entry: Kind = "text"  # in a transcript: text, subagent, call or result
+    position: int = 0  # in a transcript
 
     def heading(self) -> str:
+        project = one_line(os.path.basename(self.project))
         if self.kind != "transcript":
-            return f"{self.ref} ({self.kind} from {self.session})"
+            return f"{self.ref} ({joined('; ', f'{self.kind} from {self.session}', project)})"
         how = "live" if self.live else self.resume and f"to resume: {one_line(self.resume, 500)}"
-        return f"{one_line(self.ref)} ({'; '.join(filter(None, (self.client, self.title and repr(self.title), how)))})"
+        return f"{one_line(self.ref)} ({joined('; ', self.client, project, self.title and repr(self.title), how)})"
+
+    def label(self) -> str:
+        who = self.role if self.entry == "text" else f"{self.role} ({self.entry})"
+        when = self.at and f"{datetime.fromtimestamp(self.at):%Y-%m-%d %H:%M}"
+        return joined(", ", who, when, self.partial and "partial", self.cursor and f"cursor {self.cursor}") + ":"
 
 
 class Hits(Result):
@@ -58,20 +72,24 @@ class Hits(Result):
     now: float
     indexed_percent: int | None = None  # only while the index is being built
     not_understood: int = 0
+    advice: str = ""  # what to try, if nothing holds every word
 
     def render(self) -> str:
         rows, last = building_note(self.indexed_percent), ""
-        for hit in self.hits:
+        for number, hit in enumerate(self.hits):
+            if hit.partial and not (number and self.hits[number - 1].partial):
+                rows += ["", "Partial hits, which lack a word or have it in another form:"]
+                last = ""
             if (heading := hit.heading()) != last:
                 rows += ["", last := heading]
-            facts = [hit.role, hit.at and f"{duration(self.now - hit.at)} ago", hit.cursor and f"cursor {hit.cursor}"]
             for line in [*hit.before, None, *hit.after]:
-                label = f"({line.role})" if line else ", ".join(str(fact) for fact in facts if fact) + ":"
-                rows += [label, quote(line.text if line else hit.text)]
+                rows += [f"({line.role})", quote(line.text)] if line else [hit.label(), quote(hit.text)]
         if self.cursor:
             rows += ["", f'More: search again with cursor="{self.cursor}".']
         elif not self.hits:
-            rows.append(f'No hits in {one_line(self.project, 200)}. Try scope="all".' if self.project else "No hits.")
+            rows.append(f"No hits in {one_line(self.project, 200)}." if self.project else "No hits.")
+        if self.advice:
+            rows += ["", self.advice] if self.hits else [self.advice]
         if self.not_understood:
             rows.append(f"Not searched, as not understood: {count(self.not_understood, 'transcript')}.")
         return "\n".join(rows).strip()
@@ -80,24 +98,31 @@ class Hits(Result):
 @op(tool=True, reads=True)
 async def search(
     ctx: Context,
-    query: Annotated[str, arg('Words, or a "phrase"')],
+    query: Annotated[str, arg('Words, a question or a "phrase"')] = "",
     *,
     scope: Scope = "project",
+    tools: Annotated[bool, arg("Also commands and output")] = False,
+    file: Annotated[str, arg("Find who read or changed this path")] = "",
     regex: bool = False,
-    around: Annotated[int, arg("Neighbours", ge=0, le=10)] = 0,
+    around: Annotated[int, arg("Neighbours of each hit", hidden=True, ge=0, le=10)] = 0,
     cursor: str | None = None,
-    client: Annotated[str, arg(hidden=True)] = "",
-    session: Annotated[str, arg(hidden=True)] = "",
-    since: Annotated[str, arg("A date, or 7d", hidden=True)] = "",
-    until: Annotated[str, arg("A date, or 7d", hidden=True)] = "",
+    client: str = "",
+    session: str = "",
+    since: Annotated[str, arg("A date, or 7d")] = "",
+    until: str = "",
     limit: Annotated[int, arg("Hits on a page", hidden=True, ge=1, le=200)] = 20,
     project: Folder = "",
 ) -> Hits:
     """Search all agents' transcripts, mail and documents.
 
-    The caller's own transcript is left out, unless `session` names it. With `session`, `scope` does not apply.
+    Texts that hold every word come first, and then the closest, marked `partial`. With `file` and no query, it lists
+    the sessions that read or changed that path, newest first; with both, it searches those sessions. The caller's own
+    transcript is left out, unless `session` names it. With `session`, `scope` does not apply.
     """
-    question = protocol.Search(query, regex, client=check_client(client), around=around, limit=limit)
+    if not query.strip() and not file.strip():
+        raise BadInput("The query is empty.", "Give a word to look for, or a path as `file`.")
+    question = protocol.Search(query if query.strip() else "", regex, client=check_client(client), around=around)
+    question.limit, question.tools = limit, tools
     question.since, question.until = moment(since, ctx.now), moment(until, ctx.now, end_of_day=True)
     question.cursor = cursor or ""
     if not session:
@@ -107,11 +132,61 @@ async def search(
         question.sessions = list(filter(None, (named.native_id, f"#{named.id}")))
     else:
         question.sessions = [(await statistics(ctx, session)).id]
+    if file.strip():
+        _name_file(question, file.strip(), os.path.join(ctx.origin.folder or ctx.caller.folder, project))
     found, percent = await ask(ctx, question, protocol.Findings)
     known = {name: known_as(ctx, name) for name in {each.session.id for each in found.hits}}
     hits = [_hit(each, known[each.session.id]) for each in found.hits if not _is_withdrawn(ctx, each.ref)]
     problems = ctx.hub.service(Indexing).history.not_understood or 0
-    return Hits(hits, found.cursor or None, question.project, ctx.now, percent, problems)
+    result = Hits(hits, found.cursor or None, question.project, ctx.now, percent, problems)
+    if not cursor and percent is None and (hits or not found.cursor) and all(hit.partial for hit in hits):
+        result.advice = await _advice(ctx, question, is_miss=not hits)
+    return result
+
+
+def _name_file(question: protocol.Search, written: str, folder: str) -> None:
+    """Turns a path into one from the top of its worktree, so that it is found in the project's other worktrees too."""
+    written = os.path.expanduser(written.removeprefix("@"))
+    is_whole = os.path.isabs(written) or written.startswith(("./", "../"))
+    paths = [os.path.join(base, written) for base in (folder, repos.locate(folder).root)]
+    path = next((each for each in paths if os.path.exists(each)), paths[0] if is_whole else "")
+    question.file = os.path.normpath(written)
+    if path:
+        # The file itself may be a link, which a tool call would have named as it is.
+        parent, name = os.path.split(os.path.normpath(path))
+        question.file = path = os.path.join(os.path.realpath(parent), name)
+        place = repos.locate(parent)
+        if place.git_dir:
+            question.file, question.file_project = os.path.relpath(path, place.root), place.project
+        if is_whole:
+            question.project = ""  # The path says which project is meant.
+    if os.path.isdir(path) or written.endswith("/"):
+        question.file = question.file.rstrip("/") + "/"
+
+
+async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
+    """Says how to get exact hits. It suggests a wider search only after seeing that there are hits in it."""
+    wider = replace(asked, limit=1, around=0, exact=True)
+    trials = []
+    if asked.since or asked.until or asked.client or asked.sessions:
+        wider = replace(wider, since=0, until=0, client="", sessions=[])
+        trials.append((wider, "Without the filters for session, client and date there are exact hits."))
+    if asked.project:
+        trials.append((replace(wider, project=""), 'Other projects have exact hits: try scope="all".'))
+    for trial, advice in trials:
+        if any(not _is_withdrawn(ctx, hit.ref) for hit in (await ask(ctx, trial, protocol.Findings))[0].hits):
+            return advice
+    if not is_miss:
+        return "" if asked.tools else "Commands and their output were not searched: tools=true includes them."
+    if asked.file and not asked.query:
+        return "No session named that path in a tool call. Try the file's name alone."
+    return joined(
+        " ",
+        asked.regex and "Check the expression, or ask in plain words.",
+        not asked.regex and '"' in asked.query and "A phrase in quotes has to occur exactly: try without the quotes.",
+        not asked.regex and '"' not in asked.query and "Try other words for it.",
+        not asked.tools and "Commands and their output were not searched: tools=true includes them.",
+    )
 
 
 def _is_withdrawn(ctx: Context, ref: str) -> bool:
@@ -124,9 +199,11 @@ def _hit(found: protocol.Found, known: Session | None) -> Hit:
     name = known.name if known else about.id
     hit = Hit(ref=found.ref or name, text=found.text, kind="transcript", role=found.role, at=found.at, session=name)
     hit.client, hit.project, hit.live = about.client, about.project, bool(known and known.live)
+    hit.partial = found.partial
     if found.ref:
         hit.kind = "mail" if found.ref.startswith("m") else "document"
     else:
         hit.id, hit.title, hit.resume = about.id, about.title, about.resume
         hit.cursor, hit.before, hit.after = found.cursor, found.before, found.after
+        hit.entry, hit.position = found.kind, found.position
     return hit

@@ -124,7 +124,7 @@ class IndexState(Result):
     not_understood: int
     problems: dict[str, str]  # the first few, by path
     index_bytes: int
-    substrings_ready: bool
+    substrings_ready: bool  # true once the index is complete
     indexed_percent: int | None = None
 
     def render(self) -> str:
@@ -140,4 +140,4 @@ async def index(
 ) -> IndexState:
     """Bring the search index up to date, and list the transcripts that are not understood."""
     found, percent = await history.ask(ctx, protocol.Health(), protocol.Condition, wait)
-    return IndexState(**asdict(found), indexed_percent=percent)
+    return IndexState(**asdict(found), substrings_ready=percent is None, indexed_percent=percent)

@@ -1,135 +1,209 @@
-"""Searching the index. Hits on whole words come first, then hits inside words; in each, recent work comes first.
+"""Puts the hits of a search in order, and hands them out a page at a time.
 
-A search that has run for too long stops and hands back a cursor, so that it holds up no other question.
+Exact hits come first: those on whole words, and then those inside words. The closest texts follow, marked as partial.
+Sessions take turns, so that none fills a page. A search that has run for too long stops and hands back a cursor.
 """
 
 import re
-import shlex
+import secrets
 import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import chain
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
 
-from agent_bridge.clients.records import from_bridge
+from msgspec.structs import replace
+
 from agent_bridge.model.errors import BadInput
-from agent_bridge.model.transcript import DIGEST, END
-from agent_bridge.search.index import Index, Source, in_project
-from agent_bridge.search.library import READERS
-from agent_bridge.search.protocol import About, Findings, Found, Line, Search
+from agent_bridge.search import terms
+from agent_bridge.search.index import Index
+from agent_bridge.search.library import Library
+from agent_bridge.search.protocol import Findings, Found, Passage, Search
+from agent_bridge.search.queries import closest, exact, files, meaning, tools
+from agent_bridge.search.queries.scope import Groups, Match, Scope
+from agent_bridge.search.reading import OPENING_WIDTH
+from agent_bridge.search.surveys import about
 from agent_bridge.search.terms import Query
 
 SECONDS = 5
 EXCERPT = 300
 NEIGHBOUR = 200
 BUDGET = 20_000
-COLUMNS = "entries.id, source, position, role, at, origin, ref"
-MATCHING = f"""
-SELECT {COLUMNS} FROM {{0}} CROSS JOIN entries ON entries.id = {{0}}.rowid
-WHERE {{0}} MATCH :match AND {{0}}.rowid >= :low AND {{0}}.rowid < :high AND at >= :since AND at < :until
-ORDER BY {{0}}.rowid DESC"""
-EVERY = (
-    f"SELECT {COLUMNS} FROM entries WHERE id >= :low AND id < :high AND at >= :since AND at < :until ORDER BY id DESC"
-)
+# How many hits a session gives before the others have their turn.
+EXACT_SHARE, CLOSEST_SHARE = 3, 8
+MOST_REMEMBERED = 16
 NEIGHBOURS = """
-SELECT role, substr(text, 1, {most}), at FROM entries JOIN texts USING (id)
-WHERE source = ? AND position {side} ? AND kind = 'text' ORDER BY position {order} LIMIT ?"""
+SELECT role, substr(text, 1, {most}), at, position FROM entries JOIN texts USING (id)
+WHERE source = ? AND position {side} ? AND kind = ? ORDER BY position {order} LIMIT ?"""
+
+# A match with what orders it on its page: the way in which it was found, and its session's turn.
+Ranked = tuple[tuple[int, int], Match]
 
 
-def about(source: Source) -> About:
-    resume, folder = "", "" if source.folder.startswith(DIGEST) else source.folder
-    if not source.is_notes and source.parent != "unknown":
-        resume = shlex.join(READERS[source.client].resume(source.parent or source.session))
-        resume = f"cd {shlex.quote(folder)} && {resume}" if folder else resume
-    return About(
-        id=source.session,
-        client=source.client,
-        title=source.title,
-        folder=folder,
-        project="".join(source.projects[:1]) if folder or source.is_notes else "",
-        parent=source.parent,
-        resume=resume,
-    )
+class OutOfTime(Exception):
+    pass
 
 
-def search(index: Index, ask: Search) -> Findings:
-    query = Query(ask.query, ask.regex)
-    sources = _in_scope(index, ask)
-    hits: list[Found] = []
-    ranks: list[str] = []
-    cursor, size = "", 0
-    deadline = time.monotonic() + SECONDS
-    for tier, (entry, source, position, role, at, origin, ref) in _candidates(index, query, ask, sources):
-        if time.monotonic() > deadline:
-            cursor = f"{tier}{entry + 1}"
-            break
-        if source not in sources or not query.matches(text := index.text(entry)):
-            continue
-        # Mail is found in the store, once, and not again in each transcript that it entered.
-        if role == "peer" and not ref and not ask.sessions and from_bridge(text):
-            continue
-        copies = "SELECT source FROM entries WHERE origin = ? AND id < ? AND source != ?"
-        if origin and any(other in sources for (other,) in index.rows(copies, origin, entry, source)):
-            continue
-        if len(hits) == ask.limit or size > BUDGET:
-            cursor = f"{tier}{entry + 1}"
-            break
-        hit = Found(ref or "", about(sources[source]), role, query.excerpt(text, EXCERPT), at, f"from:{position}")
-        if ask.around and not ref:
-            hit.before = _neighbours(index, source, position, -ask.around)
-            hit.after = _neighbours(index, source, position, ask.around)
-        size += 200 + len(hit.text) + sum(len(line.text) + 20 for line in hit.before + hit.after)
-        hits.append(hit)
-        ranks.append(tier)
-    ordered = [hit for _, hit in sorted(zip(ranks, hits, strict=True), key=lambda each: (each[0] == "s", -each[1].at))]
-    return Findings(ordered, cursor)
+@dataclass
+class Course:
+    """How far a search has come. Sessions go on between its pages, so a count alone would skip or repeat hits."""
+
+    ask: Search
+    given: list[int] = field(default_factory=list)  # the keys of the hits so far
+    barren: set[tuple[str, int]] = field(default_factory=set)  # each way and source that gave no match
 
 
-def _in_scope(index: Index, ask: Search) -> dict[int, Source]:
-    sources = [source for source in index.sources.values() if source.first_id]
-    if ask.project:
-        sources = list(filter(in_project(ask.project), sources))
-    if ask.client:
-        sources = [each for each in sources if each.client == ask.client]
-    if ask.sessions:
-        sources = [each for each in sources if each.session in ask.sessions or each.parent in ask.sessions]
-    return {each.id: each for each in sources if not ask.without or each.session != ask.without}
+class Searches:
+    def __init__(self) -> None:
+        self._courses: dict[str, Course] = {}
+
+    def page(self, library: Library, ask: Search) -> Findings:
+        query = Query(ask.query, ask.regex) if ask.query or not ask.file else None
+        name, count, course = self._course(ask)
+        scope = Scope(library.index, ask)
+        given = dict.fromkeys(course.given[:count])
+        page: list[tuple[tuple[int, int], Found]] = []
+        size, has_more = 0, False
+        try:
+            for rank, match in _Order(library, scope, query, course.barren, count + ask.limit).matches():
+                if match.key in given:
+                    continue
+                if len(page) == ask.limit or size > BUDGET:
+                    has_more = True
+                    break
+                given[match.key] = None
+                # If the course has been forgotten, the count says how many hits the earlier pages had.
+                if len(given) > count:
+                    page.append((rank, hit := _found(library.index, match, query, ask.around)))
+                    size += 250 + len(hit.text) + sum(len(line.text) + 20 for line in hit.before + hit.after)
+        except OutOfTime:
+            has_more = True
+        hits = [hit for _, hit in sorted(page, key=lambda each: (each[0], -each[1].at))]
+        if not has_more:
+            return Findings(hits, "")
+        course.given = list(given)
+        self._courses[name] = course
+        if len(self._courses) > MOST_REMEMBERED:
+            del self._courses[next(iter(self._courses))]
+        return Findings(hits, f"{name}.{max(count, len(given))}")
+
+    def _course(self, ask: Search) -> tuple[str, int, Course]:
+        place = re.fullmatch(r"([0-9a-f]{6})\.([0-9]{1,7})", ask.cursor or f"{secrets.token_hex(3)}.0")
+        if not place:
+            raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a search.", "Use the one that the last page gave.")
+        # An age such as 7d is another time on each page.
+        same = replace(ask, cursor="", limit=0, around=0, since=0, until=0)
+        known = self._courses.get(place[1])
+        return place[1], int(place[2]), known if known and known.ask == same else Course(same)
 
 
-def _candidates(index: Index, query: Query, ask: Search, sources: dict[int, Source]) -> Iterator[tuple[str, Any]]:
-    """Rows that may match, each with its tier: `w` for whole words, `s` for substrings."""
-    if not (place := re.fullmatch(r"([ws])([0-9]{1,18})", ask.cursor or f"w{10**17}")):
-        raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a search.", "Use the one that the last page gave.")
-    if not sources:
-        return
-    low = min([source.first_id for source in sources.values()])
-    top = max([source.last_id for source in sources.values()]) + 1
-    high = min(top, int(place[2]))
+class _Order:
+    def __init__(self, library: Library, scope: Scope, query: Query | None, barren: set[tuple[str, int]], needed: int):
+        self._library, self._scope, self._query, self._barren, self._needed = library, scope, query, barren, needed
+        self._deadline = time.monotonic() + SECONDS
 
-    def rows(sql: str, match: str, low: int, high: int) -> Iterator[Any]:
-        values = {"match": match, "low": low, "high": high, "since": ask.since, "until": ask.until or END}
-        if low < high:
-            with closing(index.db.execute(sql, values)) as cursor:
-                yield from cursor
+    def matches(self) -> Iterator[Ranked]:
+        """Yields every match in order. One may come more than once."""
+        scope, query = self._scope, self._query
+        if scope.ask.file:
+            touches = files.touches(scope, self._library.places)
+            if not query:
+                yield from [((0, 0), match) for match in files.latest_by_session(touches)]
+            scope.only = {touch.source.id for touch in touches}
+        if not query:
+            return
+        said = chain(
+            self._in_turns(0, "whole", exact.whole_words(scope, query)),
+            self._in_turns(1, "inside", exact.inside_words(scope, query)),
+        )
+        yield from _alternate(said, self._in_turns(0, "tools", tools.exact(scope, query))) if scope.ask.tools else said
+        if scope.ask.exact or query.is_regex:
+            return
+        concepts = meaning.concepts(scope.index.vocabulary, query)
+        if meaning.is_one_name(query):
+            yield from self._in_turns(2, "forms", closest.with_all_parts(scope, concepts, alike=False))
+            yield from self._in_turns(3, "alike", closest.with_all_parts(scope, concepts, alike=True))
+            return
+        close = self._spread(closest.ranked(scope, query, concepts, self._needed))
+        if scope.ask.tools:
+            close = _alternate(close, self._spread(tools.closest(scope, query, concepts)))
+        for number, (_, match) in enumerate(close):
+            yield (2, number), match
 
-    words, grams = query.words(), query.grams()
-    if place[1] == "w":
-        if words:
-            yield from (("w", row) for row in rows(MATCHING.format("words"), words, low, high))
-        high = top
-    if query.words_suffice():
-        return
-    shown = "SELECT rowid FROM words WHERE words MATCH ? AND rowid >= ? AND rowid < ?"
-    whole = {entry for (entry,) in index.db.execute(shown, (words, low, high))} if words else set()
-    # Whatever has no trigrams yet is looked through directly.
-    gap = max(low, index.grams_through + 1) if grams else low
-    for row in chain(rows(EVERY, "", gap, high), rows(MATCHING.format("grams"), grams, low, min(gap, high))):
-        if row[0] not in whole:
-            yield "s", row
+    def _share(self, most: int) -> int:
+        return max(1, min(most, self._scope.ask.limit - 1))
+
+    def _in_turns(self, tier: int, way: str, groups: Groups) -> Iterator[Ranked]:
+        share, waiting = self._share(EXACT_SHARE), []
+        for source, matches in groups:
+            if (way, source.id) in self._barren:
+                continue
+            if first := list(islice(matches, share)):
+                yield from [((tier, 0), match) for match in first]
+                waiting.append(matches)
+            else:
+                self._barren.add((way, source.id))
+                # The next page skips this source, so a search that stops here has always made progress.
+                if time.monotonic() > self._deadline:
+                    raise OutOfTime
+        turn = 0
+        while waiting:
+            turn, active, waiting = turn + 1, waiting, []
+            for matches in active:
+                if further := list(islice(matches, share)):
+                    yield from [((tier, turn), match) for match in further]
+                    waiting.append(matches)
+
+    def _spread(self, matches: Iterator[Match]) -> Iterator[Ranked]:
+        """Keeps the order, except that a session which has had its share waits until others have had two hits."""
+        share = self._share(CLOSEST_SHARE)
+        had: Counter[int] = Counter()
+        held: list[Match] = []
+        passed = 0
+        for match in matches:
+            if had[match.source.id] >= share:
+                held.append(match)
+                continue
+            had[match.source.id] += 1
+            yield (2, 0), match
+            passed += bool(held)
+            if passed == 2:
+                yield from [((2, 0), each) for each in held[:share]]
+                held, passed = held[share:], 0
+        yield from [((2, 0), each) for each in held]
 
 
-def _neighbours(index: Index, source: int, position: int, number: int) -> list[Line]:
-    side, order = ("<", "DESC") if number < 0 else (">", "ASC")
-    rows = index.rows(NEIGHBOURS.format(most=NEIGHBOUR + 1, side=side, order=order), source, position, abs(number))
-    lines = [Line(role, text[:NEIGHBOUR] + "…" * (len(text) > NEIGHBOUR), at) for role, text, at in rows]
-    return lines[::-1] if number < 0 else lines
+def _alternate(*streams: Iterator[Ranked]) -> Iterator[Ranked]:
+    return (each for turn in zip_longest(*streams) for each in turn if each)
+
+
+def _found(index: Index, match: Match, query: Query | None, around: int) -> Found:
+    entry, start = match.entry, 0
+    if query and len(entry.text) > EXCERPT:
+        start = terms.densest(entry.text, match.wanted) if match.wanted else query.start(entry.text)
+    is_tool = entry.kind in ("call", "result")
+    cursor = f"{'tools' if is_tool else 'from'}:{entry.position}"
+    if start + EXCERPT > OPENING_WIDTH:
+        cursor += f":{start - EXCERPT}"
+    text = terms.excerpt(entry.text, start, EXCERPT) if query else entry.text
+    hit = Found(match.ref, about(match.source), entry.role, text, entry.at, cursor)
+    hit.partial, hit.kind, hit.position = match.partial, entry.kind, entry.position
+    if not match.ref:
+        hit.before = _neighbours(index, match, -1, around)
+        hit.after = _neighbours(index, match, 1, around)
+    return hit
+
+
+def _neighbours(index: Index, match: Match, side: int, number: int) -> list[Passage]:
+    """Gives the entries before or after a match. The one that a match owes its place to is always among them."""
+    is_helper = side == match.helper
+    if not (number or is_helper):
+        return []
+    comparison, order = ("<", "DESC") if side < 0 else (">", "ASC")
+    sql = NEIGHBOURS.format(most=20_000 if is_helper else NEIGHBOUR + 1, side=comparison, order=order)
+    kind = "subagent" if match.entry.kind == "subagent" else "text"
+    passages = []
+    for role, text, at, position in index.rows(sql, match.source.id, match.entry.position, kind, number or 1):
+        start = terms.densest(text, match.wanted) if is_helper and match.wanted else 0
+        passages.append(Passage(role, terms.excerpt(text, start, NEIGHBOUR), at, position=position))
+    return passages[::side]

@@ -1,6 +1,7 @@
 """The daemon's side of search. It only passes frames to the indexer process, which it starts when it is needed."""
 
 import asyncio
+import os
 import time
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
@@ -11,7 +12,17 @@ from typing import Protocol, TypeVar
 from msgspec import msgpack
 
 from agent_bridge.model.errors import BadInput, Unavailable, by_code
-from agent_bridge.search.protocol import LENGTH_BYTES, AnyQuestion, Feed, Progress, Reply, Request, Settings, frame
+from agent_bridge.search.protocol import (
+    LENGTH_BYTES,
+    SESSIONS,
+    AnyQuestion,
+    Feed,
+    Progress,
+    Reply,
+    Request,
+    Settings,
+    frame,
+)
 from agent_bridge.wire.home import launch_command
 
 T = TypeVar("T")
@@ -77,12 +88,16 @@ class History:
 
     async def _feed(self, notes: Notes, have: dict[str, int], settings: Settings, deadline: float) -> Progress | None:
         """Sends the notes that the index lacks. If time runs out first, says how far it came."""
-        while series := next((series for series in have if have[series] < notes.latest[series]), None):
-            feed = notes.after(series, have[series])
-            await self._exchange(Request(feed, settings, {}, False))
-            have[series] = feed.through
-            if feed.through < notes.latest[series] and time.monotonic() > deadline:
-                return Progress(feed.through, notes.latest[series])
+        for series, number in have.items():
+            # Even with nothing new, one feed lets the indexer see whether its last note is the store's.
+            while True:
+                feed = notes.after(series, number)
+                await self._exchange(Request(feed, settings, {}, False))
+                number = feed.through
+                if number >= notes.latest[series]:
+                    break
+                if series != SESSIONS and time.monotonic() > deadline:
+                    return Progress(number, notes.latest[series])
         return None
 
     async def close(self) -> None:
@@ -112,7 +127,11 @@ class History:
     async def _running(self) -> Process:
         if not (self._child and self.pid):
             with self._log.open("ab") as log:
-                self._child = await asyncio.create_subprocess_exec(*self._command, stdin=PIPE, stdout=PIPE, stderr=log)
+                # numpy would start a thread for each core, for work that the indexer never does.
+                env = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+                self._child = await asyncio.create_subprocess_exec(
+                    *self._command, stdin=PIPE, stdout=PIPE, stderr=log, env=env
+                )
         return self._child
 
     async def _round_trip(self, data: bytes) -> Reply:

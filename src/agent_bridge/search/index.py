@@ -1,12 +1,14 @@
 """The index file. It holds nothing that cannot be read again, so one that is damaged or out of date is deleted.
 
-All text goes in through `add`, which masks it. Entries and the bookmark that they were read up to commit together.
-Words are indexed at once. Trigrams, for substrings, follow when there is time, as does erasing removed text.
+The conversation goes in through `add`, which masks it. Of tool calls and their output only signatures and paths are
+kept. Entries and the bookmark that they were read up to commit together. Removed text is erased when there is time.
 """
 
 import os
 import zlib
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,9 @@ import apsw
 from msgspec import Struct, msgpack
 
 from agent_bridge.model.transcript import Bookmark, Entry, Stamp, folder_digest
+from agent_bridge.search import signatures, words
 from agent_bridge.search.masking import mask
-from agent_bridge.search.terms import as_grams, as_words
+from agent_bridge.search.vocabulary import Vocabulary
 from agent_bridge.version import VERSION
 
 SCHEMA = """
@@ -24,25 +27,42 @@ CREATE TABLE sources (id INTEGER PRIMARY KEY, source BLOB NOT NULL, mark BLOB) S
 -- Apart from the texts, so that filtering thousands of candidates reads few pages.
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY, source INTEGER NOT NULL, position INTEGER NOT NULL, role TEXT NOT NULL, kind TEXT NOT NULL,
-    at REAL NOT NULL, origin INTEGER, final INTEGER, ref TEXT, UNIQUE (source, position)
+    at REAL NOT NULL, origin INTEGER, final INTEGER, ref TEXT, size INTEGER NOT NULL,
+    UNIQUE (source, position)
 ) STRICT;
 CREATE INDEX copies ON entries (origin) WHERE origin IS NOT NULL;
 CREATE INDEX notes ON entries (ref) WHERE ref IS NOT NULL;
 CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 CREATE TABLE removed (id INTEGER PRIMARY KEY) STRICT;
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT;
-CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='unicode61 remove_diacritics 0');
-CREATE VIRTUAL TABLE grams USING fts5 (
-    text, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1'
-);
+CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000), ('secure-delete', 1), ('automerge', 8);
-INSERT INTO grams (grams, rank) VALUES ('hashsize', 16000000);
+CREATE TABLE vocabulary (word TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+-- The texts of which `words` has only a part.
+CREATE TABLE long_texts (id INTEGER PRIMARY KEY, signature BLOB NOT NULL) STRICT;
+-- A run of tool calls and results. `positions` has those that no rewind has taken away.
+CREATE TABLE blocks (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL, last INTEGER NOT NULL, began REAL NOT NULL, ended REAL NOT NULL,
+    positions BLOB NOT NULL, signature BLOB NOT NULL
+) STRICT;
+CREATE INDEX blocks_of ON blocks (source, last);
+CREATE TABLE files (
+    source INTEGER, position INTEGER, path TEXT, name TEXT NOT NULL, at REAL NOT NULL, changed INTEGER NOT NULL,
+    PRIMARY KEY (source, position, path)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX files_named ON files (name);
 """
 PRAGMAS = """
 PRAGMA page_size = 16384; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON; PRAGMA cache_size = -24000; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 2000;
 """
-CHORE_CHARACTERS = 200_000
+# An entry's id is its source's id followed by this many bits that count the source's entries. So an id alone tells
+# the session that a text is in, and which texts are next to it.
+ENTRY_BITS = 24
+# Erasing costs time for each distinct word, so of a longer text only so many further words are indexed.
+LONG_TEXT = 60_000
+FURTHER_TEXT = 1_000_000
+FURTHER_WORDS = 6000
 
 
 class Source(Struct):
@@ -55,28 +75,55 @@ class Source(Struct):
     parent: str = ""
     folder: str = ""
     projects: list[str] = []
+    root: str = ""  # the top of its worktree, if that is known
+    account: str = ""  # the client's data folder, unless it is the usual one
     title: str = ""
     is_notes: bool = False
     excluded: bool = False
+    is_partly_forgotten: bool = False
     # Of the transcript when it was last read to its end.
     stamp: Stamp | None = None
     problem: str = ""
     skipped: int = 0  # records
     active: float = 0
-    # Bounds on its entries' ids and positions.
-    first_id: int = 0
-    last_id: int = 0
+    added: int = 0  # how many texts it has ever had
+    has_tools: bool = False
     last_position: int = -1
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        """The lowest and the highest id that its entries can have."""
+        return self.id << ENTRY_BITS, (self.id << ENTRY_BITS) + self.added
 
 
 def in_project(project: str) -> Callable[[Source], bool]:
-    """Nothing stands for every project. Mail that touches no project, such as the human's own, belongs to each."""
+    """An empty path means all projects. Mail that touches no project, such as the human's own, belongs to each."""
     names = {project, folder_digest(project)}
     return lambda each: not project or not names.isdisjoint(each.projects) or (each.is_notes and not each.projects)
 
 
+def fingerprint(source: Source, entry: Entry, text: str) -> int:
+    """Gives a number that is the same for each copy of an entry, in a fork or in another account's folder."""
+    origin = entry.origin or f"{source.session} {entry.position}"
+    return int.from_bytes(blake2b(f"{origin} {entry.role} {text[:200]}".encode(), digest_size=7).digest())
+
+
+def file_name(path: str) -> str:
+    """Gives the last part of a path, which may have been written on another system."""
+    return path.replace("\\", "/").rpartition("/")[2].lower()
+
+
+def _indexed(text: str) -> bytes:
+    head = words.as_indexed(text[:LONG_TEXT])
+    if len(text) <= LONG_TEXT:
+        return head
+    known = set(head.split())
+    distinct = dict.fromkeys(words.as_indexed(text[LONG_TEXT - 100 : FURTHER_TEXT]).split())
+    return b" ".join([head, *[word for word in distinct if word not in known][:FURTHER_WORDS]])
+
+
 class Outdated(Exception):
-    """The file was made by another version, under other exclusions, or has been cut short."""
+    """The file was made by another version, under other rules of what to leave out, or has been cut short."""
 
 
 def delete(path: Path) -> None:
@@ -85,14 +132,14 @@ def delete(path: Path) -> None:
 
 
 class Index:
-    def __init__(self, path: Path, exclude: list[str]) -> None:
+    def __init__(self, path: Path, rules: object) -> None:
         self.path = path
         self.db = apsw.Connection(str(path))
         try:
             # The indexer of a daemon that has just handed over may still hold the file.
             self.db.set_busy_timeout(5000)
             self.db.execute(PRAGMAS).fetchall()
-            edition = zlib.crc32(f"{SCHEMA}{VERSION}{sorted(exclude)}".encode()) >> 1 | 1
+            edition = zlib.crc32(f"{SCHEMA}{VERSION}{rules}".encode()) >> 1 | 1
             if not self.db.execute("SELECT 1 FROM sqlite_schema").fetchone():
                 self.db.execute(f"BEGIN; {SCHEMA} PRAGMA user_version = {edition}; COMMIT")
             if self.db.pragma("user_version") != edition:
@@ -103,10 +150,17 @@ class Index:
         except BaseException:
             self.db.close()
             raise
+        self.vocabulary = Vocabulary(self.db)
+        self.problems = {source.id for source in self.sources.values() if source.problem}
         self._addresses = {source.address: source for source in self.sources.values()}
-        self._last_source = max(self.sources, default=0)
         self._size = self._file()
-        self._unerased = True
+        self.has_chores = True
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self.db:
+            yield
+            self.vocabulary.store()
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         return self.db.execute(sql, values).fetchall()
@@ -135,9 +189,13 @@ class Index:
 
     def source(self, address: str, client: str) -> Source:
         if address not in self._addresses:
-            self._last_source += 1
-            self._addresses[address] = self.sources[self._last_source] = Source(self._last_source, address, client)
+            # A number is never used again, since the texts of a forgotten source stay until they are erased.
+            self.count("sources", number := self.counters.get("sources", 0) + 1)
+            self._addresses[address] = self.sources[number] = Source(number, address, client)
         return self._addresses[address]
+
+    def find(self, address: str) -> Source | None:
+        return self._addresses.get(address)
 
     def mark(self, source: Source) -> Bookmark | None:
         data = self.db.execute("SELECT mark FROM sources WHERE id = ?", (source.id,)).get
@@ -145,7 +203,9 @@ class Index:
 
     def save(self, source: Source, mark: Bookmark | None = None) -> None:
         """Has to follow `add` before the commit."""
-        self.count("entries", self.counters.get("entries", 0))
+        self.problems.discard(source.id)
+        if source.problem:
+            self.problems.add(source.id)
         self.rows(
             "REPLACE INTO sources VALUES (?, ?, ?)", source.id, msgpack.encode(source), mark and msgpack.encode(mark)
         )
@@ -155,77 +215,85 @@ class Index:
         self.rows("REPLACE INTO counters VALUES (?, ?)", name, value)
 
     def add(self, source: Source, entries: Iterable[tuple[Entry, str | None]]) -> None:
-        """Entries, each with its reference if it is a note, at positions that are free."""
-        rows, texts = [], []
-        number = self.counters.get("entries", 0)
+        """Stores entries, each with its reference if it is a note, at positions that are free."""
+        rows, texts, indexed = [], [], []
         for entry, ref in entries:
-            number += 1
-            text = mask(entry.text)
-            copy = f"{entry.origin} {entry.role} {text[:200]}".encode()
-            origin = int.from_bytes(blake2b(copy, digest_size=7).digest()) if entry.origin else None
-            rows.append((number, source.id, entry.position, entry.role, entry.kind, entry.at, origin, entry.final, ref))
+            source.added += 1
+            source.active = max(source.active, entry.at)
+            number, text = source.ids[1], mask(entry.text)
+            origin = None if ref else fingerprint(source, entry, text)
+            facts = entry.position, entry.role, entry.kind, entry.at, origin, entry.final, ref, len(text)
+            rows.append((number, source.id, *facts))
             texts.append((number, text))
-        if not rows:
-            return
-        self.db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        self.db.executemany("INSERT INTO texts VALUES (?, ?)", texts)
-        self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", ((at, as_words(t)) for at, t in texts))
-        self.counters["entries"] = number
-        source.first_id, source.last_id = source.first_id or rows[0][0], number
-        source.active = max(source.active, *(row[5] for row in rows))
+            indexed.append((number, _indexed(text)))
+            self.vocabulary.note(indexed[-1][1])
+            if len(text) > LONG_TEXT:
+                self.rows("INSERT INTO long_texts VALUES (?, ?)", number, signatures.of(words.folded_bytes(text)))
+        if rows:
+            self.db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self.db.executemany("INSERT INTO texts VALUES (?, ?)", texts)
+            self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", indexed)
+            self.count("added", self.counters.get("added", 0) + len(rows))
+
+    def add_tools(self, source: Source, entries: list[Entry]) -> None:
+        """Stores one block of tool calls and results."""
+        source.has_tools = True
+        signature = signatures.of(b"\n".join([words.folded_bytes(entry.text) for entry in entries]))
+        positions, times = array("q", [entry.position for entry in entries]), [entry.at for entry in entries]
+        row = source.id, max(positions), min(times), max(times), positions.tobytes(), signature
+        self.rows("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
+        source.active = max(source.active, *times)
+        for entry in entries:
+            for written, changed in entry.files.items() if entry.files else ():
+                path = mask(os.path.normpath(os.path.join(source.folder, os.path.expanduser(written))))
+                touch = source.id, entry.position, path, file_name(path), entry.at, changed
+                self.rows("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?)", *touch)
 
     def cut(self, source: Source, start: int, end: int) -> None:
         span = "source = ? AND position >= ? AND position < ?"
         self._remove(self.rows(f"SELECT id FROM entries WHERE {span}", source.id, start, end))
+        if not source.has_tools:
+            return
+        # Row by row, for the reason that `_remove` gives.
+        touches = self.rows(f"SELECT source, position, path FROM files WHERE {span}", source.id, start, end)
+        self.db.executemany("DELETE FROM files WHERE source = ? AND position = ? AND path = ?", touches)
+        for block, data in self.rows(
+            "SELECT id, positions FROM blocks WHERE source = ? AND last >= ?", source.id, start
+        ):
+            kept = array("q", [position for position in array("q", data) if not start <= position < end]).tobytes()
+            if not kept:
+                self.rows("DELETE FROM blocks WHERE id = ?", block)
+            elif kept != data:
+                self.rows("UPDATE blocks SET positions = ? WHERE id = ?", kept, block)
 
     def cut_note(self, ref: str) -> None:
         self._remove(self.rows("SELECT id FROM entries WHERE ref = ?", ref))
 
     def _remove(self, gone: list[tuple[int]]) -> None:
         # Row by row: a statement that writes several would make FTS5 flush what it has gathered.
-        self.db.executemany("DELETE FROM entries WHERE id = ?", gone)
-        self.db.executemany("INSERT INTO removed VALUES (?)", gone)
-        self._unerased |= bool(gone)
+        if gone:
+            self.db.executemany("DELETE FROM entries WHERE id = ?", gone)
+            self.db.executemany("DELETE FROM long_texts WHERE id = ?", gone)
+            self.db.executemany("INSERT INTO removed VALUES (?)", gone)
+            self.has_chores = True
 
     def forget(self, source: Source) -> None:
         self.cut(source, 0, source.last_position + 1)
         self.rows("DELETE FROM sources WHERE id = ?", source.id)
+        self.problems.discard(source.id)
+        self.has_chores = True
         del self.sources[source.id], self._addresses[source.address]
 
-    @property
-    def grams_through(self) -> int:
-        return self.counters.get("grams", 0)
-
-    @property
-    def has_chores(self) -> bool:
-        return self._unerased or self.grams_through < self.counters.get("entries", 0)
-
-    def chore(self) -> bool:
-        """A few milliseconds of the work that can wait. Says whether the last removed text has just been erased."""
-        if self._unerased:
-            batch = self._some("SELECT id, text FROM removed JOIN texts USING (id) LIMIT 20")
-            for number, text in batch:
-                self.rows("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", number, as_words(text))
-                if number <= self.grams_through:
-                    self.rows("INSERT INTO grams (grams, rowid, text) VALUES ('delete', ?, ?)", number, as_grams(text))
-            for table in ("texts", "removed"):
-                self.db.executemany(f"DELETE FROM {table} WHERE id = ?", [row[:1] for row in batch])
-            self._unerased = bool(batch)
-            return not batch
-        batch = self._some(f"SELECT id, text FROM texts WHERE id > {self.grams_through} ORDER BY id LIMIT 20")
-        self.db.executemany("INSERT INTO grams (rowid, text) VALUES (?, ?)", ((at, as_grams(t)) for at, t in batch))
-        self.count("grams", batch[-1][0] if batch else self.counters["entries"])
-        return False
-
-    def _some(self, sql: str) -> list[Any]:
-        batch, size = [], 0
-        cursor = self.db.execute(sql)
-        for row in cursor:
-            batch.append(row)
-            if (size := size + len(row[1])) > CHORE_CHARACTERS:
-                break
-        cursor.close(True)
-        return batch
+    def erase_next(self) -> None:
+        """Erases one removed text from the file, or notes that none is left."""
+        found = self.rows("SELECT id, text FROM removed CROSS JOIN texts USING (id) LIMIT 1")
+        self.has_chores = bool(found)
+        for number, text in found:
+            indexed = _indexed(text)
+            self.rows("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", number, indexed)
+            self.vocabulary.drop_unused(indexed.split())
+            self.rows("DELETE FROM texts WHERE id = ?", number)
+            self.rows("DELETE FROM removed WHERE id = ?", number)
 
     def empty_log(self) -> None:
         """The log still holds the pages that erased text was on."""

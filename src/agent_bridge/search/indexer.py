@@ -30,6 +30,8 @@ from agent_bridge.search.index import Outdated, Source
 from agent_bridge.search.library import Library, Stop
 from agent_bridge.search.protocol import (
     LENGTH_BYTES,
+    SESSIONS,
+    Erase,
     Feed,
     Health,
     Projects,
@@ -58,7 +60,8 @@ class Indexer:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._library: Library | None = None
-        self._fed = False
+        self._compared: set[str] = set()  # the series whose last note has been compared with the store's
+        self._searches = finding.Searches()
         self._usage = UsageDesk(path.with_name("usage.db"))
 
     @property
@@ -74,8 +77,8 @@ class Indexer:
             except DAMAGE as error:
                 self._discard(error)
                 reply = self._answer(request)
-            if self._library and not self._library.pending and not isinstance(request.question, Feed | Read):
-                reply.not_understood = sum([bool(each.problem) for each in self._library.index.sources.values()])
+            if self._library and not self._library.pending and not isinstance(request.question, Feed | Erase | Read):
+                reply.not_understood = len(self._library.index.problems)
             return reply
         except DAMAGE as error:
             self.close()
@@ -96,8 +99,9 @@ class Indexer:
         self._usage.close()
         if self._library:
             with suppress(apsw.Error):
-                self._library.index.db.close(True)
+                self._library.close()
         self._library = None
+        self._searches = finding.Searches()
 
     def _discard(self, error: Exception) -> None:
         self.close()
@@ -107,26 +111,37 @@ class Indexer:
         index.delete(self._path)
 
     def _answer(self, request: Request) -> Reply:
-        if self._library and self._library.exclude != request.settings.exclude:
+        if self._library and self._library.rules != (request.settings.exclude, request.settings.forgotten):
             self.close()
-        library = self._library = self._library or Library(self._path, request.settings.exclude)
+        library = self._library = self._library or Library(self._path, request.settings)
         library.index.check()
         question, counters = request.question, library.index.counters
         assert not isinstance(question, UsageQuestion)
         if isinstance(question, Feed):
             library.take(question)
+            self._compared.add(question.series)
             return Reply()
-        if request.latest and not self._fed:
-            self._fed = True
-            if any(counters.get(series, 0) > latest for series, latest in request.latest.items()):
-                raise Outdated("the store is not the one that it was built from")
+        have = {series: counters.get(series, 0) for series in request.latest}
+        if any(have[series] > request.latest[series] for series in have.keys() - self._compared):
+            raise Outdated("the store is not the one that it was built from")
+        missing = {
+            series: number
+            for series, number in have.items()
+            if number < request.latest[series] or (number and series not in self._compared)
+        }
+        if SESSIONS in missing:
+            # A transcript is filed as it is read, so what the daemon knows of sessions has to come first.
+            return Reply(missing={SESSIONS: missing[SESSIONS]})
         try:
+            if isinstance(question, Erase):
+                return _erase(library, question)
             if isinstance(question, Read | Stats):
                 source = _transcript(library, request.settings, question.session, isinstance(question, Stats))
                 if source is None:
                     return Reply(building=library.progress())
+                library.check_exclusions()
                 answer: Any = (
-                    reading.read(library.index, _readable(source), question)
+                    reading.read(library.index, _readable(source), question, library.forgotten_until(source))
                     if isinstance(question, Read)
                     else surveys.statistics(library.index, source)
                 )
@@ -135,26 +150,33 @@ class Indexer:
             library.catch_up(_after(SLICE_SECONDS))
             if library.pending and request.patient:
                 return Reply(building=library.progress())
-            # Notes come after transcripts, so that in a new index they do not rank below the oldest of those.
-            have = {series: counters.get(series, 0) for series in request.latest}
-            if missing := {series: number for series, number in have.items() if number < request.latest[series]}:
+            library.check_exclusions()
+            if missing:
                 return Reply(missing=missing)
-            return Reply(Raw(msgpack.encode(_survey(library, question))), building=library.progress())
+            return Reply(Raw(msgpack.encode(self._survey(library, question))), building=library.progress())
         except BridgeError as error:
             return Reply(error=(error.code, str(error)))
         finally:
             library.index.settle()
 
+    def _survey(self, library: Library, question: Search | Sessions | Projects | Health) -> Any:
+        match question:
+            case Search():
+                return self._searches.page(library, question)
+            case Sessions():
+                return surveys.sessions(library.index, question)
+            case Projects():
+                return surveys.projects(library.index)
+        return surveys.condition(library.index)
 
-def _survey(library: Library, question: Search | Sessions | Projects | Health) -> Any:
-    match question:
-        case Search():
-            return finding.search(library.index, question)
-        case Sessions():
-            return surveys.sessions(library.index, question)
-        case Projects():
-            return surveys.projects(library.index)
-    return surveys.condition(library.index)
+
+def _erase(library: Library, question: Erase) -> Reply:
+    """Gives no answer while text is left to erase, so that the daemon asks again and other questions come between."""
+    with library.index.writing():
+        for ref in question.refs:
+            library.index.cut_note(ref)
+    library.erase(_after(SLICE_SECONDS))
+    return Reply() if library.index.has_chores else Reply(Raw(msgpack.encode(True)))
 
 
 def _transcript(library: Library, settings: Settings, session: str, whole: bool) -> Source | None:
@@ -164,15 +186,19 @@ def _transcript(library: Library, settings: Settings, session: str, whole: bool)
         sources = [
             each for each in library.index.sources.values() if each.session.startswith(session) and not each.is_notes
         ]
-        return [each for each in sources if each.session == session] or sources * (len(session) >= LEAST_PREFIX)
+        exact = [each for each in sources if each.session == session]
+        return exact if exact or len(session) < LEAST_PREFIX else sources
 
     # An address holds its id or the beginning of it, so the other transcripts need be neither checked nor read.
     part = session[:LEAST_PREFIX]
     unusual = {source.address for source in known() if part not in source.address}
-    library.refresh(settings, "" if unusual or whole else part)
+    library.refresh(settings, "" if unusual or whole or library.has_unconfirmed_exclusions else part)
     likely = [each for each in library.pending if session in each] or [each for each in library.pending if part in each]
     likely += [each for each in unusual if each in library.pending and each not in likely]
     library.catch_up(_after(SLICE_SECONDS), likely)
+    if library.has_unconfirmed_exclusions:
+        library.catch_up(_after(SLICE_SECONDS))
+        likely = list(library.pending)
     if any(address in library.pending for address in likely):
         return None
     if not (found := known()):
@@ -190,7 +216,7 @@ def _transcript(library: Library, settings: Settings, session: str, whole: bool)
 
 
 def _readable(source: Source) -> Source:
-    if source.problem and not source.first_id:
+    if source.problem and not source.added:
         hint = "If its client has been updated lately, update agent-bridge too."
         raise NoTranscript(f"{source.address} is not understood: {source.problem}.", hint)
     return source

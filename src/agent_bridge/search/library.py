@@ -1,21 +1,23 @@
 """Keeps the index in step with the clients' transcripts, in slices short enough to answer questions between.
 
-Transcripts are read in the order of their last change, so that higher ids in the index mean more recent work.
+Transcripts are read in the order of their last change, so that in a new index higher ids mean more recent work.
 """
 
+import difflib
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from agent_bridge import clients
-from agent_bridge.clients.records import from_bridge
+from agent_bridge.clients.records import from_bridge, listing
+from agent_bridge.model.errors import BadInput
 from agent_bridge.model.text import one_line
 from agent_bridge.model.transcript import (
+    DIGEST,
     END,
     Bookmark,
     Change,
@@ -27,14 +29,18 @@ from agent_bridge.model.transcript import (
     Stamp,
     folder_digest,
 )
-from agent_bridge.search.index import Index, Source
+from agent_bridge.search.index import Index, Outdated, Source
 from agent_bridge.search.masking import mask
+from agent_bridge.search.places import Places
 from agent_bridge.search.protocol import Feed, Progress, Settings
-from agent_bridge.system import repos
+from agent_bridge.search.watching import Transcripts
+from agent_bridge.system.exclusions import Exclusion, Exclusions
 
 log = logging.getLogger(__name__)
 
 BATCH_CHARACTERS = 500_000
+# Smaller blocks leave less to read for a hit, and larger ones fewer signatures to test.
+BLOCK_CHARACTERS = 32_000
 RETRY_SECONDS = 10
 NOT_UNDERSTOOD = "none of its records is a message in a format that this version knows"
 FIRST_PROMPTS = """
@@ -54,48 +60,103 @@ class Pending:
     changes: Iterator[list[Change]] | None = None
 
 
+class Batch:
+    """Gathers a transcript's entries, and passes them to the index in pieces of a good size."""
+
+    def __init__(self, index: Index, source: Source) -> None:
+        self._index, self._source = index, source
+        self._texts: list[Entry] = []
+        self._tools: list[Entry] = []
+        self._text_size = self._tool_size = 0
+        self._stored_through = source.last_position
+
+    def add(self, entry: Entry) -> None:
+        if entry.position <= self._source.last_position:
+            self.cut(entry.position, entry.position + 1)
+        if entry.kind in ("text", "subagent"):
+            self._texts.append(entry)
+            self._text_size += len(entry.text)
+        elif entry.kind in ("call", "result"):
+            self._tools.append(entry)
+            self._tool_size += len(entry.text)
+        else:
+            return
+        self._source.last_position = max(self._source.last_position, entry.position)
+        if self._tool_size > BLOCK_CHARACTERS:
+            self._store_tools()
+        if self._text_size > BATCH_CHARACTERS:
+            self.store()
+
+    def cut(self, start: int, end: int) -> None:
+        self._texts = [each for each in self._texts if not start <= each.position < end]
+        self._tools = [each for each in self._tools if not start <= each.position < end]
+        if start <= self._stored_through:
+            self._index.cut(self._source, start, end)
+
+    def store(self) -> None:
+        self._index.add(self._source, [(entry, None) for entry in self._texts])
+        self._texts, self._text_size = [], 0
+        self._store_tools()
+
+    def _store_tools(self) -> None:
+        if self._tools:
+            self._index.add_tools(self._source, self._tools)
+        self._tools, self._tool_size = [], 0
+        self._stored_through = self._source.last_position
+
+
 class Library:
-    def __init__(self, path: Path, exclude: list[str]) -> None:
-        self.exclude = exclude
-        self._excluded = [Path(os.path.realpath(os.path.expanduser(folder))) for folder in exclude if folder]
-        self.index = Index(path, [str(folder) for folder in self._excluded])
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.rules = list(settings.exclude), dict(settings.forgotten)
+        self._exclusions = Exclusions(settings.exclude)
+        self._excluded_folders = [folder for entry in self._exclusions.entries for folder in entry.folders]
+        self._unconfirmed = [entry for entry in self._exclusions.entries if not entry.folders]
+        self._forgotten = settings.forgotten
+        self.index = Index(path, (sorted(entry.path for entry in self._exclusions.entries), settings.forgotten))
+        self.places = Places(path.with_name("places.jsonl"))
+        # Once it has been seen, an excluded folder that is deleted is not taken for a typing error.
+        for folder in self._excluded_folders:
+            self.places.of(folder, "", folder, ())
+        self.places.save()
         self.pending: dict[str, Pending] = {}
-        self._listed: dict[str, dict[str, Stamp]] | None = None
-        self._retry_at = float("inf")
+        self._folders: dict[str, list[str]] = {}
+        self._failed: dict[str, Pending] = {}
+        self._retry_at = 0.0
+        self._transcripts = {client: Transcripts(reader, {}) for client, reader in READERS.items()}
+        for source in self.index.sources.values():
+            if not source.is_notes and source.client in READERS:
+                self._transcripts[source.client].stamps[source.address] = source.stamp
+
+    def close(self) -> None:
+        for transcripts in self._transcripts.values():
+            transcripts.watch.close()
+        self.index.db.close(True)
 
     def refresh(self, settings: Settings, part: str = "") -> None:
-        """Finds what has changed and forgets what is gone, among the transcripts with `part` in their address."""
-        listed: dict[str, dict[str, Stamp]] = {client: {} for client in READERS}
-        for client, folders in settings.folders.items():
-            for folder in folders:
-                listed[client] |= READERS[client].find(folder, part)
-        if not part and listed == self._listed and time.monotonic() < self._retry_at:
-            return
-        self._listed, self._retry_at = (self._listed, 0) if part else (listed, float("inf"))
-        read = {
-            each.address: each for each in self.index.sources.values() if part in each.address and not each.is_notes
-        }
-        if gone := [source for address, source in read.items() if address not in listed.get(source.client, ())]:
-            with self.index.db:
+        """Finds what has changed and forgets what is gone, at least among transcripts with `part` in their address."""
+        self._folders = settings.folders
+        if self._failed and time.monotonic() > self._retry_at:
+            self.pending, self._failed = self._failed | self.pending, {}
+        changed, gone = [], []
+        for client, transcripts in self._transcripts.items():
+            for address, stamp in transcripts.changes(settings.folders.get(client, []), part):
+                self.pending.pop(address, None)
+                self._failed.pop(address, None)
+                if stamp:
+                    changed.append((stamp.modified_ns, address, Pending(client, stamp)))
+                elif source := self.index.find(address):
+                    gone.append(source)
+        for _, address, pending in sorted(changed, key=lambda each: each[:2]):
+            self.pending[address] = pending
+        if gone:
+            with self.index.writing():
                 for source in gone:
                     self.index.forget(source)
-        changed = [
-            (stamp.modified_ns, address, Pending(client, stamp))
-            for client, stamps in listed.items()
-            for address, stamp in stamps.items()
-            if address not in read or read[address].stamp != stamp
-        ]
-        earlier = self.pending
-        self.pending = {address: each for address, each in earlier.items() if part not in address}
-        for _, address, fresh in sorted(changed, key=lambda each: each[:2]):
-            self.pending[address] = (
-                earlier[address] if address in earlier and earlier[address].stamp == fresh.stamp else fresh
-            )
 
     def progress(self) -> Progress | None:
         if not self.pending:
             return None
-        total = sum(stamp.size for stamps in (self._listed or {}).values() for stamp in stamps.values())
+        total = sum(stamp.size for each in self._transcripts.values() for stamp in each.stamps.values() if stamp)
         left = sum(
             each.stamp.size - min(each.mark.offset if each.mark else 0, each.stamp.size)
             for each in self.pending.values()
@@ -106,23 +167,28 @@ class Library:
         """Reads pending transcripts, or only those named, until `stop` says so."""
         if not self.pending:
             return
-        with self.index.db:
+        with self.index.writing():
             for address in list(self.pending) if addresses is None else addresses:
                 if self._advance(address, self.pending[address], stop):
                     del self.pending[address]
                 if stop():
                     break
+            self.places.save()
 
     def work(self, stop: Stop) -> None:
         if self.pending:
-            return self.catch_up(stop)
-        erased = False
-        with self.index.db:
-            while self.index.has_chores and not erased and not stop():
-                erased = self.index.chore()
-        if erased or not self.index.has_chores:
+            self.catch_up(stop)
+        else:
+            self.erase(stop)
+
+    def erase(self, stop: Stop) -> None:
+        """Erases removed text from the file, until `stop` says so."""
+        with self.index.writing():
+            self.index.erase_next()
+            while self.index.has_chores and not stop():
+                self.index.erase_next()
+        if not self.index.has_chores:
             self.index.empty_log()
-        return None
 
     @property
     def busy(self) -> bool:
@@ -134,32 +200,66 @@ class Library:
         if feed.after > known:
             # The index has been built anew since this was asked for, and would be left with a gap.
             return
-        changed = {}
-        with self.index.db:
-            for note in feed.notes:
-                if note.number <= known or any(map(self.is_excluded, note.projects)):
-                    continue
-                source = self.index.source(
-                    "\n".join([feed.series, note.author, note.client, *note.projects]), note.client
-                )
-                source.is_notes, source.session, source.projects = True, note.author, note.projects
+        written = f"{feed.series} written"
+        if feed.after == known and self.index.counters.get(written, 0) != round(feed.after_at * 1e6):
+            raise Outdated("the store is not the one that it was built from")
+        for place in feed.places:
+            self.places.learn(place)
+        self.places.save()
+        latest = {note.ref: note for note in feed.notes if note.number > known}
+        added: dict[int, list[tuple[Entry, str | None]]] = {}
+        with self.index.writing():
+            for note in latest.values():
                 self.index.cut_note(note.ref)
-                self.index.add(source, [(Entry(note.number, note.role, note.text, note.at), note.ref)])
-                changed[source.id] = source
-            for source in changed.values():
-                self.index.save(source)
-            self.index.count(feed.series, max(known, feed.through))
+                if self._exclusions.cover(*note.projects, *note.folders):
+                    continue
+                address = "\n".join([feed.series, note.author, note.client, *note.projects])
+                source = self.index.source(address, note.client)
+                source.is_notes, source.session, source.projects = True, note.author, note.projects
+                added.setdefault(source.id, []).append((Entry(note.number, note.role, note.text, note.at), note.ref))
+            # FTS5 takes rising ids fastest.
+            for number in sorted(added):
+                self.index.add(self.index.sources[number], added[number])
+                self.index.save(self.index.sources[number])
+            if feed.through > known:
+                self.index.count(feed.series, feed.through)
+                self.index.count(written, round(feed.through_at * 1e6))
 
-    def is_excluded(self, folder: str) -> bool:
-        return any(Path(folder).is_relative_to(each) or folder == folder_digest(str(each)) for each in self._excluded)
+    def forgotten_until(self, source: Source) -> float:
+        """Gives the time up to which a transcript's entries are left out, or -1."""
+        return max(self._forgotten.get(name, -1) for name in ("", source.session, source.parent))
+
+    @property
+    def has_unconfirmed_exclusions(self) -> bool:
+        return bool(self._unconfirmed)
+
+    def check_exclusions(self) -> None:
+        """Refuses to go on with an entry that looks mistyped, since the folder that it was meant for would be shown."""
+        while self._unconfirmed and not self.pending:
+            entry = self._unconfirmed[-1]
+            folders = [each for place in self.places.all() for each in (place.folder, place.project)]
+            folders += [each.folder for each in self.index.sources.values()]
+            if not os.path.isdir(entry.path) and not any(self._covers(entry, folder) for folder in folders):
+                raise _mistyped(entry, folders)
+            self._unconfirmed.pop()
+
+    def _covers(self, entry: Exclusion, folder: str) -> bool:
+        if not folder.startswith(DIGEST):
+            return bool(folder) and entry.covers(folder)
+        known = [
+            entry.path,
+            *entry.folders,
+            *(place.folder for place in self.places.all() if entry.covers(place.folder)),
+        ]
+        return folder in map(folder_digest, known)
 
     def _advance(self, address: str, pending: Pending, stop: Stop) -> bool:
         """Reads on in one transcript. Says whether it came to the end."""
         source = self.index.source(address, pending.client)
         mark = pending.mark = pending.mark or self.index.mark(source) or Bookmark(Facts())
         pending.changes = pending.changes or READERS[pending.client].read(address, mark)
-        batch: list[Entry] = []
-        size, finished, failure = 0, False, ""
+        batch, facts = Batch(self.index, source), mark.facts
+        floor, finished, failure = self.forgotten_until(source), False, ""
         while not finished:
             try:
                 changes = next(pending.changes, None)
@@ -171,62 +271,61 @@ class Library:
                 # One transcript that defeats its reader must not keep the others from being found.
                 log.log(logging.INFO if isinstance(error, OSError) else logging.ERROR, "%s", address, exc_info=True)
                 changes, failure = None, f"it cannot be read: {one_line(mask(str(error)))}"
-            if mark.facts.folder != source.folder:
-                self._place(source, mark.facts.folder)
-            finished = changes is None or source.excluded
+            if facts.folder != source.folder or facts.id != source.session or facts.parent != source.parent:
+                self._place(source, facts)
+                floor = self.forgotten_until(source)
+            if source.excluded:
+                batch.cut(0, END)
+                finished = True
+                break
+            finished = changes is None
             for change in changes or ():
-                if isinstance(change, Cut) or change.position <= source.last_position:
-                    self._store(source, batch)
-                    start, end = (
-                        (change.start, change.end)
-                        if isinstance(change, Cut)
-                        else (change.position, change.position + 1)
-                    )
-                    self.index.cut(source, start, end)
-                if isinstance(change, Entry) and change.kind in ("text", "subagent"):
-                    source.last_position = max(source.last_position, change.position)
-                    batch.append(change)
-                    size += len(change.text)
-            if size > BATCH_CHARACTERS:
-                self._store(source, batch)
-                size = 0
+                if isinstance(change, Cut):
+                    batch.cut(change.start, change.end)
+                elif change.at > floor:
+                    batch.add(change)
+                else:
+                    source.is_partly_forgotten = True
             if stop():
                 break
-        self._store(source, batch)
-        self._describe(source, mark.facts, failure)
+        batch.store()
+        self._describe(source, facts, failure)
         source.stamp = pending.stamp if finished and not failure else None
         if failure:
+            self._failed[address] = Pending(pending.client, pending.stamp)
             self._retry_at = time.monotonic() + RETRY_SECONDS
         self.index.save(source, mark)
         return finished
 
-    def _store(self, source: Source, batch: list[Entry]) -> None:
-        if not source.excluded:
-            self.index.add(source, ((entry, None) for entry in batch))
-        batch.clear()
-
-    def _place(self, source: Source, folder: str) -> None:
-        source.folder = folder
-        real, project = _locate(folder)
-        source.projects = [project] if project else []
-        source.excluded = self.is_excluded(real) or self.is_excluded(project)
-        if source.excluded:
-            self.index.cut(source, 0, END)
+    def _place(self, source: Source, facts: Facts) -> None:
+        source.session, source.parent, source.folder = facts.id, facts.parent, facts.folder
+        place = self.places.of(facts.id, facts.parent, facts.folder, self._excluded_folders)
+        source.projects, source.root = [place.project] if place.project else [], place.root
+        folders = facts.folder, place.folder, place.project
+        source.excluded = any(self._covers(entry, folder) for entry in self._exclusions.entries for folder in folders)
+        # Where accounts share their transcripts, only the path that the client itself gave tells whose this one is.
+        accounts = self._folders.get(source.client, [])
+        for path in source.address, place.transcript:
+            if account := max([each for each in accounts if path.startswith(each + os.sep)], key=len, default=""):
+                source.account = "" if account == accounts[0] else account
 
     def _describe(self, source: Source, facts: Facts, failure: str) -> None:
-        facts.title = "" if source.excluded else one_line(mask(facts.title))
-        source.session, source.parent, source.skipped = facts.id, facts.parent, facts.damaged + facts.unknown
-        source.title = facts.title
-        unknown = not source.first_id and not source.excluded and source.skipped
+        # A title has no time of its own, so it goes with the first entry that was forgotten.
+        facts.title = "" if source.excluded or source.is_partly_forgotten else one_line(mask(facts.title))
+        source.title, source.skipped = facts.title, facts.damaged + facts.unknown
+        unknown = not source.added and not source.excluded and not source.is_partly_forgotten and source.skipped
         source.problem = failure or (NOT_UNDERSTOOD if unknown else "")
         if not source.title:
             texts = [self.index.text(entry) for (entry,) in self.index.rows(FIRST_PROMPTS, source.id)]
             source.title = one_line(next((text for text in texts if not from_bridge(text)), ""))
 
 
-@lru_cache(maxsize=4096)
-def _locate(folder: str) -> tuple[str, str]:
-    """A folder without its links, and its project. One written on another system is taken as it stands."""
-    if not os.path.isabs(folder) or "\0" in folder:
-        return folder, folder
-    return os.path.realpath(folder), repos.locate(folder).project
+def _mistyped(entry: Exclusion, folders: list[str]) -> BadInput:
+    parent = os.path.dirname(entry.path)
+    named_so = [each for each in folders if os.path.basename(each) == os.path.basename(entry.path)]
+    close = named_so or difflib.get_close_matches(entry.path, [*listing(parent)[1], *folders], 1, 0.9)
+    guess = f"Did you mean {close[0]}? " if close else ""
+    return BadInput(
+        f"search.exclude has {entry.written!r}, but there is no folder {entry.path}, and no session is known there.",
+        f"{guess}Correct or remove that entry in config.toml. Until then, no history is shown.",
+    )

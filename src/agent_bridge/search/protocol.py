@@ -9,11 +9,25 @@ from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.model.usage import UsageQuestion
 
 LENGTH_BYTES = 4
+# The series that brings places instead of notes.
+SESSIONS = "sessions"
 
 
 class Settings(Struct):
-    folders: dict[str, list[str]]  # each client's data folders
+    folders: dict[str, list[str]]  # each client's data folders, the usual one first
     exclude: list[str] = []
+    # By session id, or "" for all sessions: the time up to which the human has had their transcripts forgotten.
+    forgotten: dict[str, float] = {}
+
+
+class Place(Struct, omit_defaults=True):
+    """Where a session began."""
+
+    session: str
+    folder: str
+    project: str
+    root: str = ""  # the top of its worktree, if that is known
+    transcript: str = ""
 
 
 class Note(Struct):
@@ -27,6 +41,7 @@ class Note(Struct):
     author: str
     client: str
     projects: list[str]
+    folders: list[str] = []  # of its author and its recipients
 
 
 class Question(Struct, tag=True):
@@ -38,6 +53,16 @@ class Feed(Question):
     notes: list[Note]
     after: int
     through: int
+    # When the notes `after` and `through` were written. In a restored store, a number may stand for another note.
+    after_at: float = 0
+    through_at: float = 0
+    places: list[Place] = []
+
+
+class Erase(Question):
+    """Takes notes out of the index. It is answered once their bytes have left the file."""
+
+    refs: list[str]
 
 
 class Search(Question):
@@ -52,6 +77,10 @@ class Search(Question):
     around: int = 0
     limit: int = 20
     cursor: str = ""
+    exact: bool = False  # leave out the partial hits
+    tools: bool = False
+    file: str = ""  # absolute, or else from the top of a worktree. A folder ends in a slash
+    file_project: str = ""  # whose worktree; if that is not known, `file` may also be just the end of a path
 
 
 class Read(Question):
@@ -89,7 +118,7 @@ class Health(Question):
     pass
 
 
-AnyQuestion = Feed | Search | Read | Stats | Sessions | Projects | Health | UsageQuestion
+AnyQuestion = Feed | Erase | Search | Read | Stats | Sessions | Projects | Health | UsageQuestion
 
 
 class Request(Struct):
@@ -118,7 +147,7 @@ class Reply(Struct):
     missing: dict[str, int] = {}  # the series of notes that are behind, with the last number that the index has
 
 
-class Line(Struct, omit_defaults=True):
+class Passage(Struct, omit_defaults=True):
     """An entry as it is shown."""
 
     role: Role
@@ -128,6 +157,8 @@ class Line(Struct, omit_defaults=True):
     more: int = 0  # characters left out
     rest: str = ""  # the cursor that gives them
     match: bool = False
+    skipped: int = 0  # characters left out before it
+    position: int = 0  # in its transcript
 
 
 class About(Struct, kw_only=True):
@@ -140,6 +171,7 @@ class About(Struct, kw_only=True):
     project: str = ""
     parent: str = ""
     resume: str = ""
+    variables: dict[str, str] = {}  # what the client needs in its environment to find the session
 
 
 class Found(Struct):
@@ -149,8 +181,11 @@ class Found(Struct):
     text: str
     at: float
     cursor: str
-    before: list[Line] = []
-    after: list[Line] = []
+    before: list[Passage] = []
+    after: list[Passage] = []
+    partial: bool = False
+    kind: Kind = "text"
+    position: int = 0
 
 
 class Findings(Struct):
@@ -160,7 +195,7 @@ class Findings(Struct):
 
 class Page(Struct):
     session: About
-    entries: list[Line]
+    entries: list[Passage]
     cursor: str  # goes on in the same direction
     newer: str  # gives whatever is written after this page
     skipped: int  # records that are damaged or of unknown kinds
@@ -207,7 +242,6 @@ class Condition(Struct):
     not_understood: int
     problems: dict[str, str]  # the first few, by path
     index_bytes: int
-    substrings_ready: bool
 
 
 def frame(message: Any) -> bytes:

@@ -1,22 +1,45 @@
 """Projects, past sessions and their statistics."""
 
+import shlex
 from itertools import pairwise
 
 from msgspec.structs import asdict
 
-from agent_bridge.model.transcript import Facts
-from agent_bridge.search.finding import about
+from agent_bridge import clients
+from agent_bridge.model.transcript import DIGEST, Facts
 from agent_bridge.search.index import Index, Source, in_project
-from agent_bridge.search.protocol import Condition, Listing, Project, Sessions, Statistics, Summary
-from agent_bridge.search.terms import fold
+from agent_bridge.search.library import READERS
+from agent_bridge.search.protocol import About, Condition, Listing, Project, Sessions, Statistics, Summary
+from agent_bridge.search.words import fold
 
 MOST_PROBLEMS = 10
 
 
+def about(source: Source) -> About:
+    folder = "" if source.folder.startswith(DIGEST) else source.folder
+    found = About(id=source.session, client=source.client, title=source.title, folder=folder, parent=source.parent)
+    if source.projects and (folder or source.is_notes):
+        found.project = source.projects[0]
+    if not source.is_notes and source.parent != "unknown":
+        reader = READERS[source.client]
+        found.variables = clients.account_variables(source.client, source.account)
+        if hasattr(reader, "variables"):
+            found.variables |= reader.variables(source.address)
+        words = [f"cd {shlex.quote(folder)} &&"] if folder else []
+        words += [f"{name}={shlex.quote(value)}" for name, value in found.variables.items()]
+        found.resume = " ".join([*words, shlex.join(reader.resume(source.parent or source.session))])
+    return found
+
+
 def transcripts(index: Index) -> list[Source]:
-    """Those with something to show or a problem to report, most recently active first."""
+    """Gives those with something to show or a problem to report, most recently active first."""
     listed = [each for each in index.sources.values() if not each.is_notes and not each.excluded]
-    return sorted((each for each in listed if each.first_id or each.problem), key=_active, reverse=True)
+    distinct: dict[object, Source] = {}
+    for each in sorted(listed, key=_active, reverse=True):
+        # A session that was copied to another account or database is listed once, where it was last used.
+        if each.added or each.problem:
+            distinct.setdefault(each.id if each.problem else (each.client, each.parent, each.session), each)
+    return list(distinct.values())
 
 
 def sessions(index: Index, ask: Sessions) -> Listing:
@@ -57,7 +80,7 @@ def condition(index: Index) -> Condition:
     listed = transcripts(index)
     problems = [(each.address, each.problem) for each in listed if each.problem]
     size = index.db.pragma("page_count") * index.db.pragma("page_size")
-    return Condition(len(listed), len(problems), dict(problems[:MOST_PROBLEMS]), size, not index.has_chores)
+    return Condition(len(listed), len(problems), dict(problems[:MOST_PROBLEMS]), size)
 
 
 def _summary(index: Index, source: Source) -> Summary:

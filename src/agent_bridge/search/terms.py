@@ -1,129 +1,176 @@
-"""What a query means. Any text is valid: each word, and each "quoted phrase", has to occur, in any case.
+"""What a query means. Any text is valid: in an exact hit, each word and each "quoted phrase" occurs, once folded.
 
-The indexes only narrow down the candidates. `Query.matches` alone decides what is a hit.
+The indexes only narrow down the candidates. `Query.matches` alone decides what is an exact hit.
 """
 
 import re
 import unicodedata
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import re2
 
 from agent_bridge.model.errors import BadInput, BadRegex, TooLarge
+from agent_bridge.search import words
+from agent_bridge.search.words import fold
 
 MAX_QUERY = 2000
 MAX_TERMS = 32
-MAX_GRAMS = 12
+MOST_OCCURRENCES = 12
+FOLDED_AT_ONCE = 1000
 
-# Scripts written without spaces. Each character is indexed as a word, so a run of them is found as a phrase.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
-_RUN = re.compile(f"[{_UNSPACED}]+")
-_TERM = re.compile(r'(?<!\S)["“]([^"“”]*)["”](?![^\s,.;:?!])|\S+')
+_QUOTES = '"\u201c\u201d\u201e\u201f\u00ab\u00bb\uff02'
+# Chinese and Japanese brackets need no space beside them.
+_TERM = re.compile(
+    rf"(?<!\S)[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}](?!\w)|[\u300c\u300e]([^\u300d\u300f]*)[\u300d\u300f]"
+    r"|[^\s\u300c\u300e]+|\S"
+)
 # One piece of a regular expression, with the repetition that follows it.
 _PIECE = re.compile(
     r"(\\[pPx]\{[^}]*\}|\\[pP].|\\x..|\\\d+|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|.)([*?]|\{.*?\})?", re.S
 )
 
 
-def fold(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
-
-
-def as_words(text: str) -> str:
-    """The text as the word index takes it."""
-    return text if text.isascii() else _RUN.sub(lambda run: f" {' '.join(run[0])} ", fold(text))
-
-
-def as_grams(text: str) -> str:
-    return fold(text).replace("\0", " ")
-
-
 class Query:
     def __init__(self, text: str, regex: bool = False) -> None:
         if len(text) > MAX_QUERY:
             raise TooLarge(f"The query has {len(text)} characters.", f"Keep it within {MAX_QUERY}.")
-        if not text.strip():
+        if not fold(text).strip():
             raise BadInput("The query is empty.", "Give a word to look for.")
-        self._regex = _compile(text) if regex else None
-        self._terms = _required(text) if regex else _terms(text)
-        self._checks = [_check(term) for term in self._terms]
-        self._first: re.Pattern[str] | None = None
+        self.is_regex = regex
+        self.phrases: list[str] = []  # folded
+        self.loose: list[str] = []  # the other words, as they were typed
+        if regex:
+            self._regex, self._finds = _compile(text)
+            self.terms = _required(text)
+        else:
+            self._read(text)
+        self._checks = {term: _check(term) for term in self.terms}
+
+    def _read(self, text: str) -> None:
+        for term in _TERM.finditer(text):
+            if term.lastindex:
+                self.phrases.append(fold(term[term.lastindex]).strip())
+            else:
+                self.loose.append(term[0])
+        self.phrases = list(filter(None, self.phrases))
+        # Punctuation that ends a word belongs to the question, and need not be in the answer.
+        bare = [fold(word.lstrip("\u00bf\u00a1")).rstrip(",.;:?!").strip() for word in self.loose]
+        # These are the folded strings that an exact hit holds.
+        self.terms = list(dict.fromkeys(filter(None, self.phrases + bare))) or [fold(text).strip()]
 
     def matches(self, text: str) -> bool:
-        if self._regex:
-            return self._regex.search(unicodedata.normalize("NFC", text).encode()) is not None
+        if self.is_regex:
+            return self.matches_bytes(text.encode())
         folded = fold(text)
-        return all(check(folded) for check in self._checks)
+        return all(check(folded) for check in self._checks.values())
 
-    def words(self) -> str:
-        """An FTS5 query for texts that hold each term as whole words, or nothing if that index cannot help."""
-        if self._regex:
-            return ""
-        usable = [term for term in self._terms if any(map(str.isalnum, term))]
-        return " ".join(_quoted(as_words(term)) for term in usable[:MAX_TERMS])
+    def matches_bytes(self, data: bytes) -> bool:
+        if not self.is_regex:
+            return self.matches(data.decode())
+        if not data.isascii():
+            data = unicodedata.normalize("NFC", data.decode()).encode()
+        return bool(self._finds(data))
 
-    def words_suffice(self) -> bool:
-        """Whether no hit can be inside a longer word."""
-        return not self._regex and all(_RUN.fullmatch(term) and term.isalpha() for term in self._terms)
+    def has_phrases(self, text: str) -> bool:
+        folded = fold(text) if self.phrases else ""
+        return all(self._checks[phrase](folded) for phrase in self.phrases)
 
-    def grams(self) -> str:
-        """An FTS5 query for texts that hold the terms' trigrams, or nothing if no term is long enough."""
-        pieces = [piece for term in self._terms for piece in as_grams(term).split()]
-        grams = list(dict.fromkeys(piece[at : at + 3] for piece in pieces for at in range(len(piece) - 2)))
-        return " ".join(map(_quoted, grams[:: len(grams) // MAX_GRAMS + 1]))
+    def pieces(self) -> list[str]:
+        """Gives the folded strings without white space that every exact hit holds."""
+        return [piece for term in self.terms for piece in term.split()]
 
-    def excerpt(self, text: str, most: int) -> str:
-        """At most about that much of a text that matches, around its first match."""
-        if len(text) <= most:
-            return text
-        if self._regex:
+    def start(self, text: str) -> int:
+        """Says where the passage of a text that matches best begins."""
+        if self.is_regex:
             found = self._regex.search(data := text.encode())
-            at = len(data[: found.start()].decode(errors="ignore")) if found else 0
+            return len(data[: found.start()].decode(errors="ignore")) if found else 0
+        return densest(text, {term: (term, len(term)) for term in self.terms})
+
+
+def all_of(terms: list[str]) -> str:
+    """Gives an FTS5 query for texts that hold each term as whole words. It is empty if no term has a word."""
+    phrases = [" ".join(split) for term in terms if (split := words.split(term))]
+    return " ".join([f'"{phrase}"' for phrase in phrases[:MAX_TERMS]])
+
+
+def any_of(terms: list[str]) -> str:
+    """Gives an FTS5 query for texts that hold one of these words or phrases, which are already in indexed form."""
+    return "(" + " OR ".join([f'"{term}"' for term in terms]) + ")"
+
+
+def densest(text: str, wanted: Mapping[str, tuple[object, float]], span: int = 200) -> int:
+    """Says where the stretch of a text begins that holds the most of what is wanted.
+
+    `wanted` gives each folded string what it stands for and its weight. Strings that stand for one thing count once.
+    """
+    folded = fold(text)
+    found = []
+    for string, (meaning, weight) in wanted.items():
+        if " " in string:
+            places = [each.start() for each, _ in zip(_pattern(string).finditer(folded), range(3), strict=False)]
         else:
-            longest = max(self._terms, key=len)
-            self._first = self._first or re.compile(r"\s+".join(map(re.escape, longest.split())))
-            found = self._first.search(fold(text))
-            at = _unfolded(text, found.start()) if found else 0
-        start = max(0, min(at - most // 3, len(text) - most))
-        return "…" * (start > 0) + text[start : start + most] + "…" * (start + most < len(text))
+            places = [folded.find(string)]
+            while places[-1] >= 0 and len(places) < MOST_OCCURRENCES:
+                places.append(folded.find(string, places[-1] + len(string)))
+        found += [(place, meaning, weight) for place in places if place >= 0]
+    found.sort(key=lambda each: each[0])
+    best, start = 0.0, 0
+    for number, (place, _, _) in enumerate(found):
+        weights = {}
+        for other, meaning, weight in found[number:]:
+            if other > place + span:
+                break
+            weights[meaning] = weight
+        if sum(weights.values()) > best:
+            best, start = sum(weights.values()), place
+    return start if text.isascii() else _unfolded(text, start)
+
+
+def excerpt(text: str, start: int, most: int) -> str:
+    """Gives about `most` characters of a text, from a little before `start`."""
+    if len(text) <= most:
+        return text
+    begin = max(0, min(start - most // 4, len(text) - most))
+    before, after = "…" if begin else "", "…" if begin + most < len(text) else ""
+    return before + text[begin : begin + most] + after
 
 
 def _unfolded(text: str, folded_at: int) -> int:
-    """Where a place in the folded text lies in the text itself: folding changes the length of a few letters."""
-    return (
-        folded_at if text.isascii() else bisect_left(range(len(text)), folded_at, key=lambda at: len(fold(text[:at])))
-    )
+    """Says about where a place in the folded text lies in the text itself. Folding changes some letters' length."""
+    at = 0
+    for step in FOLDED_AT_ONCE, 20:
+        while at + step < len(text) and (length := len(fold(text[at : at + step]))) <= folded_at:
+            at, folded_at = at + step, folded_at - length
+    return at + folded_at
 
 
-def _terms(text: str) -> list[str]:
-    # Punctuation that ends a word belongs to the question, and need not be in the answer.
-    found = [term[1] if term[1] is not None else term[0].rstrip(",.;:?!") for term in _TERM.finditer(text)]
-    return list(dict.fromkeys(fold(term).strip() for term in found if term.strip())) or [fold(text).strip()]
+def _pattern(phrase: str) -> re.Pattern[str]:
+    return re.compile(r"\s+".join(map(re.escape, phrase.split())))
 
 
 def _check(term: str) -> Callable[[str], Any]:
-    pieces = term.split()
-    if len(pieces) < 2:
-        return lambda text: term in text
-    return re.compile(r"\s+".join(map(re.escape, pieces))).search
+    return _pattern(term).search if len(term.split()) > 1 else lambda text: term in text
 
 
-def _quoted(term: str) -> str:
-    return '"' + term.replace('"', '""').replace("\0", " ") + '"'
-
-
-def _compile(pattern: str) -> Any:
+def _compile(pattern: str) -> tuple[Any, Callable[[bytes], object]]:
+    """Gives the expression, and a quicker function that only says whether it matches."""
     options = re2.Options()
     options.case_sensitive = options.log_errors = False
     try:
         re2.compile(pattern.encode(), options)
-        return re2.compile(f"(?m){pattern}".encode(), options)
+        compiled = re2.compile(f"(?m){pattern}".encode(), options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         hint = "The syntax is RE2's, which has no lookaround or backreferences. For plain text, leave out `regex`."
         raise BadRegex(f"That is not a valid regular expression: {reason}.", hint) from None
+    quick = re2.Set.SearchSet(options)
+    try:
+        quick.Add(f"(?m){pattern}".encode())
+        quick.Compile()
+    except re2.error:
+        return compiled, compiled.search  # It is too large for the quicker engine.
+    return compiled, quick.Match
 
 
 def _required(pattern: str) -> list[str]:

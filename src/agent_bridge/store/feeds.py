@@ -10,20 +10,34 @@ SELECT messages.id, 'm' || messages.id, at, sender, client,
     CASE WHEN withdrawn OR messages.kind IN ('notice', 'document') THEN ''
          ELSE coalesce((SELECT text FROM bodies WHERE message = messages.id), messages.text) END,
     (SELECT json_group_array(DISTINCT project) FROM sessions WHERE project != '' AND id IN
+        (SELECT sender UNION SELECT session FROM deliveries WHERE message = messages.id)),
+    (SELECT json_group_array(DISTINCT folder) FROM sessions WHERE folder != '' AND kind = 'agent' AND id IN
         (SELECT sender UNION SELECT session FROM deliveries WHERE message = messages.id))
 FROM messages JOIN sessions ON sessions.id = sender WHERE messages.id = :id"""
 _VERSIONS = """
 SELECT versions.id, 'd' || document, versions.at, versions.author, client,
-    documents.title || char(10) || context || char(10) || body, json_array(documents.project)
+    documents.title || char(10) || context || char(10) || body, json_array(documents.project),
+    iif(sessions.project = documents.project, json_array(sessions.folder), '[]')
 FROM versions JOIN documents ON documents.id = document JOIN sessions ON sessions.id = versions.author
 WHERE versions.id = :id"""
 SERIES = {"messages": _MESSAGES, "versions": _VERSIONS}
 
 
 def latest(tx: Tx) -> dict[str, int]:
-    return {series: tx.value(f"SELECT max(id) FROM {series}") or 0 for series in SERIES}
+    return {series: tx.value(f"SELECT max(id) FROM {series}") or 0 for series in (*SERIES, "sessions")}
 
 
 def row(tx: Tx, series: str, id: int) -> Any:
-    """Its number, reference, time, author, the author's client, its text, and its projects as JSON. None at a gap."""
+    """Gives its number, reference, time, author, client and text, and its projects and folders as JSON, or None."""
     return next(iter(tx.rows(SERIES[series], id=id)), None)
+
+
+def written(tx: Tx, series: str, id: int) -> float:
+    return tx.value(f"SELECT at FROM {series} WHERE id = :id", id=id) or 0
+
+
+def places(tx: Tx, after: int, through: int) -> list[Any]:
+    """Gives the client's id, the folder, the project and the transcript of the sessions on this machine."""
+    sql = """SELECT iif(native_id = '', '#' || id, native_id), folder, project, transcript FROM sessions
+             WHERE id > :after AND id <= :through AND kind = 'agent' AND folder != '' """
+    return tx.rows(sql, after=after, through=through)

@@ -35,6 +35,7 @@ class Entry(Struct, omit_defaults=True):
     receipts: list[Recipient] = []
     kind: Kind = "text"
     rest: str = ""  # the cursor for the rest of a transcript's entry that is cut
+    position: int | None = None  # of a transcript's entry; the cursor `from:POSITION` opens there
 
 
 class Reading(Result):

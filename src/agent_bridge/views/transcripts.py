@@ -10,9 +10,9 @@ from agent_bridge.core.history import (
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import UnknownSession
-from agent_bridge.model.text import count, one_line
+from agent_bridge.model.text import count, joined, one_line
 from agent_bridge.search import protocol
-from agent_bridge.search.protocol import Line
+from agent_bridge.search.protocol import Passage
 from agent_bridge.views.reading import Entry, Reading
 
 COMPACT_WIDTH = 180
@@ -30,20 +30,27 @@ async def transcript(ctx: Context, question: protocol.Read, compact: bool) -> Re
     except UnknownSession:
         return None
     about = page.session
-    facts = [about.client, about.title and repr(about.title), one_line(about.folder, 200)]
-    facts += [f"a subagent of {one_line(about.parent)}"] * bool(about.parent)
-    facts += [f"{count(page.skipped, 'record')} not understood"] * bool(page.skipped)
-    note = f"{known.name if known else one_line(about.id)} ({', '.join(filter(None, facts))})"
+    facts = joined(
+        ", ",
+        about.client,
+        about.title and repr(about.title),
+        one_line(about.folder, 200),
+        about.parent and f"a subagent of {one_line(about.parent)}",
+        page.skipped and f"{count(page.skipped, 'record')} not understood",
+    )
+    note = f"{known.name if known else one_line(about.id)} ({facts})"
     entries = [_entry(line, compact) for line in page.entries]
     return Reading(ref, entries, page.cursor or None, note, newer=page.newer, session=about)
 
 
-def _entry(line: Line, compact: bool) -> Entry:
-    facts = [line.kind * (line.kind != "text"), "match" * line.match]
+def _entry(line: Passage, compact: bool) -> Entry:
+    facts = [line.kind != "text" and line.kind, line.match and "match"]
     if line.at and not compact:
         facts.append(f"{datetime.fromtimestamp(line.at):%Y-%m-%d %H:%M}")
+    if line.skipped and not compact:
+        facts.append(f'after {line.skipped} characters at cursor="rest:{line.position}:0"')
     if line.more and not compact:
         facts.append(f'{line.more} more characters at cursor="{line.rest}"')
-    shown = ", ".join(filter(None, facts))
+    shown = joined(", ", *facts)
     heading = f"{line.role} ({shown}):" if shown else f"{line.role}:"
-    return Entry(line.role, line.text, heading, line.at or None, kind=line.kind, rest=line.rest)
+    return Entry(line.role, line.text, heading, line.at or None, kind=line.kind, rest=line.rest, position=line.position)

@@ -74,6 +74,12 @@ def resume(session: str) -> list[str]:
     return ["opencode", "--session", session]
 
 
+def variables(address: str) -> dict[str, str]:
+    """Gives what any build of opencode needs in order to open the database that a session is in."""
+    name = os.path.basename(address.rpartition("#")[0])
+    return {"OPENCODE_DB": name} if name not in ("", "opencode.db") else {}
+
+
 def seek(mark: Bookmark, position: int) -> Bookmark:
     return Bookmark(Facts(), memo={"seen": [row for row in mark.memo.get("seen", []) if row[0] < position // SLOTS]})
 

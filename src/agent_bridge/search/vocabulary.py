@@ -1,0 +1,114 @@
+"""Every distinct word in the word index. It is far smaller than the texts, so a query can look through all of it.
+
+That is how a part of a word, or another form of a word, becomes a list of whole words to look up.
+"""
+
+from collections.abc import Iterable
+
+import apsw
+
+from agent_bridge.search.words import shared_start
+
+MOST_REMEMBERED = 150_000
+MOST_APPENDED = 200_000  # bytes
+MOST_FORMS = 24
+NEARBY = "SELECT group_concat(word, ' ') FROM (SELECT word FROM vocabulary WHERE word >= ? AND word < ? LIMIT 3000)"
+UNUSED = (
+    "DELETE FROM vocabulary WHERE word = ?1 AND NOT EXISTS (SELECT 1 FROM words WHERE words MATCH '\"' || ?1 || '\"')"
+)
+# A stemmer works by endings, and so cannot know these.
+IRREGULAR = """
+become became,begin began begun,break broke broken,bring brought,build built,buy bought,catch caught,child children,
+choose chose chosen,come came,draw drew drawn,drive drove driven,eat ate eaten,fall fell fallen,feel felt,find found,
+fly flew flown,forget forgot forgotten,freeze froze frozen,get got gotten,give gave given,go goes went gone,
+grow grew grown,hang hung,hear heard,hide hid hidden,hold held,index indices,keep kept,know knew known,lead led,
+leave left,lose lost,make made,mean meant,meet met,pay paid,person people,ride rode ridden,run ran,say said,
+see saw seen,sell sold,send sent,show shown,sing sang sung,sleep slept,speak spoke spoken,spend spent,stick stuck,
+take took taken,teach taught,tell told,think thought,throw threw thrown,wake woke woken,win won,write wrote written"""
+FAMILIES = {word: family.split() for family in IRREGULAR.split(",") for word in family.split()}
+
+
+class Vocabulary:
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self._stemmer = db.fts5_tokenizer("porter", ["ascii"])
+        self._new: set[bytes] = set()
+        self._stored: set[bytes] = set()  # some of the words that the table has, which spares asking it
+        self._lines: bytearray | None = None  # all of them, a line each, once a query has needed that
+        self._appended = 0
+
+    def note(self, indexed: bytes) -> None:
+        self._new.update(indexed.split())
+
+    def store(self) -> None:
+        """Writes the words that have been noted. It has to run before the commit."""
+        new, self._new = self._new - self._stored, set()
+        self._db.executemany("INSERT OR IGNORE INTO vocabulary VALUES (?)", [(word.decode(),) for word in sorted(new)])
+        if len(self._stored) > MOST_REMEMBERED:
+            self._stored.clear()
+        self._stored |= new
+        if self._lines is not None and new:
+            # Some of these may be there already, so after a while the lines are loaded afresh.
+            lines = b"\n".join(new) + b"\n"
+            self._lines += lines
+            self._appended += len(lines)
+            if self._appended > MOST_APPENDED:
+                self._lines = None
+
+    def drop_unused(self, words: Iterable[bytes]) -> None:
+        """Erases those of the words that no indexed text has any more."""
+        distinct = set(words)
+        self._db.executemany(UNUSED, [(word.decode(),) for word in sorted(distinct)])
+        self._stored -= distinct
+
+    def containing(self, piece: str, most: int) -> list[str] | None:
+        """Gives the words that contain `piece`, or None if there are more than `most`."""
+        if self._lines is None:
+            words = self._db.execute("SELECT CAST(group_concat(word, char(10)) AS BLOB) FROM vocabulary").get
+            self._lines, self._appended = bytearray(b"\n%b\n" % (words or b"")), 0
+        lines, wanted, end = self._lines, piece.encode(), 0
+        found: set[str] = set()
+        while (at := lines.find(wanted, end)) >= 0:
+            end = lines.find(b"\n", at)
+            found.add(lines[lines.rfind(b"\n", 0, at) + 1 : end].decode())
+            if len(found) > most:
+                return None
+        return sorted(found)
+
+    def stem(self, word: str) -> str:
+        return self._stems(word)[0]
+
+    def forms(self, word: str) -> tuple[list[str], list[str]]:
+        """Gives the forms of a word that have its English stem, and other words that begin much like it.
+
+        The second list is what serves other languages, and pairs such as `config` and `configuration`.
+        """
+        if not word.isalpha() and word.isascii():
+            return [word], []
+        family = FAMILIES.get(word, [word])
+        stem = self.stem(family[0])
+        shared = 5 if word.isascii() else 3
+        start = shared_start(family[0], stem)[:shared]
+        if len(start) < 2:
+            return family, []
+        listed = self._db.execute(NEARBY, (start, start + "\U0010ffff")).get or ""
+        nearby = sorted(zip(listed.split(" "), self._stems(listed), strict=False), key=lambda each: len(each[0]))
+        same = [other for other, its_stem in nearby if its_stem == stem and other not in family]
+        alike = [other for other, its_stem in nearby if its_stem != stem and _begin_alike(word, other, shared)]
+        return family + same[:MOST_FORMS], alike[:MOST_FORMS]
+
+    def _stems(self, words: str) -> list[str]:
+        found = self._stemmer(
+            words.encode(), apsw.FTS5_TOKENIZE_AUX, None, include_offsets=False, include_colocated=False
+        )
+        return [str(stem) for stem in found]
+
+
+def _begin_alike(word: str, other: str, least: int) -> bool:
+    shared = len(shared_start(word, other))
+    if shared < least or (other.isascii() and not other.isalpha()):
+        return False
+    shorter, longer = sorted([len(word), len(other)])
+    if shared == shorter:
+        return longer <= 2.5 * shorter
+    return longer - shared <= (3 if shared >= 5 else 2)
