@@ -257,6 +257,7 @@ async def find_session(
     """Find who has worked on a topic, in snapshots, documents, messages and transcripts. Ask before you research."""
     who = await core(team.who, query=query)
     hits = await core(search.search, query, scope="all", cursor=cursor)
+    hits.advice = ""  # It names options that this tool does not have.
     return "\n".join([*(each.render() for each in who.sessions), hits.render()])
 
 

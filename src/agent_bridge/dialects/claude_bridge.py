@@ -176,6 +176,8 @@ async def peer_chat_search(
     hits = await core(
         search.search, query, scope=where, regex=queryRegex, around=contextLines, limit=maxMatches, cursor=cursor
     )
+    # The usual advice names options that this tool does not have.
+    hits.advice = 'Try scope="all".' if hits.project and not hits.hits else ""
     return hits.render()
 
 

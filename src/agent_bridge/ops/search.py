@@ -165,14 +165,14 @@ def _name_file(question: protocol.Search, written: str, folder: str) -> None:
 
 
 async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
-    """Says how to get exact hits. It suggests a wider search only after seeing that there are hits in it."""
-    wider = replace(asked, limit=1, around=0, exact=True)
+    """Says how to get better hits. It suggests a wider search only after seeing that there are hits in it."""
+    wider = replace(asked, limit=1, around=0, exact=not is_miss)
     trials = []
     if asked.since or asked.until or asked.client or asked.sessions:
         wider = replace(wider, since=0, until=0, client="", sessions=[])
-        trials.append((wider, "Without the filters for session, client and date there are exact hits."))
+        trials.append((wider, "Without the filters for session, client and date there are better hits."))
     if asked.project:
-        trials.append((replace(wider, project=""), 'Other projects have exact hits: try scope="all".'))
+        trials.append((replace(wider, project=""), 'Other projects have better hits. Try scope="all".'))
     for trial, advice in trials:
         if any(not _is_withdrawn(ctx, hit.ref) for hit in (await ask(ctx, trial, protocol.Findings))[0].hits):
             return advice
