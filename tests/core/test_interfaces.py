@@ -15,7 +15,7 @@ from agent_bridge.model import errors
 from agent_bridge.wire.home import launch_command
 from tests.rig.sandbox import BRIDGE, until
 
-TOOLS = "who me group send inbox delegate report tasks cancel spawn decide save read search brief"
+TOOLS = "who me group send inbox delegate report tasks cancel spawn decide save read search brief handoff"
 
 
 @pytest.fixture(params=["unix", "tcp"])
@@ -39,7 +39,7 @@ def test_two_mcp_sessions_talk_in_either_era_over_either_transport(either, moder
     assert "No new mail" in one.call("inbox") and "No new mail" in two.call("inbox")
 
 
-def test_the_fifteen_tools_and_the_instructions_fit_their_budget(team):
+def test_the_tools_and_the_instructions_fit_their_budget(team):
     client = team.mcp()
     tools = client.request("tools/list")["tools"]
     assert sorted(tool["name"] for tool in tools) == sorted(TOOLS.split())

@@ -202,6 +202,7 @@ def test_resuming_a_readers_task_does_not_give_it_the_jobs_full_access(world):
     reader.send(writer.name, "Write it")
     writer.start()
     writer.finish("Out of quota.", "blocked")
+    world.human.resume(writer.name)
     world.human.send(writer.name, "Carry on")
     assert writer.start().plan.access == "read"
 

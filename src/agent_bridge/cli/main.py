@@ -27,8 +27,8 @@ LOCAL = {name: module for module, names in MODULES.items() for name in names}
 # For `--help`. A command that is in none of these comes last.
 SECTIONS = {
     "Set-up": "up board doctor settings status stop install uninstall",
-    "Sessions and mail": "who needs inbox send watch cancel me group pause resume",
-    "Tasks and jobs": "delegate tasks report reassign brief spawn jobs diff approvals decide prune",
+    "Sessions and mail": "who needs digest inbox send watch cancel me group pause resume",
+    "Tasks and jobs": "delegate tasks report reassign handoff brief spawn jobs diff approvals decide prune",
     "History and documents": "search read transcripts projects stats usage save docs ack forget",
     "Several machines": "link unlink nats-config",
 }

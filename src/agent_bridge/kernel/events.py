@@ -63,6 +63,14 @@ class Limited(Event):
     """A session's client has run out."""
 
     session: Session
+    details: str = ""  # what a job had said and changed by then
+
+
+class Lifted(Event):
+    """A session is no longer limited."""
+
+    session: Session
+    by_itself: bool  # its time was up, and nobody asked
 
 
 class TakenOver(Event):

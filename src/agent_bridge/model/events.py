@@ -31,7 +31,7 @@ class Event(Struct):
     transcript: str = ""
     title: str = ""
     access: str = ""
-    source: str = ""  # `compact` and `resume` bring the brief
+    source: str = ""  # `compact` and `resume` bring the brief; `retry` takes up the turn that a limit ended
     text: str = ""  # the prompt, the final answer, the error or what the dialog asks
     human: bool = False  # the prompt was typed by the human
     edited: list[str] = []

@@ -90,9 +90,10 @@ def _time_in(error: str, now: float) -> float:
     return 0
 
 
-def until(resets_at: float, now: float) -> str:
-    """Say when a limit resets, in this machine's time zone."""
+def until(resets_at: float, now: float, relative: bool = True) -> str:
+    """Say when a limit resets, in this machine's time zone. A text that is stored must not be `relative` to now."""
     if not resets_at:
         return "with no reset time given"
     form = "%H:%M" if resets_at - now < 20 * 3600 else "%a %d %b %H:%M"
-    return f"until {datetime.fromtimestamp(resets_at):{form}} (in {duration(resets_at - now)})"
+    text = f"until {datetime.fromtimestamp(resets_at):{form}}"
+    return f"{text} (in {duration(resets_at - now)})" if relative else text

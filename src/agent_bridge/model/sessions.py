@@ -57,6 +57,7 @@ class Session(Struct):
     limit_text: str  # what its client said when it ran out. It stays while the session is offline
     limited_at: float
     resets_at: float  # 0 if the client did not say
+    told_of_limit: float  # until when the human need not hear of its limit again
     allowance: str  # an `Allowance` as JSON, where the client reports one
     handoff: int | None  # the task by which its work was handed off, until it starts another turn
 

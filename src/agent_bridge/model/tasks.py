@@ -24,6 +24,8 @@ Stuck = Literal[
     "remote",  # the assignee's machine says that it is stuck, for a reason that we have no name for
 ]
 
+HANDED_OFF = "handed off"  # a step in a timeline, by the session that the task was taken from
+
 FINAL: frozenset[Status] = frozenset(get_args(Final))
 _UNDER_WAY: frozenset[Status] = FINAL | {"working", "blocked", "checking"}
 # An assignment that changes hands is offered again, and one that goes back to its pool is pending again.

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
+from agent_bridge.core import history
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
 from agent_bridge.core.tasks import amendments, lifecycle
@@ -16,6 +17,7 @@ from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Reported, Status, Task
 from agent_bridge.model.text import PAGE
+from agent_bridge.model.times import moment
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
@@ -143,6 +145,8 @@ def tasks(
     *,
     status: Annotated[str | None, arg("open, or a status")] = None,
     wait: Annotated[Seconds, arg("Seconds, until all end")] = 0,
+    since: Annotated[str, arg("Such as 12h")] = "",
+    scope: Annotated[history.Scope | None, arg("Not only mine")] = None,
     cursor: str | None = None,
     role: Annotated[
         Literal["given", "taken", "all"] | None, arg("Whose tasks; the human sees all", hidden=True)
@@ -162,8 +166,13 @@ def tasks(
             store.update(ctx.tx, task, batch=f"t{mine[0].id}:{ctx.now}")
         wait_for(ctx, found, wait)
         return Tasks(in_full(ctx, found), timed_out=wait > 0)
-    whose = None if role == "all" or (me == HUMAN and not role) else me
-    found = store.listing(ctx.tx, whose, limit + 1, status, role, refs.expect(cursor, "t").number if cursor else NEWEST)
+    whose = None if role == "all" or ((scope or me == HUMAN) and not role) else me
+    wanted = whose, limit + 1, status, role, refs.expect(cursor, "t").number if cursor else NEWEST
+    if since or scope == "project":
+        project = history.project_in_scope(ctx, scope or "all", "")
+        found = store.changed(ctx.tx, *wanted, moment(since, ctx.now), project)
+    else:
+        found = store.listing(ctx.tx, *wanted)
     views = [view(ctx, task, 300, steps=1) for task in found[:limit]]
     return Tasks(views, views[-1].id if len(found) > limit else None)
 

@@ -1,21 +1,24 @@
-"""Who is here: sessions, their names and lines, and groups."""
+"""Who is here and who carries on: sessions, their names and lines, groups, and handoffs."""
 
 from typing import Annotated
 
 from msgspec import Struct
 
 from agent_bridge.core import history
+from agent_bridge.core.handoff import note, request, transfer
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.sessions import brief, lines
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
-from agent_bridge.model.sessions import HUMAN, check_name
+from agent_bridge.model.sessions import HUMAN, Access, check_name
 from agent_bridge.model.text import PAGE, joined, one_line
 from agent_bridge.search.masking import mask
 from agent_bridge.search.protocol import Listing, Sessions
 from agent_bridge.store import groups, sessions
+from agent_bridge.views.handoff import HandedOff
+from agent_bridge.views.handoff import view as handoff_view
 from agent_bridge.views.sessions import MOST_LISTED, SessionView, view
 
 LATELY = 3600  # an offline session is listed for this long
@@ -184,3 +187,25 @@ def group(
 
 def _group_view(ctx: Context, name: str) -> GroupView:
     return GroupView(f"#{name}", [member.name for member in groups.members(ctx.tx, name)])
+
+
+@op(tool=True)
+async def handoff(
+    ctx: Context,
+    source: Annotated[str, arg("A task, or a session")],
+    to: Annotated[str, arg("A session, or a client to start")],
+    *,
+    access: Annotated[Access | None, arg("Of a new job; by default the source's", hidden=True)] = None,
+    model: Annotated[str, arg("Of a new job", hidden=True)] = "",
+) -> HandedOff:
+    """Pass unfinished work on, with its context, as at a usage limit."""
+    traces = await note.gather(ctx, request.work_of(ctx, source)[0])
+
+    def move() -> HandedOff:
+        # Reading the transcript and git took time, so all is looked up again.
+        ctx.now, ctx.caller = ctx.hub.now(), sessions.get(ctx.tx, ctx.caller.id)
+        former, parts, whole = request.work_of(ctx, source)
+        successor = request.successor(ctx, former, to, access, model)
+        return handoff_view(ctx, former, transfer.hand_off(ctx, former, parts, whole, successor, traces), successor)
+
+    return ctx.hub.store.transact(move)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from agent_bridge.model.tasks import HANDED_OFF
 from agent_bridge.model.text import FORGOTTEN
 from agent_bridge.store import messages
 from agent_bridge.store.database import Tx
@@ -162,12 +163,13 @@ def add_older(tx: Tx, selection: Selection, before: float) -> None:
 
 
 def add_session(tx: Tx, selection: Selection, session: int) -> None:
-    """Select what a session wrote, the mail that only it got, and the tasks that it gave or took."""
+    """Select what a session wrote, the mail that only it got, and the tasks that it gave, took or handed off."""
     found = {
         "messages": """SELECT id FROM messages WHERE sender = :id UNION
                        SELECT message FROM deliveries AS own WHERE session = :id AND NOT EXISTS
                            (SELECT 1 FROM deliveries WHERE message = own.message AND session != :id)""",
-        "tasks": "SELECT id FROM tasks WHERE delegator = :id UNION SELECT task FROM assignments WHERE session = :id",
+        "tasks": f"""SELECT id FROM tasks WHERE delegator = :id UNION SELECT task FROM assignments WHERE session = :id
+                     UNION SELECT task FROM task_steps WHERE session = :id AND status = '{HANDED_OFF}'""",
         "versions": "SELECT id FROM versions WHERE author = :id",
     }
     selection.sessions.add(session)

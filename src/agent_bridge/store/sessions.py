@@ -130,6 +130,11 @@ def limited(tx: Tx) -> list[Session]:
     return tx.all(Session, f"{SELECT} INDEXED BY sessions_limited WHERE limit_text != '' AND kind = 'agent'")
 
 
+def clients_by_last_use(tx: Tx) -> list[str]:
+    sql = "SELECT client FROM sessions WHERE kind = 'agent' ORDER BY active_at DESC LIMIT 200"
+    return list(dict.fromkeys(tx.column(sql)))
+
+
 def lines(tx: Tx) -> list[Session]:
     """Return the lines. One that has been removed keeps its row, but its name no longer leads to it."""
     named = "(SELECT session FROM names WHERE names.name = sessions.name) = id"

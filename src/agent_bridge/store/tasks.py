@@ -10,6 +10,10 @@ from agent_bridge.store.database import NEWEST, Tx, columns
 
 SELECT = f"SELECT {columns(Task, 'tasks')} FROM tasks"
 _PARTS = f"SELECT {columns(Assignment, 'assignments')} FROM assignments"
+# A task is in the project of its delegator, and in that of each assignee.
+IN_PROJECT = """(:project = '' OR (SELECT project FROM sessions WHERE sessions.id = delegator) = :project OR EXISTS (
+    SELECT 1 FROM assignments CROSS JOIN sessions ON sessions.id = session
+    WHERE task = tasks.id AND project = :project))"""
 _FIELDS = Task.__struct_fields__[1:]
 _INSERT = f"INSERT INTO tasks ({', '.join(_FIELDS)}) VALUES (:{', :'.join(_FIELDS)})"
 _WATCHED = "open AND problem = '' AND status NOT IN ('pending', 'blocked')"
@@ -155,6 +159,32 @@ def listing(
     return tx.all(Task, sql, session=session, status=status, before=before, most=most)
 
 
+def changed(
+    tx: Tx,
+    session: int | None,
+    most: int,
+    status: str | None,
+    role: str | None,
+    before: int,
+    since: float,
+    project: str,
+) -> list[Task]:
+    """As `listing`, but only the tasks that have had a step since then. An empty path means all projects."""
+    conditions = ["id < :before", IN_PROJECT]
+    if session is not None:
+        conditions.append(f"({' OR '.join(_for_role(role, ['+delegator = :session'], [_MY_PART]))})")
+    if status:
+        conditions.append("ended_at IS NULL" if status == "open" else "status = :status")
+    if since:
+        conditions.append(
+            """id IN (SELECT id FROM tasks INDEXED BY tasks_ended WHERE ended_at >= :since UNION ALL
+                      SELECT id FROM tasks AS open INDEXED BY tasks_open WHERE ended_at IS NULL
+                      AND EXISTS (SELECT 1 FROM task_steps WHERE task = open.id AND at >= :since))"""
+        )
+    sql = f"{SELECT} WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT :most"
+    return tx.all(Task, sql, session=session, status=status, before=before, most=most, since=since, project=project)
+
+
 def priors(tx: Tx, task: int) -> list[Task]:
     return tx.all(Task, f"{SELECT} JOIN task_order ON prior = id WHERE task = :task", task=task)
 
@@ -207,3 +237,8 @@ def last_step(tx: Tx, task: int, status: str) -> tuple[float, int] | None:
 def ended_in_batches(tx: Tx, batches: list[str], most: int) -> list[Task]:
     sql = f"{SELECT} WHERE batch = :batch AND batch != '' AND ended_at IS NOT NULL ORDER BY id LIMIT :most"
     return [task for batch in sorted(set(batches)) for task in tx.all(Task, sql, batch=batch, most=most)]
+
+
+def count_steps(tx: Tx, task: int, status: str) -> int:
+    sql = "SELECT count(*) FROM task_steps WHERE task = :task AND status = :status"
+    return int(tx.value(sql, task=task, status=status))

@@ -46,6 +46,7 @@ class TaskView(Struct):
     cut: bool  # `read` has the whole result
     after: list[str]
     due_in: float | None
+    age: float  # seconds since it was given
     created_at: float
     ended_at: float | None
     assignees: list[Assignee]
@@ -60,6 +61,7 @@ class TaskView(Struct):
             self.status == "pending" and f"after {', '.join(self.after)}",
             self.due_in is not None and f"due in {duration(self.due_in)}",
             self.problem,
+            self._times(),
         ]
         status = joined(", ", joined(" by ", self.status, self.cancelled_by), *facts)
         lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
@@ -73,6 +75,14 @@ class TaskView(Struct):
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
         return joined("\n", *lines, self.cut and f'The rest: read(ref="{self.id}")')
+
+    def _times(self) -> str:
+        """Say when it was given or ended, and how long it took. What happened within the last minute needs no time."""
+        if not self.ended_at:
+            return f"given {duration(self.age)} ago" if self.age >= 60 else ""
+        took = self.ended_at - self.created_at
+        ago = self.age - took
+        return joined(", ", ago >= 60 and f"{duration(ago)} ago", took >= 60 and f"took {duration(took)}")
 
 
 def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> TaskView:
@@ -98,6 +108,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         cut=any(len(part.result) > share for part in parts),
         after=[f"t{id}" for id in tasks.prior_ids(ctx.tx, task.id)],
         due_in=task.deadline - ctx.awake if task.deadline and not task.ended_at else None,
+        age=round(ctx.now - task.created_at, 3),
         created_at=task.created_at,
         ended_at=task.ended_at,
         assignees=assignees,

@@ -41,7 +41,8 @@ ACCESS["bypassPermissions"] = "edit"
 BURST, SECONDS_EACH = 25, 2.1
 SERVER_STARTS_WITHIN = 7
 SOCKET_RESTS = 60  # after it has refused a post; meanwhile the bell rings
-_NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1])
+_AFTER_RESET = "Your claude.ai usage limit has reset."  # the prompt with which it carries on by itself
+_NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1], _AFTER_RESET)
 _FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
 
 
@@ -98,7 +99,7 @@ class ClaudeCode(Adapter):
             transcript=get("transcript_path"),
             title=get("session_title"),
             access=ACCESS.get(get("permission_mode"), ""),
-            source=get("source"),
+            source="retry" if prompt.startswith(_AFTER_RESET) else get("source"),
             text=prompt or get("last_assistant_message") or get("error"),
             human=bool(prompt) and not prompt.lstrip().startswith(_NOT_TYPED),
             edited=[get("file_path")] if name == "PostToolUse" and get("file_path") else [],

@@ -219,7 +219,7 @@ export const AgentBridge = async ({ client, directory }) => {
   function partChanged(session, part) {
     if (part.type === "step-start" && session.retrying) {
       Object.assign(session, { retrying: false, retried: true })
-      tell(session, "busy")
+      tell(session, "busy", { source: "retry" })
     }
     if (part.type === "step-start" || part.type === "tool") session.answer.clear()
     if (part.type === "text" && part.time?.end && !part.synthetic && !session.compacting) {

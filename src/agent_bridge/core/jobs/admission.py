@@ -20,7 +20,9 @@ def admitted(ctx: Context) -> set[int]:
     resting = [id for id in running if id in parents and (ctx.hub.blocked_on(id) or state_of(ctx, id) == "idle")]
     room = ctx.config.jobs.concurrency - len(running) + len(resting)
     ready = [job for job in live if job.state == "queued" and tasks.known(ctx.tx, job.task).status != "pending"]
-    queue = sorted(ready, key=lambda job: -job.depth)
+    # After a handoff two jobs have one worktree, and the second must not start while the first is still in it.
+    occupied = {job.worktree for job in live if job.worktree and job.state in ("running", "stopping")}
+    queue = sorted((job for job in ready if job.worktree not in occupied), key=lambda job: -job.depth)
     return {job.session for job in islice((job for job in queue if budget.allows(ctx, job.folder)), max(0, room))}
 
 

@@ -116,7 +116,7 @@ def forget_commands_after_mail(ctx: Context, event: events.Posted) -> None:
 
 def can_answer(ctx: Context, supervisor: int) -> bool:
     seen = ctx.hub.observe(sessions.get(ctx.tx, supervisor))
-    if seen.id == HUMAN or not seen.live or seen.state == "waiting" or seen.paused:
+    if seen.id == HUMAN or not seen.live or seen.state in ("waiting", "limited") or seen.paused:
         return False
     if seen.kind == "remote" and "approvals" not in ctx.hub.service(ThisMachine).allowed:
         return False

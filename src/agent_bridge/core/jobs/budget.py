@@ -9,11 +9,10 @@ from typing import NamedTuple
 from agent_bridge.core import usage
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.core.tasks import lifecycle
-from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.errors import BridgeError, Refused
-from agent_bridge.model.sessions import BRIDGE, HUMAN
+from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.model.usage import UsageQuestion, dollars
 from agent_bridge.store import jobs, records, tasks
@@ -117,7 +116,7 @@ def _act_on_reading(ctx: Context, project: str, folder: str, failure: str) -> No
             if spent or (failure and ctx.config.project(job.folder).budget is not None):
                 why = f"It never started. {spent} {CURE}" if spent else f"It never started. {failure}"
                 for part in tasks.open_parts(ctx.tx, job.session):
-                    lifecycle.move(ctx, task_of(ctx, part), part, "rejected", why, by=BRIDGE)
+                    lifecycle.turn_away(ctx, part, why)
     key, occasion = f"budget told {project}", f"{_midnight(ctx.now)} {ctx.config.project(folder).budget}"
     if (spent := _spent(ctx, folder)) and records.fact(ctx.tx, key) != occasion:
         records.set_fact(ctx.tx, key, occasion)

@@ -7,16 +7,17 @@ import msgspec
 from agent_bridge.core.jobs import approvals
 from agent_bridge.core.jobs.admission import depth_below, state_of
 from agent_bridge.core.mail import turn_rule, wake_budget
-from agent_bridge.core.sessions import identity
+from agent_bridge.core.sessions import identity, limits
 from agent_bridge.core.tasks import lifecycle, results
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.jobs import JOB_MOVES, Job, JobState, Outcome
+from agent_bridge.model.limits import recognise
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Task
-from agent_bridge.model.text import joined
+from agent_bridge.model.tasks import FINAL, HANDED_OFF, Assignment, Evidence, Task
+from agent_bridge.model.text import joined, one_line
 from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
@@ -43,9 +44,14 @@ def _awaits_others(ctx: Context, job: Job) -> bool:
     me = job.session
     return (
         any(task.delegator == me for task in tasks.untold(ctx.tx))
-        or any(task.created_at >= job.at for task in tasks.given_open(ctx.tx, me, MOST_AWAITED))
+        or any(_became_its_at(ctx, task) >= job.at for task in tasks.given_open(ctx.tx, me, MOST_AWAITED))
         or any(question.at >= job.at for question in deliveries.questions_from(ctx.tx, me, MOST_AWAITED))
     )
+
+
+def _became_its_at(ctx: Context, given: Task) -> float:
+    inherited = tasks.last_step(ctx.tx, given.id, "taken over")
+    return inherited[0] if inherited else given.created_at
 
 
 def rests_in_vain(ctx: Context, job: Job) -> bool:
@@ -59,6 +65,11 @@ def turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
     ctx.emit(events.TurnEnded(me))
     deliveries.move_wakes(ctx.tx, me.id, RUNG, QUIET)
     if outcome.status == "done" and (deliveries.has_wake(ctx.tx, me.id, DUE) or _awaits_others(ctx, job)):
+        return
+    error, _, words = outcome.text.partition("\n\n")  # the runner puts the client's error before the job's words
+    if outcome.status == "blocked" and (limit := recognise(error, ctx.now)):
+        limits.reach(ctx, me, limit, joined("\n\n", words, outcome.changes))
+    if me.limit_text:  # `on_limit` decides what becomes of its tasks
         return
     for part in tasks.open_parts(ctx.tx, me.id):
         if part.status not in ("pending", "checking") and not (part.status == "blocked" and outcome.status == "done"):
@@ -81,6 +92,10 @@ def _end_task(ctx: Context, job: Job, me: Session, part: Assignment, outcome: Ou
     evidence = msgspec.json.decode(outcome.evidence, type=Evidence) if outcome.evidence else None
     if status == "done":
         lifecycle.finish(ctx, task_of(ctx, part), part, text, evidence=evidence)
+    elif status == "failed" and tasks.last_step(ctx.tx, part.task, HANDED_OFF):
+        # Its client may only be missing or signed out, which must not end work that another can still take up.
+        results.attach(ctx, part, evidence)
+        lifecycle.block(ctx, part, "error", f"{me.name} could not carry on: {one_line(text, 300)}", note=text)
     else:
         results.attach(ctx, part, evidence)
         lifecycle.move(ctx, task_of(ctx, part), part, status, text)
@@ -117,9 +132,24 @@ def end(ctx: Context, session: int, outcome: Outcome) -> None:
     if job.state == "stopping":
         move(ctx, job, "ended")
     identity.leave(ctx, me)
-    for each in deliveries.waiting(ctx.tx, session, MOST_MISSED):  # it may have come while the job was stopping
-        if (session, "queued", DUE) in deliveries.receipts(ctx.tx, each.message.id):
+    _take_missed_mail(ctx, me)
+
+
+def _take_missed_mail(ctx: Context, me: Session) -> None:
+    """Start the job for mail that came while it was stopping or limited."""
+    for each in deliveries.waiting(ctx.tx, me.id, MOST_MISSED):
+        if (me.id, "queued", DUE) in deliveries.receipts(ctx.tx, each.message.id):
             _take_mail(ctx, each.message, me)
+
+
+def on_limited(ctx: Context, event: events.Limited) -> None:
+    if job := jobs.get(ctx.tx, event.session.id):
+        stop(ctx, job)
+
+
+def on_lifted(ctx: Context, event: events.Lifted) -> None:
+    if event.session.job:
+        _take_missed_mail(ctx, event.session)
 
 
 def on_settled(ctx: Context, event: events.Settled) -> None:
@@ -133,13 +163,17 @@ def on_settled(ctx: Context, event: events.Settled) -> None:
     elif approval.answer == "denied":
         why = f"It never started. {approvals.verdict(ctx, approval).reason}"
         for part in tasks.open_parts(ctx.tx, job.session):
-            lifecycle.move(ctx, task_of(ctx, part), part, "rejected", why, by=approval.decider or BRIDGE)
+            lifecycle.turn_away(ctx, part, why, by=approval.decider or BRIDGE)
 
 
 def on_moved(ctx: Context, event: events.Moved) -> None:
-    """Stop a job whose last task has ended."""
+    """Stop a job whose last task has ended, or that cannot carry on."""
     task, part = event.task, event.part
-    if part.status not in FINAL or not (job := jobs.get(ctx.tx, part.session)):
+    is_turned_away = part.stuck == "error"
+    if not (part.status in FINAL or is_turned_away) or not (job := jobs.get(ctx.tx, part.session)):
+        return
+    if is_turned_away:
+        stop(ctx, job)
         return
     others = [each for each in tasks.open_parts(ctx.tx, part.session) if each.task != task.id and each.offer]
     # One that has reported by itself may finish its turn.
@@ -177,7 +211,7 @@ def _restart(ctx: Context, job: Job, me: Session, message: Message) -> None:
     task = _task_for(ctx, message, me)
     if not ours:
         # The task may be another's, whose words then go in as the user's.
-        trusted = _could_grant(job, sender) and _could_grant(job, sessions.get(ctx.tx, task.delegator))
+        trusted = could_grant(job, sender) and could_grant(job, sessions.get(ctx.tx, task.delegator))
         sessions.update(ctx.tx, me, access=job.granted if trusted else "read")
         jobs.update(ctx.tx, job, supervisor=task.delegator, depth=depth)
     move(ctx, job, "queued", task=task.id, run=job.run + 1, runner_pid=0, origin=ctx.origin.id, at=ctx.now)
@@ -187,11 +221,11 @@ def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
     """A supervisor's words go in as the user's, so the heir becomes one only of a job that it could have started."""
     for job in jobs.live(ctx.tx):
         inherited = job.task in event.taken and any(job.supervisor == each.id for each in event.formers)
-        if inherited and (sessions.get(ctx.tx, job.session).access == "read" or _could_grant(job, event.heir)):
+        if inherited and (sessions.get(ctx.tx, job.session).access == "read" or could_grant(job, event.heir)):
             jobs.update(ctx.tx, job, supervisor=event.heir.id)
 
 
-def _could_grant(job: Job, session: Session) -> bool:
+def could_grant(job: Job, session: Session) -> bool:
     return session.id == HUMAN or session.access == "edit" or (session.id == job.spawner and session.access != "read")
 
 

@@ -151,6 +151,10 @@ def _hand_mail(ctx: Context, job: Job, me: Session, orders: Orders, busy: bool) 
                 parts.append(f"{MARK} {messages.whole_text(ctx.tx, message)}")
             else:
                 mail.append(each)
+    if orders.plan and not me.native_id and not parts and job.task in offers.values():
+        # It carries on a task whose delegator is not its supervisor, so the task must come as a tool's result.
+        where = f"Your task, t{job.task}, is in your inbox. Your final answer is its result."
+        parts.append(f"{_introduction(job, me)} {where}")
     deliveries.hand(ctx.tx, me.id, ids, PUSH, orders.ticket)
     parts += [render_mail(mail)] if mail else []
     if deliveries.move_wakes(ctx.tx, me.id, DUE, RUNG):
@@ -168,6 +172,11 @@ def _goes_in_whole(job: Job, message: Message) -> bool:
     )
 
 
+def _introduction(job: Job, me: Session) -> str:
+    commits = job.worktree and me.access != "read" and "Your changes are committed for you when you finish."
+    return joined(" ", f"{MARK} You are {me.name}, a background job. {ACCESS[me.access]}", commits)
+
+
 def _briefing(ctx: Context, job: Job, me: Session, offer: Message, task: int) -> str:
     giver = "the human" if offer.sender == HUMAN else sessions.name_of(ctx.tx, offer.sender)
     text = messages.whole_text(ctx.tx, offer)
@@ -178,8 +187,7 @@ def _briefing(ctx: Context, job: Job, me: Session, offer: Message, task: int) ->
         text += f"\n\n{MARK} This task follows others. Begin with their results: {calls}"
     return joined(
         " ",
-        f"{MARK} You are {me.name}, a background job. {ACCESS[me.access]}",
-        job.worktree and me.access != "read" and "Your changes are committed for you when you finish.",
+        _introduction(job, me),
         f"Your final answer goes to {giver} as the result of t{task}, so do not call report for that.",
         f"The task:\n\n{text}",
     )

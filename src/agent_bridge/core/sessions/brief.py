@@ -1,5 +1,6 @@
 """What a successor needs, built from the store with no help from a model."""
 
+from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
@@ -64,9 +65,13 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         ],
     }
     snapshot = documents.latest_snapshot(tx, [each.id for each in team])
-    if not snapshot and not any(sections.values()):
-        return ""
     tail = []
+    if subject.limit_text and quotes:
+        tail.append(f"{limits.describe(ctx, subject)}.")
+    if subject.handoff:
+        tail.append(f"Its work was handed off, as t{subject.handoff}.")
+    if not (snapshot or tail or any(sections.values())):
+        return ""
     if said := next(filter(None, (sessions.instruction(tx, id) for id in ids)), ""):
         tail.append(f"The human last said: {one_line(said, 300)!r}")
     if snapshot:

@@ -5,6 +5,8 @@ reset time, mail may try the session again an hour later.
 """
 
 from agent_bridge.core.sessions import identity
+from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import in_hand, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.limits import Limit, until
@@ -14,12 +16,13 @@ from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
 
+WAIT = "wait"  # in a project's `on_limit`
 TRY_AGAIN_AFTER = 3600
 # A limit resets by the calendar, but timers stand still while the machine sleeps. So no timer is set further ahead.
 LONGEST_TIMER = 60
 
 
-def reach(ctx: Context, session: Session, limit: Limit) -> None:
+def reach(ctx: Context, session: Session, limit: Limit, details: str = "") -> None:
     """Record that the session's client has run out."""
     is_news = not session.limit_text
     text = one_line(mask(limit.text), 300) or "It gave no reason."
@@ -33,10 +36,10 @@ def reach(ctx: Context, session: Session, limit: Limit) -> None:
     deliveries.move_wakes(ctx.tx, session.id, RUNG, DUE)
     ctx.hub.due(ctx.awake)
     if is_news:
-        ctx.emit(events.Limited(session))
+        ctx.emit(events.Limited(session, details))
 
 
-def lift(ctx: Context, session: Session) -> None:
+def lift(ctx: Context, session: Session, by_itself: bool = False) -> None:
     """Let mail wake the session again."""
     if not session.limit_text:
         return
@@ -44,6 +47,14 @@ def lift(ctx: Context, session: Session) -> None:
     if session.state == "limited":
         identity.set_state(ctx, session, "idle")
     ctx.hub.nudge(session.id)
+    ctx.emit(events.Lifted(session, by_itself))
+
+
+def take_up_tasks(ctx: Context, session: Session) -> None:
+    """The client has gone on by itself with the turn that its limit ended, and so with that turn's tasks."""
+    for part in in_hand(ctx, session):
+        if part.stuck == "limited" and part.offered_at > session.prompted_at:
+            lifecycle.carry_on(ctx, task_of(ctx, part), part, by=session.id)
 
 
 def lift_for_task(ctx: Context, task: int) -> None:
@@ -55,16 +66,21 @@ def retry_at(session: Session) -> float:
     return session.resets_at or session.limited_at + TRY_AGAIN_AFTER
 
 
-def describe(ctx: Context, session: Session) -> str:
-    return f"{session.name} is at its usage limit {until(session.resets_at, ctx.now)}"
+def waits_for_reset(ctx: Context, session: Session) -> bool:
+    return WAIT in ctx.config.project(session.folder).on_limit
+
+
+def describe(ctx: Context, session: Session, relative: bool = True) -> str:
+    return f"{session.name} is at its usage limit {until(session.resets_at, ctx.now, relative)}"
 
 
 def lift_if_due(ctx: Context, session: Session) -> None:
-    """Lift a limit that has reset. One with no reset time is lifted only if there is mail to try it with."""
+    """Lift a limit that has reset. One with no reset time is lifted only if there is work to try it with."""
     if not session.limit_text or session.kind != "agent" or ctx.now < retry_at(session):
         return
-    if session.resets_at or not session.live or deliveries.has_wake(ctx.tx, session.id, DUE):
-        lift(ctx, session)
+    has_tasks = waits_for_reset(ctx, session) and tasks.open_parts(ctx.tx, session.id, 1)
+    if session.resets_at or not session.live or has_tasks or deliveries.has_wake(ctx.tx, session.id, DUE):
+        lift(ctx, session, by_itself=True)
 
 
 def on_posted(ctx: Context, event: events.Posted) -> None:

@@ -67,15 +67,22 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
             if task.delegator != heir.id and not has_finished(ctx, task, heir):
                 lifecycle.reassign(ctx, task, part, heir)
                 taken.append(task.id)
-        for task in tasks.given_open(ctx.tx, member.id, 1000):
-            if any(part.session == heir.id and part.status not in FINAL for part in tasks.parts(ctx.tx, task.id)):
-                continue  # it would report to itself
-            inherit(ctx, task, heir)
-            deliveries.move_task_mail(ctx.tx, task.id, member.id, heir.id)
-            taken.append(task.id)
-        deliveries.move_results(ctx.tx, member.id, heir.id)
+        taken += inherit_given(ctx, member, heir)
     ctx.hub.nudge(heir.id)
     ctx.emit(events.TakenOver(heir, formers, taken))
+    return taken
+
+
+def inherit_given(ctx: Context, former: Session, heir: Session) -> list[int]:
+    """Give the heir the open tasks that the former gave out, and their unread results. Returns the tasks' ids."""
+    taken = []
+    for task in tasks.given_open(ctx.tx, former.id, 1000):
+        if any(part.session == heir.id and part.status not in FINAL for part in tasks.parts(ctx.tx, task.id)):
+            continue  # it would report to itself
+        inherit(ctx, task, heir)
+        deliveries.move_task_mail(ctx.tx, task.id, former.id, heir.id)
+        taken.append(task.id)
+    deliveries.move_results(ctx.tx, former.id, heir.id)
     return taken
 
 

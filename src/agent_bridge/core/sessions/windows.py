@@ -19,6 +19,9 @@ def succeed(ctx: Context, former: Session, heir: Session) -> None:
     sessions.update(ctx.tx, former, successor=heir.id)
     sessions.redirect(ctx.tx, former.id, heir.id)
     sessions.update(ctx.tx, heir, line=heir.line or former.line, paused=former.paused, streak=former.streak)
+    if former.limit_text:  # the same account has run out for the new conversation
+        limit = {name: getattr(former, name) for name in ("limit_text", "limited_at", "resets_at", "told_of_limit")}
+        sessions.update(ctx.tx, heir, state="limited", **limit)
     groups.replace_member(ctx.tx, former.id, heir.id)
     deliveries.forward(ctx.tx, former.id, heir.id)
     lines.pick_up(ctx, heir)

@@ -16,7 +16,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
+from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
 from agent_bridge.model.text import one_line, quote
 from agent_bridge.store import deliveries, messages, sessions, tasks
 from agent_bridge.system import repos
@@ -150,10 +150,34 @@ def flag(ctx: Context, part: Assignment, reason: Stuck, problem: str, retry_at: 
 
 
 def block(
-    ctx: Context, part: Assignment, reason: Stuck, problem: str, retry_at: float | None = None, by: int = BRIDGE
+    ctx: Context,
+    part: Assignment,
+    reason: Stuck,
+    problem: str,
+    retry_at: float | None = None,
+    by: int = BRIDGE,
+    note: str = "",
 ) -> None:
-    """Block a task for its assignee, which cannot report that itself."""
-    _step(ctx, task_of(ctx, part), part, "blocked", problem, by=by, stuck=reason, problem=problem, retry_at=retry_at)
+    """Block a task for its assignee, which cannot report that itself. `note` says more than `problem` does."""
+    _step(
+        ctx,
+        task_of(ctx, part),
+        part,
+        "blocked",
+        note or problem,
+        by=by,
+        stuck=reason,
+        problem=problem,
+        retry_at=retry_at,
+    )
+
+
+def turn_away(ctx: Context, part: Assignment, why: str, by: int = BRIDGE) -> None:
+    """Reject the task of a job that may not start. Work that was handed off to it stays open for another."""
+    if tasks.last_step(ctx.tx, part.task, HANDED_OFF):
+        block(ctx, part, "error", why, by=by)
+    else:
+        move(ctx, task_of(ctx, part), part, "rejected", why, by=by)
 
 
 def unstick(ctx: Context, part: Assignment) -> None:
@@ -237,7 +261,7 @@ def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
             reached = True
     assignee = sessions.get(ctx.tx, part.session)
     if reached and assignee.kind != "remote":
-        post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, quiet=bool(assignee.job))
+        post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, quiet=bool(assignee.job or assignee.limit_text))
     return reached or (assignee.kind == "remote" and bool(part.offer))  # its own daemon tells it
 
 

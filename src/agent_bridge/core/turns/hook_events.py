@@ -39,6 +39,8 @@ def handle(ctx: Context, event: Event) -> Answer:
     if me.job:  # its runner reports its turns, and carries its mail
         if event.transcript and event.native_id == me.native_id and not event.subagent:
             sessions.update(ctx.tx, me, transcript=event.transcript)
+        if event.limit and event.limit.resets_at:  # its client would sit the limit out, and never tell its runner
+            limits.reach(ctx, me, event.limit)
         return answer
     if event.kind == "end":
         identity.leave(ctx, me)
@@ -50,6 +52,8 @@ def handle(ctx: Context, event: Event) -> Answer:
     _learn(ctx, me, event)
     if event.replaces:
         windows.replace(ctx, event.replaces, me)
+    if event.source == "retry":
+        limits.take_up_tasks(ctx, me)
     if event.source in ("compact", "resume"):
         answer.context = brief.injected(ctx, me)
     match event.kind:
@@ -156,6 +160,7 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
         limits.reach(ctx, me, limit)
     if event.kind == "stop":
         limits.lift(ctx, me)
+        sessions.update(ctx.tx, me, told_of_limit=0)
         work.note_question(ctx, me, work.closing_question(_masked(event.text[-4000:])))
         if not event.unfinished:
             inference.infer(ctx, me, mask(event.text))
@@ -173,6 +178,8 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
 def _cut_short(ctx: Context, me: Session, event: Event) -> None:
     """Mark the session's tasks as stuck, since its turn ended in an error or was interrupted."""
     inference.stop(ctx, me)
+    if me.limit_text:  # `on_limit` decides what becomes of them
+        return
     for part in in_hand(ctx, me):
         if event.kind == "interrupt":
             lifecycle.flag(ctx, part, "interrupted", f"the human interrupted {me.name}")

@@ -14,8 +14,13 @@ CREATE INDEX sessions_successor ON sessions (successor) WHERE successor IS NOT N
 ALTER TABLE sessions ADD COLUMN limit_text TEXT NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN limited_at REAL NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN resets_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN told_of_limit REAL NOT NULL DEFAULT 0;
 CREATE INDEX sessions_limited ON sessions (limited_at) WHERE limit_text != '';
 -- How much of its allowance is used, as JSON, where the client says.
 ALTER TABLE sessions ADD COLUMN allowance TEXT NOT NULL DEFAULT '';
 -- The task by which its work was handed off, until it starts another turn.
 ALTER TABLE sessions ADD COLUMN handoff INTEGER;
+
+-- For the digest.
+CREATE INDEX tasks_ended ON tasks (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX sessions_asking ON sessions (asked_at) WHERE question != '';

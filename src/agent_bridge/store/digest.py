@@ -1,0 +1,66 @@
+"""The queries behind a digest. In each, an empty path means all projects."""
+
+import json
+
+from msgspec import Struct
+
+from agent_bridge.model.sessions import HUMAN, Session
+from agent_bridge.model.tasks import Task
+from agent_bridge.model.text import FORGOTTEN
+from agent_bridge.store import documents, records, sessions, tasks
+from agent_bridge.store.database import Tx
+
+
+class FinishedBranch(Struct):
+    """A branch with the commits of a task that is done."""
+
+    project: str
+    branch: str
+    task: int
+    at: float
+
+
+def last_look(tx: Tx, project: str) -> float:
+    """Return when the human last read this project's digest, or that of all projects. 0 means never."""
+    return float(max(records.fact(tx, f"digest read {each}", 0) for each in (project, "")))
+
+
+def note_look(tx: Tx, project: str, at: float) -> None:
+    records.set_fact(tx, f"digest read {project}", at)
+
+
+def ended_tasks(
+    tx: Tx, project: str, since: float, statuses: list[str], but: list[str], most: int
+) -> tuple[list[Task], int]:
+    """Return the newest tasks that ended in one of those statuses, and how many did. `but` holds references."""
+    where = f"""INDEXED BY tasks_ended WHERE ended_at >= :since AND status IN (SELECT value FROM json_each(:statuses))
+                AND 't' || id NOT IN (SELECT value FROM json_each(:but)) AND {tasks.IN_PROJECT}"""
+    values = {"project": project, "since": since, "statuses": json.dumps(statuses), "but": json.dumps(but)}
+    found = tx.all(Task, f"{tasks.SELECT} {where} ORDER BY ended_at DESC LIMIT :most", most=most, **values)
+    return found, len(found) if len(found) < most else tx.value(f"SELECT count(*) FROM tasks {where}", **values)
+
+
+def finished_branches(tx: Tx, project: str, since: float) -> list[FinishedBranch]:
+    """Return each branch on which a task was done since then, with the latest such task."""
+    sql = """SELECT sessions.project, evidence ->> 'branch' AS its_branch, tasks.id, max(ended_at)
+             FROM tasks INDEXED BY tasks_ended CROSS JOIN assignments ON task = tasks.id
+             CROSS JOIN sessions ON sessions.id = session
+             WHERE ended_at >= :since AND tasks.status = 'done' AND evidence GLOB '*"commits":[[]"*'
+             AND :project IN ('', sessions.project) AND kind != 'remote' GROUP BY 1, 2"""
+    return tx.all(FinishedBranch, sql, project=project, since=since)
+
+
+def asking(tx: Tx, project: str, since: float) -> list[Session]:
+    """Return the sessions whose closing question the human has not answered, by a prompt or by mail."""
+    sql = f"""{sessions.SELECT} WHERE question != '' AND NOT gone AND :project IN ('', project)
+              AND (state != 'offline' OR asked_at >= :since) AND NOT EXISTS (
+                  SELECT 1 FROM deliveries JOIN messages ON messages.id = message
+                  WHERE session = sessions.id AND sender = {HUMAN} AND address = sessions.name AND at > asked_at)
+              ORDER BY asked_at DESC"""
+    return tx.all(Session, sql, project=project, since=since)
+
+
+def saved(tx: Tx, project: str, since: float) -> list[documents.Document]:
+    sql = f"""{documents.SELECT} WHERE at >= :since AND (:project = '' OR project IN ('', :project))
+              AND title != :forgotten ORDER BY at DESC"""
+    return tx.all(documents.Document, sql, project=project, since=since, forgotten=FORGOTTEN)

@@ -1,0 +1,224 @@
+"""What has happened in a project, put together from the store and git with no model involved."""
+
+import asyncio
+import os
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from agent_bridge.core import usage
+from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.declare import Result
+from agent_bridge.model.errors import Unavailable
+from agent_bridge.model.landing import Landing
+from agent_bridge.model.text import duration, joined, listing, one_line
+from agent_bridge.model.usage import Tally, UsageQuestion
+from agent_bridge.store import digest as store
+from agent_bridge.store import landings, sessions, tasks
+from agent_bridge.system import git
+from agent_bridge.views import needs
+
+SCREEN_LINES, SCREEN_COLUMNS = 23, 100
+MOST_LINES = 200  # of one section
+UNLANDED_FOR = 30 * 86_400  # work that has not landed is listed for this long, however lately the human looked
+COST_PATIENCE = 2.0
+UNLIMITED = 1 << 30
+
+SectionName = Literal["needs", "failed", "unlanded", "landed", "done", "questions", "documents"]
+TITLES: dict[SectionName, str] = {
+    "needs": "Needs the human",
+    "failed": "Failed",
+    "unlanded": "Done but not landed",
+    "landed": "Landed",
+    "done": "Other work done",
+    "questions": "Ended its turn with a question",
+    "documents": "New documents",
+}
+
+
+class DigestLine(Struct):
+    ref: str  # a task, message, approval, document, branch or session
+    session: str
+    title: str  # in the words of whoever wrote it
+    text: str  # what became of it
+    at: float
+    cure: str = ""  # the command that takes it further
+
+    def render(self, now: float, columns: int) -> str:
+        head = f"  {joined(' ', self.ref, self.session != self.ref and self.session)}, {duration(now - self.at)} ago:"
+        room = max(40, columns - len(head) - 4)
+        title = one_line(self.title, max(room // 2, room - len(self.text)))
+        return joined(" ", head, title and repr(title), one_line(self.text, room - len(title)))
+
+
+class Section(Struct):
+    name: SectionName
+    title: str
+    total: int
+    lines: list[DigestLine]
+
+
+class Digest(Result):
+    project: str  # empty for all projects
+    since: float
+    at: float
+    sections: list[Section]  # those that have anything
+    cost: Tally | None = None  # None if it was not asked for, or could not be read
+    indexed_percent: int | None = None  # while transcripts are still being read for the cost
+    in_full: bool = False
+    for_model: bool = False
+
+    def render(self) -> str:
+        began = f"{datetime.fromtimestamp(self.since):%a %d %b %H:%M} ({duration(self.at - self.since)} ago)"
+        lines = [f"{self.project or 'All projects'} since {began}"]
+        shares = self._shares()
+        for section, share in zip(self.sections, shares, strict=True):
+            number = section.total if share == section.total else f"{share} of {section.total}"
+            lines.append(f"{section.title} ({number}):")
+            columns = 3 * SCREEN_COLUMNS if self.in_full and not self.for_model else SCREEN_COLUMNS
+            lines += [line.render(self.at, columns) for line in section.lines[:share]]
+        if not self.sections:
+            lines.append("Nothing has happened, and nothing needs the human.")
+        if self.cost:
+            so_far = "" if self.indexed_percent is None else f" so far, with {self.indexed_percent}% of history read"
+            lines.append(f"Cost: {self.cost.cost_text()}{so_far}.")
+        return joined("\n", *lines, self._more(shares != [each.total for each in self.sections]))
+
+    def _shares(self) -> list[int]:
+        """Return how many lines each section shows. They take turns until the screen is full."""
+        room = SCREEN_LINES - 3 - len(self.sections)
+        if self.in_full:
+            room = MOST_LINES if self.for_model else UNLIMITED
+        shares = [0] * len(self.sections)
+        for turn in range(MOST_LINES):
+            for place, section in enumerate(self.sections):
+                if turn < len(section.lines) and sum(shares) < room:
+                    shares[place] += 1
+        return shares
+
+    def _more(self, is_cut: bool) -> str:
+        if self.for_model:
+            return 'More: tasks(scope="project"), or read(ref) for any line.' if is_cut else ""
+        if not self.sections:
+            return "For earlier work: agent-bridge digest --since 7d"
+        since = f"--since {datetime.fromtimestamp(self.since):%Y-%m-%dT%H:%M}"
+        scope = "" if self.project else " --scope all"
+        if self.in_full:
+            return f"For the rest: agent-bridge tasks {since}{scope or ' --scope project'}" if is_cut else ""
+        return f"More: agent-bridge digest {since}{scope} --all | needs | read REF"
+
+
+async def build(ctx: Context, project: str, since: float) -> Digest:
+    """Return the digest without its cost. An empty path means all projects."""
+    branches = store.finished_branches(ctx.tx, project, min(since, ctx.now - UNLANDED_FOR))
+    unmerged = await asyncio.to_thread(_unmerged, branches) if branches else []
+    ended = landings.ended(ctx.tx, project, since, UNLIMITED)
+    unlanded = _unlanded(ctx, project, unmerged)
+    landed = [_landing_line(ctx, each) for each in ended if each.state == "landed"]
+    failed, failed_count = _ended_tasks(ctx, project, since, ["failed", "timeout", "rejected"], [])
+    not_landed = [_landing_line(ctx, each) for each in ended if each.state == "failed" and each.fault]
+    done, done_count = _ended_tasks(ctx, project, since, ["done"], [each.ref for each in unlanded + landed])
+    found = [
+        _section("needs", _needs(ctx, project)),
+        _section("failed", not_landed + failed, len(not_landed) + failed_count),
+        _section("unlanded", unlanded),
+        _section("landed", landed),
+        _section("done", done, done_count),
+        _section("questions", _questions(ctx, project, since)),
+        _section("documents", _documents(ctx, project, since)),
+    ]
+    return Digest(project, since, ctx.now, [each for each in found if each.total])
+
+
+async def add_cost(ctx: Context, digest: Digest) -> None:
+    with suppress(Unavailable):
+        question = UsageQuestion("client", digest.since, project=digest.project)
+        answer, digest.indexed_percent = await usage.measure(ctx, question, COST_PATIENCE)
+        digest.cost = answer.totals
+
+
+def _section(name: SectionName, lines: list[DigestLine], total: int = 0) -> Section:
+    return Section(name, TITLES[name], total or len(lines), lines[:MOST_LINES])
+
+
+def _needs(ctx: Context, project: str) -> list[DigestLine]:
+    return [
+        DigestLine(each.ref, each.session, one_line(each.text, 300), f"({each.kind})", each.since, each.cure)
+        for each in needs.gather(ctx)
+        if not project or each.project in ("", project)
+    ]
+
+
+def _ended_tasks(
+    ctx: Context, project: str, since: float, statuses: list[str], but: list[str]
+) -> tuple[list[DigestLine], int]:
+    rows, total = store.ended_tasks(ctx.tx, project, since, statuses, but, MOST_LINES)
+    lines = []
+    for task in rows:
+        result = next((part.result for part in tasks.parts(ctx.tx, task.id) if part.status == task.status), "")
+        outcome = joined(": ", task.status, result and repr(one_line(result, 200)))
+        lines.append(DigestLine(f"t{task.id}", task.address, task.title, outcome, task.ended_at or 0))
+    return lines, total
+
+
+def _unmerged(branches: list[store.FinishedBranch]) -> list[store.FinishedBranch]:
+    """Keep the branches that still exist and have commits that their project's main checkout lacks."""
+    by_project = defaultdict(list)
+    for each in branches:
+        by_project[each.project].append(each)
+    kept = []
+    for project, theirs in by_project.items():
+        with suppress(git.GitFailed):
+            arguments = ("for-each-ref", "--no-merged=HEAD", "--format=%(refname:lstrip=2)", "refs/heads")
+            names = git.run(project, *arguments, timeout=10).split() if os.path.isdir(project) else []
+            kept += [each for each in theirs if each.branch in names]
+    return sorted(kept, key=lambda each: -each.at)
+
+
+def _unlanded(ctx: Context, project: str, unmerged: list[store.FinishedBranch]) -> list[DigestLine]:
+    under_way = [each for each in landings.under_way(ctx.tx, project) if each.state != "expected"]
+    lines = [_landing_line(ctx, each) for each in under_way]
+    for each in unmerged:
+        landing = landings.of_branch(ctx.tx, each.project, each.branch)
+        if landing and (landing in under_way or (landing.state == "landed" and (landing.ended_at or 0) >= each.at)):
+            continue
+        task = tasks.known(ctx.tx, each.task)
+        ref = f"t{task.id}"
+        lines.append(
+            DigestLine(ref, task.address, task.title, f"on {each.branch}", each.at, f"agent-bridge land {ref}")
+        )
+    return lines
+
+
+def _landing_line(ctx: Context, landing: Landing) -> DigestLine:
+    fault = (
+        f"conflicts in {listing(landing.files.splitlines(), 3)}" if landing.fault == "conflict" else "fails its check"
+    )
+    texts = {
+        "held": f"waits for the human to allow it into {landing.target}",
+        "queued": f"is queued for {landing.target}",
+        "mending": f"{fault}, and is being mended",
+        "landed": f"is in {landing.target} as {landing.merged[:7]}",
+        "failed": f"did not land: it {fault}",
+    }
+    title = tasks.known(ctx.tx, landing.task).title if landing.task else ""
+    author = sessions.name_of(ctx.tx, landing.author or landing.asker)
+    return DigestLine(landing.ref, author, title, texts[landing.state], landing.ended_at or landing.at)
+
+
+def _questions(ctx: Context, project: str, since: float) -> list[DigestLine]:
+    return [
+        DigestLine(each.name, each.name, each.question, "", each.asked_at, f"agent-bridge send {each.name} ANSWER")
+        for each in store.asking(ctx.tx, project, since)
+    ]
+
+
+def _documents(ctx: Context, project: str, since: float) -> list[DigestLine]:
+    lines = []
+    for each in store.saved(ctx.tx, project, since):
+        what = joined(", ", each.kind == "snapshot" and "a snapshot", each.version > 1 and f"version {each.version}")
+        lines.append(DigestLine(f"d{each.id}", sessions.name_of(ctx.tx, each.author), each.title, what, each.at))
+    return lines

@@ -1,0 +1,136 @@
+"""All that waits on the human, each with the command that settles it."""
+
+from functools import cache, partial
+from typing import Literal
+
+from msgspec import Struct
+
+from agent_bridge.core.handoff import on_limit
+from agent_bridge.core.jobs.approvals import WANTS
+from agent_bridge.core.sessions import limits
+from agent_bridge.core.tasks.lookup import task_of
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.limits import until
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import Stuck
+from agent_bridge.model.text import count, duration, joined, listing, one_line, quote
+from agent_bridge.store import deliveries, jobs, sessions, tasks
+
+SHOWN = 400  # characters of each one's text
+Kind = Literal["question", "permission", "blocked", "stalled", "paused", "limited", "task", "approval"]
+
+
+class Need(Struct):
+    kind: Kind
+    ref: str
+    session: str
+    text: str
+    since: float
+    stuck: int  # tasks that cannot go on until this is settled
+    cure: str  # the command that settles it
+    age: float = 0
+    reason: Stuck = ""  # of a task that the bridge has found stuck
+    project: str = ""  # of its session
+
+    def render(self) -> str:
+        subject = self.ref if self.ref == self.session else f"{self.ref} ({self.session})"
+        facts = joined(", ", subject, duration(self.age), self.stuck and f"holds up {count(self.stuck, 'task')}")
+        cut = len(self.text) > SHOWN and f"  The text is cut here; `agent-bridge {self._reader()}` has all of it."
+        return joined("\n", f"{self.kind}: {facts}", quote(self.text[:SHOWN]), cut, f"  {self.cure}")
+
+    def _reader(self) -> str:
+        return "approvals" if self.kind == "approval" else f"read {self.ref}"
+
+
+def gather(ctx: Context) -> list[Need]:
+    """Return every need, with what holds up the most work first."""
+    found = [need for each in (_questions, _sessions, _limits, _tasks, _approvals) for need in each(ctx)]
+    holder = cache(partial(sessions.named, ctx.tx))
+    for need in found:
+        need.age = round(ctx.now - need.since)
+        need.project = session.project if (session := holder(need.session)) else ""
+    return sorted(found, key=lambda need: (-need.stuck, need.since))
+
+
+def stuck_behind(ctx: Context, session: int) -> int:
+    """Count the tasks that cannot go on without the session, each once."""
+    own = [part.task for part in tasks.open_parts(ctx.tx, session, -1)]
+    return len({*own, *tasks.waiting_behind(ctx.tx, *own)})
+
+
+def _questions(ctx: Context) -> list[Need]:
+    found = []
+    held_up = cache(partial(stuck_behind, ctx))
+    for each in deliveries.questions_to(ctx.tx, HUMAN):
+        ref, asker = f"m{each.id}", sessions.name_of(ctx.tx, each.sender)
+        cure = f"agent-bridge send --reply-to {ref} ANSWER"
+        found.append(Need("question", ref, asker, each.text, each.at, held_up(each.sender), cure))
+    return found
+
+
+def _sessions(ctx: Context) -> list[Need]:
+    found = []
+    for each in map(ctx.hub.observe, sessions.unsettled(ctx.tx)):
+        name = each.name
+        if each.state == "waiting" and not each.job:
+            text, cure = f"A dialog is open in {each.client}, in {each.folder}.", "Answer it in that window."
+            found.append(Need("permission", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
+        if each.paused:
+            text = f"Its wakes are paused, with {count(deliveries.count_unread(ctx.tx, each.id), 'unread message')}."
+            cure = f"agent-bridge resume {name}"
+            found.append(Need("paused", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
+    return found
+
+
+def _limits(ctx: Context) -> list[Need]:
+    found = []
+    for each in sessions.limited(ctx.tx):
+        held = [f"t{part.task}" for part in tasks.open_parts(ctx.tx, each.id) if part.stuck == "limited"]
+        if not held and (each.job or each.handoff or each.successor or each.gone):
+            continue
+        fate = "Carries on when the limit is over" if limits.waits_for_reset(ctx, each) else "Waiting"
+        text = joined(
+            "\n",
+            f"It is at its usage limit {until(each.resets_at, ctx.now)}.",
+            held and f"{fate}: {listing(held)}.",
+            not held and each.doing and f"It was on: {each.doing}",
+            f"{each.client} says: {each.limit_text}",
+        )
+        stuck = stuck_behind(ctx, each.id)
+        found.append(Need("limited", each.name, each.name, text, each.limited_at, stuck, on_limit.cure(ctx, each)))
+    return found
+
+
+def _tasks(ctx: Context) -> list[Need]:
+    found = []
+    mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, -1) if part.offer]
+    for part in mine + [part for part in tasks.stuck_parts(ctx.tx) if part.session != HUMAN]:
+        if part.stuck == "limited" and part.retry_at and sessions.get(ctx.tx, part.session).kind == "agent":
+            continue  # it is listed with its session
+        task, name = task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
+        ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
+        text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
+        since = tasks.steps(ctx.tx, task.id, 1)[0][0]
+        if part.session == HUMAN:
+            found.append(Need("task", ref, name, text, since, stuck, f"agent-bridge report {ref} done --note RESULT"))
+            continue
+        cure = f"agent-bridge resume {ref} | send --reply-to {ref} TEXT | reassign {ref} SESSION | cancel {ref}"
+        kind: Kind = "blocked" if part.status == "blocked" else "stalled"
+        found.append(Need(kind, ref, name, text, since, stuck, cure, reason=part.stuck))
+    return found
+
+
+def _approvals(ctx: Context) -> list[Need]:
+    return [
+        Need(
+            "approval",
+            f"a{each.id}",
+            sessions.name_of(ctx.tx, each.session),
+            f"It asks to {WANTS[each.kind]}:\n{each.detail}",
+            each.at,
+            stuck_behind(ctx, each.session),
+            f"agent-bridge approvals | decide a{each.id} allow | decide a{each.id} deny --reason WHY",
+        )
+        for each in jobs.open_approvals(ctx.tx)
+        if each.addressee == HUMAN
+    ]
