@@ -159,14 +159,21 @@ def test_a_job_is_followed_in_its_worktree_once_it_has_left_and_no_client_is_tri
     first = spawn(shop.human, access="edit", worktree=True)
     first.busy = False
     assert first.tell(outcome=Outcome("blocked", LIMIT)).stop
-    second = job_for(shop, first.task)
-    assert second.start().plan is None
+    assert task(shop, first.task).to == first.name
     first.tell(leaving=True)
-    plan = second.start().plan
+    plan = (second := job_for(shop, first.task)).start().plan
     assert (plan.client, plan.access, plan.worktree) == ("gemini", "edit", first.record.worktree)
     second.finish(LIMIT, "blocked")
     assert (task(shop, first.task).status, task(shop, first.task).to) == ("blocked", second.name)
     assert [need.ref for need in shop.human.needs().needs] == [second.name]
+
+
+def test_the_successor_of_a_running_job_waits_until_that_has_left_their_worktree(shop):
+    first = spawn(shop.human, access="edit", worktree=True)
+    second = job_for(shop, shop.human.handoff(first.task, "gemini").id)
+    assert second.start().plan is None and first.tell().stop
+    first.tell(leaving=True)
+    assert second.start().plan.branch == first.record.branch
 
 
 @on_limit("wait")

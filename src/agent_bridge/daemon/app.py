@@ -51,6 +51,7 @@ PARTS = Parts(
             on(events.Withdrawn, questions.on_withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved, on_limit.on_moved),
             on(events.Limited, job_lifecycle.on_limited, on_limit.on_limited),
+            on(events.RunEnded, on_limit.on_run_ended),
             on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
             on(events.TurnEnded, conflicts.on_turn_ended),
             on(events.Forgotten, outbox_forgetting.on_forgotten),

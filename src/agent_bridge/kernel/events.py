@@ -66,6 +66,12 @@ class Limited(Event):
     details: str = ""  # what a job had said and changed by then
 
 
+class RunEnded(Event):
+    """A job's client has gone, and its work is saved."""
+
+    session: Session
+
+
 class Lifted(Event):
     """A session is no longer limited."""
 

@@ -6,12 +6,11 @@ import secrets
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS, registry
 from agent_bridge.core import usage
-from agent_bridge.core.jobs import admission, approvals, budget, masking
+from agent_bridge.core.jobs import admission, creation, masking
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
@@ -23,7 +22,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
-from agent_bridge.model.jobs import Ask, Job, JobState
+from agent_bridge.model.jobs import Job, JobState
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
 from agent_bridge.model.text import MAX_TEXT, PAGE, joined, quote
@@ -37,8 +36,6 @@ from agent_bridge.views import changes
 from agent_bridge.views.approvals import ApprovalView
 from agent_bridge.views.changes import Diff
 from agent_bridge.views.delegation import Delegated, Wait, await_result, give
-
-MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
 
 
 @op(tool=True)
@@ -66,18 +63,12 @@ def spawn(
     registry.check_job(ctx.config, client, access)
     registry.check_choices(client, effort=effort, profile=profile)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
-    if depth > ctx.config.jobs.depth:
-        raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
-    if len(store.live(ctx.tx)) >= MOST_UNDER_WAY:
-        raise Refused(f"{MOST_UNDER_WAY} jobs are under way or queued.", "Wait for some, or cancel some.")
-    if model.startswith("-") or "\0" in model:
-        raise BadInput(f"{model!r} is not a model's name.", "Leave `model` out for the client's default.")
     held = _needs_approval(ctx, access)
     native_id, its_folder = _source(ctx, client, fork) if fork else ("", "")
     # A fork that only reads is most use where its knowledge applies.
     folder = _folder(ctx, folder, its_folder if access == "read" else "")
-    budget.check(ctx, folder)
-    name = sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
+    creation.check(ctx, depth, model, folder)
+    name = creation.free_name(ctx, client)
     session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
     given = give(ctx, Address(name, [session]), prompt, "", after or [], deadline, wait, "")
     task = find_task(ctx, given.id)
@@ -92,19 +83,7 @@ def spawn(
     store.add(ctx.tx, job)
     for part in tasks.parts(ctx.tx, task.id):
         lifecycle.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
-    if held:
-        wanted = {"by": me.name, "client": client, "access": access, "worktree": worktree, "prompt": prompt}
-        terms = joined(" ", f"{access} access", worktree and "in a worktree", profile and f"and the profile {profile}")
-        detail = f"{me.name} wants a {client} job with {terms}:\n{prompt}"
-        approval = approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode()))
-        outlook = f"it starts once the human allows a{approval.id}"
-    elif task.status == "pending":
-        outlook = "it starts once the tasks before it are done"
-    elif ctx.config.project(folder).budget is not None:
-        outlook = "it starts in its turn, if today's budget allows"
-    else:
-        outlook = "it is starting" if job.session in admission.admitted(ctx) else "it is queued behind other jobs"
-    given.recipients = [Recipient(name, "queued", outlook)]
+    given.recipients = [Recipient(name, "queued", creation.announce(ctx, job))]
     return given
 
 

@@ -206,6 +206,6 @@ async def handoff(
         ctx.now, ctx.caller = ctx.hub.now(), sessions.get(ctx.tx, ctx.caller.id)
         former, parts, whole = request.work_of(ctx, source)
         successor = request.successor(ctx, former, to, access, model)
-        return handoff_view(ctx, former, transfer.hand_off(ctx, former, parts, whole, successor, traces), successor)
+        return handoff_view(former, transfer.hand_off(ctx, former, parts, whole, successor, traces), successor)
 
     return ctx.hub.store.transact(move)

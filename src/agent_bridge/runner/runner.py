@@ -80,7 +80,11 @@ class Runner:
             if not orders.keep:
                 await self._patiently(place.remove_if_empty())
         last.blank = bool(self.plan and not (self.plan.resume or self.heard))
-        await self.reporter.exchange(last)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        while (await self.reporter.exchange(last)).linger:
+            await self.due.wait()
+            self.due.clear()
+            last = Report(leaving=True)
 
     async def _patiently(self, slow: Awaitable[T]) -> T:
         """Await a step that may be slow, and meanwhile show the daemon that this process has not frozen."""

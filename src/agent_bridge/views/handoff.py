@@ -2,9 +2,7 @@
 
 from agent_bridge.core.handoff import transfer
 from agent_bridge.core.handoff.successors import NewJob
-from agent_bridge.core.jobs import admission
-from agent_bridge.core.mail.forecast import Recipient, outlook, render_recipients
-from agent_bridge.kernel.context import Context
+from agent_bridge.core.mail.forecast import Recipient, render_recipients
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import joined, listing
@@ -31,14 +29,8 @@ class HandedOff(Result):
         )
 
 
-def view(ctx: Context, source: Session, handed: transfer.Handed, to: Session | NewJob) -> HandedOff:
+def view(source: Session, handed: transfer.Handed, to: Session | NewJob) -> HandedOff:
     successor = handed.successor
-    if isinstance(to, Session):
-        expected = outlook(ctx, successor)
-    elif handed.approval:
-        expected = f"it starts once the human allows a{handed.approval}"
-    else:
-        expected = "it is starting" if successor.id in admission.admitted(ctx) else "it is queued behind other jobs"
     return HandedOff(
         id=f"t{handed.tasks[0]}",
         source=source.name,
@@ -46,6 +38,6 @@ def view(ctx: Context, source: Session, handed: transfer.Handed, to: Session | N
         tasks=[f"t{id}" for id in handed.tasks],
         inherited=[f"t{id}" for id in handed.inherited],
         access="" if isinstance(to, Session) else successor.access,
-        recipients=[Recipient(successor.name, "queued", expected)],
+        recipients=[Recipient(successor.name, "queued", handed.outlook)],
         note=handed.note,
     )

@@ -41,8 +41,17 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
 def recover(ctx: Context) -> None:
     """Take up the handoffs that the last daemon did not finish."""
     for session in sessions.limited(ctx.tx):
-        if any(not part.stuck for part in _waiting_parts(ctx, session)):
-            on_limited(ctx, events.Limited(session))
+        _take_up(ctx, session)
+
+
+def on_run_ended(ctx: Context, event: events.RunEnded) -> None:
+    if event.session.limit_text:
+        _take_up(ctx, event.session)
+
+
+def _take_up(ctx: Context, session: Session) -> None:
+    if any(not part.stuck for part in _waiting_parts(ctx, session)):
+        on_limited(ctx, events.Limited(session))
 
 
 def on_lifted(ctx: Context, event: events.Lifted) -> None:
@@ -88,7 +97,9 @@ def _start_handoff(ctx: Context, source: Session, details: str = "") -> bool:
     """Return whether a handoff follows. It must read the transcript and git first, so it runs after the commit."""
     if not (_waiting_parts(ctx, source) and _candidates(ctx, source)):
         return False
-    ctx.after_commit.append(lambda: ctx.hub.spawn(_hand_off(ctx, source, details), holds=[source.id]))
+    # A job's handoff waits for the end of its run, when its work has been saved.
+    if not (source.job and source.live):
+        ctx.after_commit.append(lambda: ctx.hub.spawn(_hand_off(ctx, source, details), holds=[source.id]))
     return True
 
 

@@ -6,19 +6,18 @@ A job that carries on has the access of the session that it follows, and never m
 import os
 from typing import cast
 
-import msgspec
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS, registry
-from agent_bridge.core.jobs import admission, approvals, budget
+from agent_bridge.core.jobs import admission, creation
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.sessions import identity, limits
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.errors import BadInput, Forbidden, Refused
-from agent_bridge.model.jobs import Ask, Job
+from agent_bridge.model.errors import Forbidden, Refused
+from agent_bridge.model.jobs import Job
 from agent_bridge.model.sessions import ACCESS_RANK, BRIDGE, HUMAN, Access, Session
 from agent_bridge.model.tasks import Task
-from agent_bridge.store import jobs, sessions, tasks
+from agent_bridge.store import jobs, sessions
 
 
 class NewJob(Struct):
@@ -49,22 +48,18 @@ def add_session(ctx: Context, source: Session, wanted: NewJob) -> Session:
     registry.check_job(ctx.config, wanted.client, access)
     if source.limit_text and wanted.client == source.client and not wanted.model:
         raise Refused(f"It is {source.client} that has run out.", f"Use {suggest(ctx, source)}, or name a `model`.")
-    if wanted.model.startswith("-") or "\0" in wanted.model:
-        raise BadInput(f"{wanted.model!r} is not a model's name.", "Leave `model` out for the client's default.")
-    if _depth(ctx, source) > ctx.config.jobs.depth:
-        raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Name a session instead.")
     former = jobs.get(ctx.tx, source.id)
     if source.kind == "remote" or not os.path.isdir(former.folder if former else source.folder):
         raise Refused(f"{source.name} has no folder here for a job to work in.", "Name a session instead.")
-    budget.check(ctx, source.folder)
-    name = sessions.free_name(ctx.tx, f"{wanted.client.partition('-')[0]}-job")
+    creation.check(ctx, _depth(ctx, source), wanted.model, source.folder)
+    name = creation.free_name(ctx, wanted.client)
     session = sessions.add(ctx.tx, name, "agent", client=wanted.client, access=access, active_at=ctx.now, since=ctx.now)
     identity.place(ctx, session, source.folder)
     return session
 
 
-def start_job(ctx: Context, source: Session, session: Session, task: Task, wanted: NewJob) -> int | None:
-    """Queue the job. Returns the approval that it must wait for, if its caller cannot give it its access."""
+def start_job(ctx: Context, source: Session, session: Session, task: Task, wanted: NewJob) -> str:
+    """Queue the job, or hold it if its caller cannot give it its access. Returns what the caller can expect."""
     caller, former = ctx.caller, jobs.get(ctx.tx, source.id)
     access = cast(Access, session.access)
     spawner = caller.id if caller.id != BRIDGE else former.spawner if former else source.id
@@ -77,16 +72,11 @@ def start_job(ctx: Context, source: Session, session: Session, task: Task, wante
         job.target = former.target
         job.commands = former.commands and caller.id in (HUMAN, BRIDGE)
     job.supervisor = _supervisor(ctx, job, former, task)
-    if is_held := access != "read" and caller.id not in (HUMAN, BRIDGE) and caller.access != "edit":
+    if access != "read" and caller.id not in (HUMAN, BRIDGE) and caller.access != "edit":
         job.state = "held"
     sessions.update(ctx.tx, session, job=task.id, title=task.title)
     jobs.add(ctx.tx, job)
-    if not is_held:
-        return None
-    prompt = tasks.prompt(ctx.tx, task.id)
-    request = {"by": caller.name, "client": job.client, "access": access, "worktree": False, "prompt": prompt}
-    detail = f"{caller.name} wants a {job.client} job with {access} access, to carry on from {source.name}:\n{prompt}"
-    return approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(request).decode())).id
+    return creation.announce(ctx, job)
 
 
 def _access(ctx: Context, source: Session, chosen: Access | None) -> Access:

@@ -6,6 +6,7 @@ Tasks keep their ids, so their results still reach those who gave them. The sour
 from msgspec import Struct
 
 from agent_bridge.core.handoff import note, successors
+from agent_bridge.core.mail import forecast
 from agent_bridge.core.mail.posting import remind
 from agent_bridge.core.sessions import lines, work
 from agent_bridge.core.tasks import lifecycle
@@ -27,7 +28,7 @@ class Handed(Struct):
     tasks: list[int]  # that it has to do; the first holds the note on the source's present work
     inherited: list[int]  # that the source had given out
     note: str
-    approval: int | None = None  # that a new job waits for
+    outlook: str = ""  # when the successor starts on it
 
 
 def hand_off(
@@ -59,10 +60,12 @@ def hand_off(
     for task in moved:
         tasks.add_step(ctx.tx, task.id, ctx.now, source.id, HANDED_OFF, f"to {successor.name}")
     handed = Handed(successor, [task.id for task in moved], inherited, new_note or notes[0])
-    if not isinstance(to, Session):
-        handed.approval = successors.start_job(ctx, source, successor, moved[0], to)
+    if isinstance(to, Session):
+        handed.outlook = forecast.outlook(ctx, successor)
+    else:
+        handed.outlook = successors.start_job(ctx, source, successor, moved[0], to)
     ctx.emit(events.TakenOver(successor, [source], inherited))
-    if whole:
+    if whole or (source.job and not tasks.open_parts(ctx.tx, source.id)):
         sessions.update(ctx.tx, source, handoff=moved[0].id, question="")
     _tell_source(ctx, source, handed, whole)
     return handed

@@ -133,6 +133,18 @@ def end(ctx: Context, session: int, outcome: Outcome) -> None:
         move(ctx, job, "ended")
     identity.leave(ctx, me)
     _take_missed_mail(ctx, me)
+    ctx.emit(events.RunEnded(me))
+
+
+def lends_environment(ctx: Context, session: int, run: int) -> bool:
+    """Return whether a runner should stay after its run, to start the one that carries on after a usage limit.
+
+    The daemon has none of the user's keys, and the terminal that started the job may have closed.
+    """
+    job = jobs.get(ctx.tx, session)
+    if not (job and job.run == run and sessions.get(ctx.tx, session).limit_text):
+        return False
+    return bool(tasks.open_parts(ctx.tx, session, 1))
 
 
 def _take_missed_mail(ctx: Context, me: Session) -> None:

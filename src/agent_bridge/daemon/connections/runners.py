@@ -58,6 +58,8 @@ class RunnerConnection(Connection):
             self.hub, Request(self, None, number, kind == frames.REPLAY, passive=True, session=self.session), Orders
         )
         reply = await call.run(lambda ctx: reports.hear(ctx, self.session, self.run, self.process, report))
+        if reply.result and report.leaving:
+            reply.result.linger = self.hub.service(Runners).keep_if_needed(self)
         return frames.REPLY, msgspec.json.encode(reply.result) if reply.result else self.failed
 
 
@@ -68,6 +70,7 @@ class Runners(Service):
         super().__init__(hub)
         self._launching: set[tuple[int, int]] = set()
         self._burying: set[Process] = set()
+        self._lingering: set[RunnerConnection] = set()
         self.watchdog = Watchdog()
         self._since = self.hub.clock.now()
         self._known: WeakKeyDictionary[Peer, int] = WeakKeyDictionary()
@@ -102,15 +105,28 @@ class Runners(Service):
             if cast(RunnerConnection, connection).session == session:
                 connection.note(b"")
 
+    def keep_if_needed(self, runner: RunnerConnection) -> bool:
+        """Return whether a runner that has finished its run should linger."""
+        ctx = self.hub.context(Peer(), BRIDGE)
+        if runner.id in self.hub.peers and job_lifecycle.lends_environment(ctx, runner.session, runner.run):
+            self._lingering.add(runner)
+        else:
+            self._lingering.discard(runner)
+        return runner in self._lingering
+
     def _committed(self) -> None:
-        if self.hub.closing or not (live := jobs.live(self.hub.store.tx)):
+        if self.hub.closing:
             return
+        live = jobs.live(self.hub.store.tx)
         for job in live:
             if not job.runner_pid and (job.session, job.run) not in self._launching:
                 self._launching.add((job.session, job.run))
                 # At once, since a command ends with its reply, which is the next thing to be sent.
                 self.hub.spawn(self._see_launched(job, self._launch_through_caller(job)))
-        if not self._review:
+        for runner in list(self._lingering):
+            if not self.keep_if_needed(runner):
+                runner.note(b"")
+        if live and not self._review:
             self._review = asyncio.get_running_loop().call_later(SETTLE, self._look)
 
     def _command(self, job: Job, connection: Connection | None) -> list[str]:
@@ -141,10 +157,16 @@ class Runners(Service):
         """The daemon has none of the user's keys. The caller has, and so may the session that spawned the job."""
         connections = [each for each in self.hub.peers.values() if isinstance(each, Connection)]
         chosen = [each for each in connections if each.id == job.origin]
+        chosen += [each for each in connections if self._lingers_for(each, job)]
         chosen += [each for each in connections if each.mode == "mcp" and job.spawner in each.sessions]
         if chosen:
             chosen[0].send(frames.LAUNCH, 0, frames.join(*self._command(job, chosen[0])))
         return bool(chosen)
+
+    def _lingers_for(self, connection: Connection, job: Job) -> bool:
+        if not isinstance(connection, RunnerConnection) or connection not in self._lingering:
+            return False
+        return connection.session == job.session or self.hub.session(connection.session).handoff == job.task
 
     async def _see_launched(self, job: Job, sent: bool) -> None:
         def missing() -> bool:

@@ -1,0 +1,47 @@
+"""What `spawn` and a handoff share when they make a job."""
+
+import msgspec
+
+from agent_bridge.core.jobs import admission, approvals, budget
+from agent_bridge.kernel.context import Context
+from agent_bridge.model.errors import BadInput, Refused
+from agent_bridge.model.jobs import Ask, Job
+from agent_bridge.model.text import joined
+from agent_bridge.store import jobs, sessions, tasks
+
+MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
+
+
+def check(ctx: Context, depth: int, model: str, folder: str) -> None:
+    """Refuse a job for which there is no room or no budget."""
+    if depth > ctx.config.jobs.depth:
+        raise Refused(f"Jobs nest only {ctx.config.jobs.depth} deep.", "Do this yourself.")
+    if len(jobs.live(ctx.tx)) >= MOST_UNDER_WAY:
+        raise Refused(f"{MOST_UNDER_WAY} jobs are under way or queued.", "Wait for some, or cancel some.")
+    if model.startswith("-") or "\0" in model:
+        raise BadInput(f"{model!r} is not a model's name.", "Leave `model` out for the client's default.")
+    budget.check(ctx, folder)
+
+
+def free_name(ctx: Context, client: str) -> str:
+    return sessions.free_name(ctx.tx, f"{client.partition('-')[0]}-job")
+
+
+def announce(ctx: Context, job: Job) -> str:
+    """Ask the human about a new job that is held. Returns what its caller can expect."""
+    if job.state == "held":
+        return f"it starts once the human allows a{_ask_human(ctx, job)}"
+    if tasks.known(ctx.tx, job.task).status == "pending":
+        return "it starts once the tasks before it are done"
+    if ctx.config.project(job.folder).budget is not None:
+        return "it starts in its turn, if today's budget allows"
+    return "it is starting" if job.session in admission.admitted(ctx) else "it is queued behind other jobs"
+
+
+def _ask_human(ctx: Context, job: Job) -> int:
+    name, prompt, has_worktree = ctx.caller.name, tasks.prompt(ctx.tx, job.task), bool(job.worktree)
+    wanted = {"by": name, "client": job.client, "access": job.granted, "worktree": has_worktree, "prompt": prompt}
+    profile = job.profile and f"and the profile {job.profile}"
+    terms = joined(" ", f"{job.granted} access", has_worktree and "in a worktree", profile)
+    detail = f"{name} wants a {job.client} job with {terms}:\n{prompt}"
+    return approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode())).id
