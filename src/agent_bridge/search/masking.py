@@ -1,7 +1,7 @@
 """Takes secrets and image data out of text, before it is stored or shown.
 
 A secret is known by its shape, by its place (in a URL, a header or a command), or by the name that it is given.
-RE2 finds all three in one linear pass, so no text can make this slow, and most text needs nothing more.
+RE2 looks for all three in one pass, and most text needs nothing more. The time is linear in the length of any text.
 """
 
 import re
