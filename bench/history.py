@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from agent_bridge.ops import surveys
-from agent_bridge.search import index
+from agent_bridge.system.databases import remove_database
 from bench import corpus, table
 from bench.hcom import Hcom
 from bench.stage import hook_payload, stage
@@ -104,7 +104,7 @@ def afresh(bench, agent, made):
     """With no index: a first read, and sends while it is built. Holding the indexer still gives the usual send."""
     (child := indexer(bench)).kill()
     until(lambda: gone(child), "the indexer to end")
-    index.delete(bench.home / "search.db")
+    remove_database(bench.home / "search.db")
     cold = timed(partial(agent.call, "read", ref=made.large.stem, last=10))
     yield figure("Last 10 of that transcript, with no index and no indexer yet", cold)
     bench.human.call(surveys.index, {"wait": 0})

@@ -4,7 +4,11 @@ import pytest
 
 from agent_bridge.machines import packets
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused, UnknownSession
+from agent_bridge.model.mail import render_mail
 from agent_bridge.store import forgetting, machines, messages
+from tests.history import formats
+from tests.jobs.stage import spawn
+from tests.rig.sandbox import until
 
 SLIP, KEPT = "quokkaslip", "wombatkept"
 RANDOM = "0" * 16
@@ -108,6 +112,49 @@ def test_all_before_a_date_goes_but_for_work_that_is_still_open(world):
     assert [each.title for each in bo.docs().documents] == ["Plan"]
 
 
+@pytest.fixture
+def home(world, tmp_path_factory, monkeypatch):
+    """A home for the clients' transcripts, apart from the bridge's folder."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(folder))
+    return folder
+
+
+def found(world, word):
+    return [hit.text for hit in world.human.search(word, scope="all").hits]
+
+
+def test_mail_that_was_pushed_into_a_transcript_stays_out_of_the_index(world, home):
+    ana, bo = world.script("ana"), world.agent("bo", route=None)
+    sent, _ = ana.send("bo", f"first line\n\nthen {SLIP}"), ana.send("bo", KEPT)
+    formats.claude(home, [("user", render_mail(bo.inbox().messages))], "id-bo")
+    assert SLIP in world.human.read("id-bo").render() and "search.db" in " ".join(files_with(world.folder, SLIP))
+    assert "transcripts of bo" in world.human.forget([sent.id], yes=True).render()
+    world.restart()
+    shown = world.human.read("id-bo").render()
+    assert found(world, SLIP) == [] and SLIP not in shown and KEPT in shown
+    assert files_with(world.folder, SLIP) == []
+
+
+@pytest.mark.parametrize("how", ["session", "stranger", "job's task", "date"])
+def test_a_forgotten_transcript_does_not_come_back_but_its_new_words_do(world, home, how):
+    session = "id-bo" if how == "session" else formats.SESSION
+    world.agent("bo").prompt(f"look at {SLIP}" if how == "session" else "look")
+    job = spawn(world.human, SLIP if how == "job's task" else "Work")
+    if how == "job's task":
+        job.tell(native_id=session, output=SLIP), job.asks(command=SLIP)
+    job.finish(SLIP if how == "job's task" else "Done")
+    formats.claude(home, [("user", SLIP), ("assistant", f"{SLIP} it is")], session)
+    assert found(world, SLIP)
+    refs = {"session": ["bo"], "stranger": [session[:8]], "job's task": [job.task], "date": []}[how]
+    world.human.forget(refs, before="" if refs else "0m", yes=True)
+    formats.claude(home, [("user", KEPT)], session, first=int(world.clock.wall - formats.START) // 10 + 1)
+    assert (found(world, SLIP), found(world, KEPT)) == ([], [KEPT])
+    assert SLIP not in world.human.read(session, tools=True).render()
+    assert files_with(world.folder, SLIP) == []
+
+
 def test_forgotten_mail_that_was_unread_is_not_delivered_and_ids_are_not_used_again(world):
     ana, bo = world.script("ana"), world.script("bo")
     sent = ana.send("bo", SLIP, ask=True, priority="urgent")
@@ -168,12 +215,14 @@ def test_a_packet_that_waits_for_another_machine_is_emptied_but_keeps_its_number
     assert packets.decode(last[2]) == offer(9, KEPT)
 
 
-@pytest.mark.parametrize("write", [mail])
+@pytest.mark.parametrize("write", [mail, amendment])
 def test_withdrawn_mail_cannot_be_read_probed_or_exported(team, write):
     ana, bo, cy = team.join("ana", "bo", "cy")
     (ref,) = write(ana, bo, SLIP)
     assert cy.search(SLIP, scope="all").hits
     ana.cancel(ref)
+    assert ref not in [hit.ref for hit in cy.search(SLIP, scope="all").hits]
+    until(lambda: not any(name.startswith("search") for name in files_with(team.home, SLIP)), "the index to lose it")
     assert cy.search(SLIP, scope="all").hits == []
     assert cy.read("all", query=f"mind {SLIP}").entries == cy.read("all", query=f"{SLIP} again").entries == []
     cy.export(str(team.sandbox.tmp / "out"))

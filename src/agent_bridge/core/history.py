@@ -30,6 +30,8 @@ BATCH_NOTES = 100
 BATCH_CHARACTERS = 500_000
 INDEX_FILE = "search.db"
 FORGOTTEN = "forgotten transcripts"
+FORGOTTEN_MAIL = "forgotten mail"
+ERASURES = "erasures"
 Scope = Literal["project", "all"]
 Folder = Annotated[str, arg("A folder of the project to look in, if not this one", hidden=True)]
 
@@ -95,7 +97,8 @@ async def ask(
     notes = StoredNotes(ctx.tx, places_only=not isinstance(question, protocol.Search | protocol.Health))
     # A number that is rolled back is used again, for other text.
     await ctx.hub.store.committed()
-    settings = Settings(folders, ctx.config.search.exclude, _forgotten(ctx.tx))
+    settings = Settings(folders, ctx.config.search.exclude, _forgotten(ctx.tx), _forgotten_mail(ctx.tx))
+    settings.erasures = records.fact(ctx.tx, ERASURES, 0)
     service = ctx.hub.service(Indexing)
     answer, building = await service.history.ask(question, kind, settings, notes, patience, ctx.origin.progress)
     if building and isinstance(question, protocol.Search | protocol.Health):
@@ -113,6 +116,21 @@ def forget_transcripts(tx: Tx, native_ids: list[str], until: float) -> None:
     for native_id in native_ids:
         forgotten[native_id] = max(forgotten.get(native_id, 0), until)
     records.set_fact(tx, FORGOTTEN, msgspec.json.encode(forgotten, order="sorted").decode())
+
+
+def _forgotten_mail(tx: Tx) -> list[int]:
+    return msgspec.json.decode(records.fact(tx, FORGOTTEN_MAIL, "[]"), type=list[int])
+
+
+def note_erasure(tx: Tx, pushed_mail: list[int]) -> None:
+    """Outdates the index, and keeps these messages out of the next one where transcripts hold them."""
+    records.set_fact(tx, ERASURES, records.fact(tx, ERASURES, 0) + 1)
+    records.set_fact(tx, FORGOTTEN_MAIL, msgspec.json.encode(sorted({*_forgotten_mail(tx), *pushed_mail})).decode())
+
+
+async def discard_index(ctx: Context) -> None:
+    """Deletes the index, which alone makes sure that no part of an erased text stays in it."""
+    await ctx.hub.service(Indexing).history.discard(records.fact(ctx.tx, ERASURES, 0))
 
 
 async def erase_notes(ctx: Context, refs: list[str]) -> None:

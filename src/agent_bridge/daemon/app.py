@@ -1,6 +1,7 @@
 """The one list of what the daemon is made of. No part registers itself by being imported."""
 
 from agent_bridge.catalog import operations
+from agent_bridge.core import forgetting
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.history import Indexing
 from agent_bridge.core.jobs import approvals, budget, masking
@@ -53,6 +54,8 @@ PARTS = Parts(
             on(events.Limited, job_lifecycle.on_limited, on_limit.on_limited),
             on(events.RunEnded, on_limit.on_run_ended),
             on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
+            on(events.Withdrawn, questions.on_withdrawn, forgetting.on_withdrawn, outgoing.on_withdrawn),
+            on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved),
             on(events.TurnEnded, conflicts.on_turn_ended),
             on(events.Forgotten, outbox_forgetting.on_forgotten),
             on(events.Regrouped, outgoing.on_regrouped),

@@ -14,7 +14,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs as model_refs
 from agent_bridge.model.errors import BadInput, Refused, Unavailable, UnknownSession
-from agent_bridge.model.sessions import BRIDGE, HUMAN
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import count, one_line
 from agent_bridge.model.times import moment
 from agent_bridge.store import deliveries, jobs, sessions
@@ -72,6 +72,11 @@ async def forget(
     def erase(ctx: Context) -> Forgotten:
         selection = _complete(ctx, named, until)
         result = _describe(ctx, selection, strangers, until, done=True)
+        whole = [each.native_id for each in _with_transcripts_erased(ctx, selection) if each.native_id]
+        history.forget_transcripts(ctx.tx, whole + strangers, ctx.now)
+        if until:
+            history.forget_transcripts(ctx.tx, [""], until)
+        history.note_erasure(ctx.tx, store.in_transcripts(ctx.tx, selection, until))
         for message in store.unread(ctx.tx, selection):
             deliveries.withdraw(ctx.tx, message)
         store.close_questions(ctx.tx, selection)
@@ -82,7 +87,7 @@ async def forget(
 
     result = await ctx.hub.run(erase)
     try:
-        await forgetting.erase_from_index(ctx)
+        await history.discard_index(ctx)
         ctx.hub.store.rewrite()
         if not await forgetting.empty_log(ctx.hub):
             raise Unavailable("Another program, or a backup, is reading the store.")
@@ -134,9 +139,14 @@ def _complete(ctx: Context, selection: Selection, until: float) -> Selection:
     return selection
 
 
+def _with_transcripts_erased(ctx: Context, selection: Selection) -> list[Session]:
+    """Return the selected sessions, and the jobs of the selected tasks, whose transcripts hold those tasks."""
+    return [sessions.get(ctx.tx, id) for id in store.sessions_and_jobs(ctx.tx, selection)]
+
+
 def _describe(ctx: Context, selection: Selection, strangers: list[str], until: float, done: bool) -> Forgotten:
     versions = [f"d{id}.{number}" for id, number in store.document_versions(ctx.tx, selection)]
-    names = [sessions.name_of(ctx.tx, id) for id in sorted(selection.sessions)] + strangers
+    names = [each.name for each in _with_transcripts_erased(ctx, selection)] + strangers
     unread = len(store.unread(ctx.tx, selection))
     kinds = {
         "message": [f"m{id}" for id in sorted(selection.messages)],

@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 from msgspec import msgpack
 
 from agent_bridge.model.errors import BadInput, Unavailable, by_code
+from agent_bridge.model.usage import UsageQuestion
 from agent_bridge.search.protocol import (
     LENGTH_BYTES,
     SESSIONS,
@@ -23,6 +24,7 @@ from agent_bridge.search.protocol import (
     Settings,
     frame,
 )
+from agent_bridge.system.databases import remove_database
 from agent_bridge.wire.home import launch_command
 
 T = TypeVar("T")
@@ -48,7 +50,9 @@ class History:
         self._log = log
         self._command = launch_command("indexer", str(path), str(idle), bare=False)
         self._child: Process | None = None
+        self._path = path
         self._closed = False
+        self._erasures = 0
         self._turn = asyncio.Lock()
         self.not_understood: int | None = None  # as of the last question
 
@@ -104,6 +108,12 @@ class History:
         self._closed = True
         await self._stop()
 
+    async def discard(self, erasures: int) -> None:
+        """Deletes the index, and refuses questions from before this erasure, which would bring its text back."""
+        self._erasures = erasures
+        await self._stop()
+        remove_database(self._path)
+
     async def _stop(self) -> None:
         child, self._child = self._child, None
         if child:
@@ -117,7 +127,7 @@ class History:
         except (UnicodeEncodeError, OverflowError) as error:
             raise BadInput(f"An argument cannot be used: {error}.", "Give text as UTF-8.") from error
         # A caller that gives up must not leave its reply in the pipe for the next one.
-        reply = await asyncio.shield(self._round_trip(data))
+        reply = await asyncio.shield(self._round_trip(request, data))
         if reply.not_understood is not None:
             self.not_understood = reply.not_understood
         if reply.error:
@@ -134,12 +144,14 @@ class History:
                 )
         return self._child
 
-    async def _round_trip(self, data: bytes) -> Reply:
+    async def _round_trip(self, request: Request, data: bytes) -> Reply:
         async with self._turn:
             # The second try is for an indexer that left, being idle, just as it was asked.
             for _ in range(2):
                 if self._closed:
                     break
+                if request.settings.erasures < self._erasures and not isinstance(request.question, UsageQuestion):
+                    return Reply(error=(Unavailable.code, "The human has just had something forgotten. Ask again."))
                 try:
                     async with asyncio.timeout(STUCK_SECONDS):
                         child = await self._running()

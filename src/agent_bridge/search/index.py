@@ -126,11 +126,6 @@ class Outdated(Exception):
     """The file was made by another version, under other rules of what to leave out, or has been cut short."""
 
 
-def delete(path: Path) -> None:
-    for ending in ("-wal", "-shm", ""):
-        Path(f"{path}{ending}").unlink(missing_ok=True)
-
-
 class Index:
     def __init__(self, path: Path, rules: object) -> None:
         self.path = path

@@ -25,7 +25,7 @@ from agent_bridge.model.errors import (
     UnknownSession,
 )
 from agent_bridge.model.usage import UsageQuestion
-from agent_bridge.search import finding, index, reading, surveys
+from agent_bridge.search import finding, reading, surveys
 from agent_bridge.search.index import Outdated, Source
 from agent_bridge.search.library import Library, Stop
 from agent_bridge.search.protocol import (
@@ -45,6 +45,7 @@ from agent_bridge.search.protocol import (
     frame,
 )
 from agent_bridge.search.usage.desk import UsageDesk
+from agent_bridge.system.databases import remove_database
 
 log = logging.getLogger(__name__)
 
@@ -108,10 +109,11 @@ class Indexer:
         if isinstance(error, OBSTACLES):
             raise error
         log.warning("The search index will be built again: %r", error)
-        index.delete(self._path)
+        remove_database(self._path)
 
     def _answer(self, request: Request) -> Reply:
-        if self._library and self._library.rules != (request.settings.exclude, request.settings.forgotten):
+        settings = request.settings
+        if self._library and self._library.rules != (settings.exclude, settings.forgotten, settings.erasures):
             self.close()
         library = self._library = self._library or Library(self._path, request.settings)
         library.index.check()

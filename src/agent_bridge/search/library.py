@@ -29,6 +29,7 @@ from agent_bridge.model.transcript import (
     Stamp,
     folder_digest,
 )
+from agent_bridge.search.forgotten import without_mail
 from agent_bridge.search.index import Index, Outdated, Source
 from agent_bridge.search.masking import mask
 from agent_bridge.search.places import Places
@@ -107,12 +108,14 @@ class Batch:
 
 class Library:
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.rules = list(settings.exclude), dict(settings.forgotten)
+        self.rules = list(settings.exclude), dict(settings.forgotten), settings.erasures
         self._exclusions = Exclusions(settings.exclude)
         self._excluded_folders = [folder for entry in self._exclusions.entries for folder in entry.folders]
         self._unconfirmed = [entry for entry in self._exclusions.entries if not entry.folders]
         self._forgotten = settings.forgotten
-        self.index = Index(path, (sorted(entry.path for entry in self._exclusions.entries), settings.forgotten))
+        self._forgotten_mail = set(settings.forgotten_mail)
+        excluded = sorted(entry.path for entry in self._exclusions.entries)
+        self.index = Index(path, (excluded, settings.forgotten, settings.erasures))
         self.places = Places(path.with_name("places.jsonl"))
         # Once it has been seen, an excluded folder that is deleted is not taken for a typing error.
         for folder in self._excluded_folders:
@@ -283,6 +286,8 @@ class Library:
                 if isinstance(change, Cut):
                     batch.cut(change.start, change.end)
                 elif change.at > floor:
+                    if self._forgotten_mail and change.role == "peer":
+                        change.text = without_mail(change.text, self._forgotten_mail)
                     batch.add(change)
                 else:
                     source.is_partly_forgotten = True

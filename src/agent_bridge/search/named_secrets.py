@@ -66,6 +66,7 @@ _ABOUT = {
     *(b"id", b"ids", b"name", b"names", b"file", b"path", b"dir", b"url", b"uri", b"endpoint", b"type", b"kind"),
     *(b"length", b"len", b"size", b"count", b"limit", b"field", b"label", b"env", b"var", b"variable", b"header"),
     *(b"prefix", b"pattern", b"regex", b"re", b"format", b"ref", b"arn", b"expiry", b"expires", b"at", b"algorithm"),
+    b"sha",
 }
 _SECRET_ENDING = re.compile(rb"(?i)(?:password|passwd|secret|(?:api|access|secret|private)key|(?:auth|access)token)$")
 _PLACEHOLDER = re.compile(

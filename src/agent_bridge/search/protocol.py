@@ -18,6 +18,8 @@ class Settings(Struct):
     exclude: list[str] = []
     # By session id, or "" for all sessions: the time up to which the human has had their transcripts forgotten.
     forgotten: dict[str, float] = {}
+    forgotten_mail: list[int] = []  # that a transcript may hold
+    erasures: int = 0  # how often the human has had anything forgotten
 
 
 class Place(Struct, omit_defaults=True):

@@ -98,8 +98,11 @@ ERASED_APART = {
     "pieces": "piece",  # half of something that has not arrived yet, and so cannot have been chosen
 }
 
-# Where a task's offer begins to quote texts that are stored elsewhere.
-_AMENDMENTS, _RESULTS = "\n\nAmended: ", "\n\nResult of t"
+# The tasks whose offers quote a selected text, by the words with which the quoting begins.
+_QUOTING_TASKS = {
+    "\n\nAmended: ": f"SELECT task FROM messages WHERE id IN {MESSAGES} AND kind = 'amendment'",
+    "\n\nResult of t": f"SELECT task FROM task_order WHERE prior IN {TASKS}",
+}
 
 
 def _ids(selection: Selection) -> dict[str, str]:
@@ -128,11 +131,7 @@ def erase_quotes(tx: Tx, selection: Selection) -> None:
                      WHERE id IN {MESSAGES} AND kind = 'mail')"""
     tx.run(f"UPDATE prompts SET text = :forgotten WHERE task IN {continued}", forgotten=FORGOTTEN, **ids)
     tx.run(f"UPDATE tasks SET title = :forgotten WHERE id IN {continued}", forgotten=FORGOTTEN, **ids)
-    quoting = {
-        _AMENDMENTS: f"SELECT task FROM messages WHERE id IN {MESSAGES} AND kind = 'amendment'",
-        _RESULTS: f"SELECT task FROM task_order WHERE prior IN {TASKS}",
-    }
-    for opening, tasks in quoting.items():
+    for opening, tasks in _QUOTING_TASKS.items():
         sql = f"""SELECT id, coalesce((SELECT text FROM bodies WHERE message = id), text) FROM messages
                   WHERE kind = 'task' AND task IN ({tasks}) AND id NOT IN {MESSAGES}"""
         for id, text in tx.rows(sql, **ids):
@@ -251,3 +250,18 @@ def replace_packet(tx: Tx, machine: str, numbers: list[int], packet: bytes) -> N
 
 def close_questions(tx: Tx, selection: Selection) -> None:
     tx.run(f"UPDATE deliveries SET asked = 0 WHERE message IN {MESSAGES} AND asked", **_ids(selection))
+
+
+def sessions_and_jobs(tx: Tx, selection: Selection) -> list[int]:
+    """Return the selected sessions, and the jobs that worked on the selected tasks."""
+    sql = f"SELECT id FROM sessions WHERE id IN {SESSIONS} OR id IN {_THEIR_JOBS} ORDER BY id"
+    return tx.column(sql, **_ids(selection))
+
+
+def in_transcripts(tx: Tx, selection: Selection, since: float) -> list[int]:
+    """Return the messages since then that a transcript may hold: the selected ones, and offers that quote those."""
+    quoting = " UNION ".join(_QUOTING_TASKS.values())
+    sql = f"""SELECT DISTINCT message FROM deliveries JOIN sessions ON sessions.id = session
+              WHERE native_id != '' AND message IN (SELECT id FROM messages WHERE at >= :since
+                  AND (id IN {MESSAGES} OR (kind = 'task' AND task IN ({quoting}))))"""
+    return tx.column(sql, since=since, **_ids(selection))

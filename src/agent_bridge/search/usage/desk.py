@@ -12,6 +12,7 @@ from agent_bridge.model.usage import UsageQuestion
 from agent_bridge.search.protocol import Progress, Reply
 from agent_bridge.search.usage import sums
 from agent_bridge.search.usage.meter import Meter
+from agent_bridge.system.databases import remove_database
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,7 @@ class UsageDesk:
             except DAMAGE as error:
                 log.warning("Usage will be counted again from the transcripts: %r", error)
                 self.close()
-                for ending in ("-wal", "-shm", ""):
-                    Path(f"{self._path}{ending}").unlink(missing_ok=True)
+                remove_database(self._path)
                 return self._reply(question, folders, patient)
         except apsw.Error as error:
             self.close()
