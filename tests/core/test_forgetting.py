@@ -128,11 +128,13 @@ def found(world, word):
 def test_mail_that_was_pushed_into_a_transcript_stays_out_of_the_index(world, home):
     ana, bo = world.script("ana"), world.agent("bo", route=None)
     sent, _ = ana.send("bo", f"first line\n\nthen {SLIP}"), ana.send("bo", KEPT)
-    formats.claude(home, [("user", render_mail(bo.inbox().messages))], "id-bo")
-    assert SLIP in world.human.read("id-bo").render() and "search.db" in " ".join(files_with(world.folder, SLIP))
+    formats.claude(home, [("user", render_mail(bo.inbox().messages))])
+    assert SLIP in world.human.read(formats.SESSION).render() and "search.db" in " ".join(
+        files_with(world.folder, SLIP)
+    )
     assert "transcripts of bo" in world.human.forget([sent.id], yes=True).render()
     world.restart()
-    shown = world.human.read("id-bo").render()
+    shown = world.human.read(formats.SESSION).render()
     assert found(world, SLIP) == [] and SLIP not in shown and KEPT in shown
     assert files_with(world.folder, SLIP) == []
 
