@@ -1,10 +1,13 @@
 """Who is asked, who may answer, and when a grant is reused."""
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_bridge.model.errors import Forbidden, Refused
+from agent_bridge.clients.driver import ask_for
+from agent_bridge.config import Project
+from agent_bridge.model.errors import BadInput, Forbidden, Refused
 from agent_bridge.store import jobs, sessions
 from tests.jobs.stage import configure, lead, shown, spawn, sweep
 from tests.world import World
@@ -212,3 +215,77 @@ def test_a_command_runs_unasked_only_if_it_was_the_last_one_allowed(tmp_path_fac
             if asked.answer == "open":
                 world.human.decide(asked.id, decision)
                 last = command if decision == "allow" else last
+
+
+def allow(world, *patterns):
+    projects = {str(world.folder.resolve()): Project(allow=list(patterns))}
+    world.config = world.hub.config = msgspec.structs.replace(world.config, projects=projects)
+
+
+def runs(job, command, **request):
+    """Ask as a client does, with the command as the detail."""
+    job.last = next(job.numbers)
+    job.tell(asks={job.last: ask_for("command", "shell", command, {"command": command} | request)})
+    return job.world.human.approvals(answered=0).approvals[-1] if job.verdict() is None else job.verdict().allowed
+
+
+def test_an_allowed_pattern_covers_only_jobs_that_may_write_and_only_in_their_checkout(world):
+    allow(world, "pytest *")
+    boss = lead(world)
+    job = spawn(boss, access="edit")
+    assert runs(job, "/bin/bash -lc 'pytest -q'") is runs(job, "pytest", cwd=str(world.folder / "sub")) is True
+    assert boss.take_wakes() == "" and "allowed" not in boss.tasks([job.task]).render()
+    assert runs(job, "pytest", cwd="/").answer == "open" and "in /" in boss.take_wakes()
+    assert runs(spawn(boss), "pytest") is False
+    assert runs(spawn(boss, commands=True), "pytest").answer == "open"
+
+
+def test_for_job_covers_that_command_for_that_job_while_its_access_and_supervisor_stay(world):
+    boss = lead(world)
+    job = spawn(boss, access="edit", commands=True)
+    boss.decide(runs(job, "make && make test", description="Build").id, "allow", for_job=True)
+    job.finish()
+    boss.send(job.name, "Once more")
+    job.start()
+    assert runs(job, "make && make test", description="Again") is True
+    for other in (runs(job, "make && make test; rm x"), runs(job, "make && make test", cwd="/")):
+        assert other.answer == "open"
+    assert runs(spawn(boss, access="edit"), "make && make test").answer == "open"
+    with pytest.raises(BadInput, match="only for commands"):
+        boss.decide(job.asks("edit").id, "allow", for_job=True)
+    job.finish()
+    lead(world, "read", "reader").send(job.name, "And for me")
+    job.start()
+    assert runs(job, "make && make test").answer == "open"
+
+
+def test_many_approvals_are_small_and_pause_nobody(world):
+    boss = lead(world)
+    job = spawn(boss, access="ask")
+    for number in range(70):
+        asked = runs(job, f"make {number}", reason="Because " * 500, actions=["x"] * 500, cwd=str(world.folder))
+        assert asked.id in (wake := boss.take_wakes()) and len(wake.encode()) < 600
+        boss.decide(asked.id, "allow")
+        boss.event("stop")
+    assert sessions.named(world.hub.store.tx, "lead").streak == 0 and world.human.texts() == []
+
+
+def test_a_request_that_came_before_a_wait_ends_it_too(world):
+    boss = lead(world)
+    boss.by_model = True
+    boss.route = None
+    boss.event("prompt")
+    job = spawn(boss, access="ask")
+    job.asks()
+    assert world.run(boss.begin("tasks", [job.task], wait=100)).unwrap().interrupted
+
+
+def test_a_job_that_comes_after_a_task_takes_no_place_until_then_and_ends_with_its_failure(world):
+    configure(world, concurrency=2)
+    first = spawn(world.human)
+    second, third = (spawn(world.human, after=[task]) for task in (first.task, "t2"))
+    assert (second.record.state, spawn(world.human).record.state) == ("queued", "running")
+    first.finish()
+    assert 'read(ref="t1")' in second.start().text
+    second.finish("No luck.", "failed")
+    assert third.start().stop and third.status in ("failed", "cancelled")

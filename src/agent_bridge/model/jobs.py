@@ -165,5 +165,5 @@ class Orders(Struct, omit_defaults=True):
     ticket: int = 0
     verdicts: dict[int, Verdict] = {}
     stop: bool = False
+    keep: bool = False  # a check or a later run is using its worktree, so it must leave that as it is
     linger: bool = False  # after it has left: stay, to lend the user's environment to the next run
-    keep: bool = False  # its worktree is still needed, even if it holds nothing new

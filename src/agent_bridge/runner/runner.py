@@ -73,12 +73,11 @@ class Runner:
         finally:
             await self._patiently(self._close())
         last = Report(input_tokens=self.news.input_tokens, output_tokens=self.news.output_tokens, leaving=True)
-        if place := self.workplace:
+        if (place := self.workplace) and not orders.keep:
             last.base = place.plan.base
             if self.unsaved:
                 last.work = await self._patiently(place.save())
-            if not orders.keep:
-                await self._patiently(place.remove_if_empty())
+            await self._patiently(place.remove_if_empty())
         last.blank = bool(self.plan and not (self.plan.resume or self.heard))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         while (await self.reporter.exchange(last)).linger:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from agent_bridge.clients import SERVER
-from agent_bridge.clients.driver import Driver, Host, Json, ask_for, diff, new_uuid
+from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, diff, new_uuid
 from agent_bridge.model.jobs import AskKind, Plan, Verdict
 from agent_bridge.model.text import one_line
 
@@ -75,7 +75,8 @@ class ClaudeCode(Driver):
     async def _listen(self) -> None:
         async for message in self.messages():
             match message:
-                case {"type": "control_response", "response": {"subtype": "success"}}:
+                case {"type": "control_response", "response": {"subtype": "success"} as reply}:
+                    self._check_profile(reply.get("response") or {})
                     self._ready.set()
                 case {"type": "control_response", "response": {"error": error}}:
                     self.host.rests("failed", str(error))
@@ -91,6 +92,12 @@ class ClaudeCode(Driver):
                     self._requests.pop(id).cancel()
                 case {"type": "result"}:
                     self._result(message)
+
+    def _check_profile(self, opened: Json) -> None:
+        """Claude Code passes over an agent that it does not have without a word."""
+        names = [each["name"] for each in opened.get("agents") or []]
+        if self.plan.profile and self.plan.profile not in names:
+            raise ClientFailed(f"Claude Code has no agent {self.plan.profile!r}. It has: {', '.join(names)}.")
 
     def _show(self, block: Json) -> None:
         if block["type"] == "text":

@@ -36,7 +36,7 @@ def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) 
     job = jobs.get(ctx.tx, session)
     # Two runners can be started for one run, as after a crash. The first to report has it.
     if not job or job.run != run or job.state == "ended" or (job.runner_pid and job.runner != runner):
-        return Orders(stop=True)
+        return Orders(stop=True, keep=True)
     me = sessions.get(ctx.tx, session)
     if not job.runner_pid:
         jobs.update(ctx.tx, job, runner_pid=runner[0], runner_started=runner[1])

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from agent_bridge.core.tasks import results
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.changes import Work
 from agent_bridge.model.jobs import Job, Outcome
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.model.text import one_line
 from agent_bridge.search.masking import mask
 from agent_bridge.store import jobs, tasks
 
@@ -16,9 +16,9 @@ def record(ctx: Context, job: Job, work: Work | None) -> None:
         return
     work = replace(work, summary=mask(work.summary))
     jobs.set_work(ctx.tx, job, work)
-    # A cancelled task has ended before its work is saved, so only its timeline can tell of that.
-    if work.summary and (task := tasks.known(ctx.tx, job.task)).status in FINAL:
-        tasks.add_step(ctx.tx, task.id, ctx.now, job.session, task.status, one_line(work.summary, 300))
+    for part in tasks.parts(ctx.tx, job.task):
+        if work.summary and part.session == job.session and part.status in FINAL:  # it was cancelled, and saved after
+            results.add_to(ctx, part, work.summary)
 
 
 def with_pointer(job: Job, outcome: Outcome, work: Work | None) -> Outcome:

@@ -29,6 +29,11 @@ def attach(ctx: Context, part: Assignment, found: Evidence | None) -> None:
     tasks.update_part(ctx.tx, part, evidence=msgspec.json.encode(found).decode() if found else "")
 
 
+def add_to(ctx: Context, part: Assignment, text: str) -> None:
+    """Add to the result of an assignment that has ended. Nobody is told."""
+    tasks.update_part(ctx.tx, part, result=f"{part.result}\n\n{text}".strip())
+
+
 def conclude(ctx: Context, task: Task) -> None:
     """Tell the delegator of a task that has ended, now or when the missing evidence is in."""
     if task.notice is not None:  # it knows already, but the results that waited for this one are now due

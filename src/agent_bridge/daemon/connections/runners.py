@@ -224,7 +224,8 @@ class Runners(Service):
 
     async def _wind_up(self, job: Job, outcome: Outcome) -> None:
         """Do what a dead or frozen runner would have done: end its processes and commit the job's work."""
-        if processes.alive(job.runner):
+        # A runner that someone has suspended is theirs to resume. It then hears that its run is over, and leaves.
+        if processes.alive(job.runner) and not processes.is_suspended(job.runner_pid):
             processes.kill(job.runner_pid)
         await asyncio.to_thread(tree.end, job.runner)
         saved = None
