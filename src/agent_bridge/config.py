@@ -147,7 +147,10 @@ def _projects(sections: dict[str, Any]) -> dict[str, dict[str, Any]]:
             for key in ("allow", "on_limit"):
                 if isinstance(section, dict) and isinstance(section.get(key), str):
                     section[key] = [section[key]]
-            msgspec.convert(section, Project)
+            read = msgspec.convert(section, Project)
+            for command in (read.check, read.setup, *read.allow):
+                if "\u00a0" in command:  # as when it was copied from a web page
+                    raise ValueError(f"{command!a} has a no-break space, which a shell does not take for a space")
         except ValueError as error:
             raise ValueError(f'in [projects."{written}"]: {error}') from None
         own[path] = section

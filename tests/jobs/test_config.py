@@ -41,6 +41,7 @@ def test_a_section_covers_its_folder_and_its_worktrees_and_inherits_from_above(t
         ('[projects."/a"]\nchek = "make"', 'projects."/a".*chek'),
         ('[projects."/a"]\nbudget = "$20"', "budget"),
         ('[projects."/a"]\n[projects."/a/"]', "also for /a"),
+        ('[projects."/a"]\ncheck = "make\u00a0test"', "no-break space"),
         ("[jobs]\ntime_limit = nan", "time_limit"),
     ],
 )

@@ -42,7 +42,7 @@ def test_work_is_committed_however_the_job_ends(team, sandbox, how):
     assert job.changes == f"Committed on {job.branch}: draft (+1 -0)." and not count_running(sandbox, "sleep")
     assert sandbox.run("git", "show", f"{job.branch}:draft").stdout == "half\n"
     shown = team.run("tasks", task).stdout
-    assert shown.count(job.changes) == 1 and (how == "kill" or "cancelled by tester" in shown)
+    assert shown.count(job.changes) == 1 and (how == "kill" or "cancelled by the human" in shown)
     if how == "freeze":
         runner.resume()
     until(lambda: not job_processes(sandbox))

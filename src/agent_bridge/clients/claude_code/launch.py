@@ -75,7 +75,7 @@ class ClaudeCode(Driver):
     async def _listen(self) -> None:
         async for message in self.messages():
             match message:
-                case {"type": "control_response", "response": {"subtype": "success"} as reply}:
+                case {"type": "control_response", "response": {"subtype": "success", "request_id": "open"} as reply}:
                     self._check_profile(reply.get("response") or {})
                     self._ready.set()
                 case {"type": "control_response", "response": {"error": error}}:
