@@ -3,15 +3,30 @@
 import json
 import queue
 import subprocess
+import sys
 import threading
 
 import psutil
 
 from agent_bridge import Bridge
 from agent_bridge.wire.home import launch_command
-from tests.rig.sandbox import kill, until
+from tests.rig.sandbox import BRIDGE, WINDOWS, kill, until
 
 MODERN = "2026-07-28"
+# Runs a command as an orphan, and passes on its exit status.
+APART = """
+import os, subprocess, sys
+(status, report), (orphaned, cut) = os.pipe(), os.pipe()
+if not os.fork():
+    if not os.fork():
+        os.read(orphaned, 1)
+        os.write(report, b"%d" % subprocess.call(sys.argv[1:]))
+    os._exit(0)
+os.wait()
+os.write(cut, b".")
+os.close(report)
+sys.exit(int(os.read(status, 8)))
+"""
 
 
 class Team:
@@ -49,7 +64,14 @@ class Team:
         return bridges if len(names) > 1 else bridges[0]
 
     def run(self, *arguments, env=None, **options):
-        return self.sandbox.bridge(*arguments, env=self.env | (env or {}), **options)
+        """Run a command as the human. A hook, or a command with `env`, runs as a child of this process."""
+        terminal = [] if env is not None or arguments[:1] == ("hook",) else self.own_terminal()
+        return self.sandbox.run(*terminal, *BRIDGE, *arguments, env=self.env | (env or {}), **options)
+
+    def own_terminal(self):
+        """Once this process has started a shim it is a client, and a command below it would not be the human's."""
+        is_client = any(isinstance(each, Mcp) for each in self._opened)
+        return [sys.executable, "-I", "-S", "-c", APART] if is_client and not WINDOWS else []
 
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)

@@ -129,7 +129,7 @@ def test_a_command_is_the_agent_whose_shell_it_is_and_a_leaked_variable_is_refus
     variable = {"CLAUDE_CODE_SESSION_ID": "1111"}
     assert "Unset the variable" in team.run("who", env=variable, check=False).stderr
     team.mcp(client="claude-code", env=variable).call("me", name="api")  # this process is now its client
-    assert [team.json("who", env=env)["me"] for env in (variable, {})] == ["api", "tester"]
+    assert [team.json("who", env=env)["me"] for env in (variable, {}, None)] == ["api", "api", "tester"]
     assert "Only the human" in team.run("resume", "api", env=variable, check=False).stderr
 
 

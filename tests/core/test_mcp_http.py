@@ -11,6 +11,7 @@ import httpx2
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 
 from agent_bridge.wire.home import launch_command
 from tests.rig.sandbox import REPOSITORY, need, until
@@ -37,7 +38,7 @@ async def connect(team, mode, path=""):
         yield call
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto", "2026-07-28"])
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_two_connections_with_one_client_name_are_two_sessions(team, mode):
     async def talk():
         async with connect(team, mode) as one, connect(team, mode) as two:
@@ -48,16 +49,26 @@ def test_two_connections_with_one_client_name_are_two_sessions(team, mode):
             assert "> hello" in await two("inbox")
 
     asyncio.run(talk())
-    if mode != "2026-07-28":  # that era has no way to say goodbye
-        until(lambda: team.state("one") == team.state("two") == "offline")
+    until(lambda: team.state("one") == team.state("two") == "offline")
 
 
-def test_a_name_in_the_address_is_the_same_session_on_every_connection(team):
+def test_a_client_with_neither_a_session_id_nor_a_name_is_told_the_cure(team):
     async def talk():
-        async with connect(team, "auto", "?name=bot") as first:
+        async with connect(team, "2026-07-28") as call:
+            with pytest.raises(MCPError, match=r"\?name=NAME"):
+                await call("who")
+
+    asyncio.run(talk())
+    assert team.human.who(past=True).sessions == []
+
+
+@pytest.mark.parametrize("mode", ["auto", "2026-07-28"])
+def test_a_name_in_the_address_is_the_same_session_on_every_connection(team, mode):
+    async def talk():
+        async with connect(team, mode, "?name=bot") as first:
             assert "You are bot." in await first("who")
         team.human.send("bot", "hello")
-        async with connect(team, "auto", "?name=bot") as second:
+        async with connect(team, mode, "?name=bot") as second:
             assert "> hello" in await second("inbox")
 
     asyncio.run(talk())

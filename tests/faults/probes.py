@@ -8,8 +8,7 @@ import psutil
 import pytest
 
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.system import processes
-from agent_bridge.wire import dial
+from agent_bridge.wire import dial, liveness
 from tests.rig.sandbox import until
 from tests.team import gone
 
@@ -22,7 +21,7 @@ def serving(team):
     if not (found := dial.connect(str(team.home))):
         return None
     with socket.socket(fileno=found[0].detach()) as sock:
-        return psutil.Process(processes.peer_pid(sock))
+        return psutil.Process(liveness.peer_pid(sock))
 
 
 def daemons(team):

@@ -25,7 +25,8 @@ class Release:
         return [sys.executable, "-I", "-c", BOOT, str(self.root), *arguments]
 
     def run(self, *arguments, **options):
-        return self.team.sandbox.run(*self.command(*arguments), env=self.team.env, **options)
+        command = [*self.team.own_terminal(), *self.command(*arguments)]
+        return self.team.sandbox.run(*command, env=self.team.env, **options)
 
     def mcp(self, name):
         return self.team.mcp(command=self.command("mcp", "--name", name))

@@ -152,5 +152,5 @@ def test_a_relay_imports_only_built_in_modules(team, arguments, line):
     output, modules = imported(team, launch_command(*arguments), line)
     _, bare = imported(team, [*launch_command()[:4], "pass"], "")
     ours = {"", ".entry", ".version", ".shim", ".oneshot", ".wire"}
-    ours |= {f".wire.{name}" for name in ("home", "dial", "frames", "channel")}
+    ours |= {f".wire.{name}" for name in ("home", "dial", "frames", "channel", "liveness")}
     assert output and modules - bare <= {"_socket", "_thread", "time", *(f"agent_bridge{name}" for name in ours)}

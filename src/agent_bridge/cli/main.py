@@ -14,7 +14,7 @@ from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.text import printable
 from agent_bridge.version import VERSION
 from agent_bridge.wire import dial
-from agent_bridge.wire.home import home
+from agent_bridge.wire.home import check_owner, home
 
 # The commands that are not operations, by the module that has them.
 MODULES = {
@@ -72,6 +72,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            check_owner(home())
             return super().invoke(ctx)
         except (BridgeError, dial.NoDaemon) as error:
             click.echo(printable(f"Error: {error}"), err=True)

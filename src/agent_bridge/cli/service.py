@@ -2,7 +2,9 @@
 
 import os
 import sys
+import time
 import webbrowser
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
@@ -10,9 +12,14 @@ from click.shell_completion import get_completion_class
 
 from agent_bridge.client import Bridge
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.wire import sign_ins
+from agent_bridge.model.process import NO_PROCESS, Process
+from agent_bridge.system import processes
+from agent_bridge.wire import dial, liveness, sign_ins
 from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import home
+
+STOP_PATIENCE = 30.0
+KILL_PATIENCE = 5.0
 
 
 def _board() -> tuple[str, str]:
@@ -68,13 +75,48 @@ def mcp(**_: str) -> None:
 
 @click.command()
 def stop() -> None:
-    """Stop the daemon. Nothing is lost, and the next call starts another."""
-    channel = Channel(home(), "stop")
-    if not channel.connect(start=False):
+    """Stop the daemon, even a frozen one. Nothing is lost, and the next call starts another."""
+    daemon = _running_daemon()
+    channel = Channel(home(), "stop", STOP_PATIENCE)
+    try:
+        if channel.connect(start=False):
+            channel.await_close()
+            click.echo("Stopped.")
+            return
+        if not processes.alive(daemon) or liveness.noted_pid(home(), liveness.FROZEN_NOTE) != daemon[0]:
+            click.echo("No daemon is running.")
+            return
+    except (liveness.Frozen, TimeoutError):
+        pass
+    _end(daemon)
+
+
+def _running_daemon() -> Process:
+    """Return the process that holds our socket, or else the one that last said that it serves this folder."""
+    if not dial.endpoint(home())[0].isdigit() and (found := dial.connect(home())):
+        with closing(found[0]) as sock:
+            if pid := liveness.peer_pid(sock):
+                return processes.identity(pid)
+    with suppress(OSError, ValueError):
+        noted, started = Path(home(), liveness.PID_FILE).read_text("ascii").split()
+        return int(noted), float(started)
+    return NO_PROCESS
+
+
+def _end(daemon: Process) -> None:
+    """All that it has accepted is on disk, so killing it loses nothing."""
+    if not processes.alive(daemon):
+        Path(home(), "endpoint").unlink(missing_ok=True)  # another program has its port now
         click.echo("No daemon is running.")
         return
-    channel.await_close()
-    click.echo("Stopped.")
+    Path(home(), "release.json").unlink(missing_ok=True)
+    processes.kill(daemon[0])
+    deadline = time.monotonic() + KILL_PATIENCE
+    while processes.alive(daemon):
+        if time.monotonic() > deadline:
+            raise Unavailable(f"The daemon (pid {daemon[0]}) cannot be ended.", "Check that its disk still answers.")
+        time.sleep(0.02)
+    click.echo(f"The daemon (pid {daemon[0]}) did not answer, so it was killed. Nothing that it had accepted is lost.")
 
 
 @click.command()

@@ -22,7 +22,8 @@ from agent_bridge.daemon.hub import Hub
 from agent_bridge.daemon.releases import THIS, Release
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.process import Process
-from agent_bridge.wire import dial, frames
+from agent_bridge.system import processes
+from agent_bridge.wire import dial, frames, liveness
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,9 @@ class Daemon:
         hub, loop = self.hub, asyncio.get_running_loop()
         if not (token := self.home / "token").exists() or not token.read_bytes().strip(b"\0 \r\n"):
             _write(token, secrets.token_urlsafe(32).encode())
+        with suppress(OSError):
+            (self.home / liveness.FROZEN_NOTE).unlink(missing_ok=True)
+            _write(self.home / liveness.PID_FILE, b"%d %r" % processes.identity(os.getpid()))
         sock, address = listener.bind(self.home, hub.config.transport)
         hub.on_process_end.append(self._client_ended)
         await hub.start()
@@ -106,7 +110,12 @@ class Daemon:
             return
         self._offered.add(release)
         command = release.daemon_command("--detach", "--succeed", *["--stay"] * self.stay)
-        if complaint := dial.launch(command, timeout=LOAD_TIMEOUT):
+        with suppress(OSError):
+            (self.home / liveness.UPGRADE_NOTE).touch()
+        complaint = dial.launch(command, timeout=LOAD_TIMEOUT)
+        with suppress(OSError):
+            (self.home / liveness.UPGRADE_NOTE).unlink()
+        if complaint:
             log.error("release %s could not take over: %s", release.version, complaint.splitlines()[-1])
         else:
             self.leave(frames.HANDOVER)

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from agent_bridge.model.errors import BridgeError
-from agent_bridge.wire import dial
+from agent_bridge.wire import dial, liveness
+from agent_bridge.wire.home import NoDaemon, check_owner
 from agent_bridge.wire.home import home as find_home
 
 SUCCESSION_TIMEOUT = 30
@@ -20,7 +22,7 @@ def main(args: list[str]) -> None:
         dial.detach()
     try:
         _serve(home, args)
-    except BridgeError as error:
+    except (BridgeError, NoDaemon) as error:
         complaint = str(error)
     except OSError as error:
         complaint = f"agent-bridge cannot use {error.filename or home}: {error.strerror}. Check space and permissions."
@@ -34,15 +36,20 @@ def main(args: list[str]) -> None:
 def _serve(home: Path, args: list[str]) -> None:
     from filelock import FileLock, Timeout
 
+    check_owner(str(home))
     home.mkdir(parents=True, exist_ok=True)
     if home.stat().st_mode & 0o077:
         home.chmod(0o700)
     succeeding, detached = "--succeed" in args, "--detach" in args
     if succeeding:
+        with suppress(OSError):  # release 0.1.0 leaves no such note itself
+            (home / liveness.UPGRADE_NOTE).touch()
         # Load first, so that the running daemon leaves only for one that works, and the gap is short.
         import agent_bridge.daemon.connections.stdio  # noqa: F401
 
         dial.ready()
+        with suppress(OSError):
+            (home / liveness.UPGRADE_NOTE).unlink()
     lock = FileLock(home / "daemon.lock", mode=0o600)
     try:
         lock.acquire(timeout=SUCCESSION_TIMEOUT if succeeding else 0, poll_interval=0.01)

@@ -9,6 +9,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 from agent_bridge.core.sessions import identity
@@ -59,7 +60,8 @@ class Timers:
         human = slug(hub.config.human) or (sessions.name_of(tx, HUMAN) == "human" and _login_name()) or ""
         with suppress(Unavailable):  # on a full disk, reading still works
             await hub.run(lambda ctx: self._recover(ctx, human))
-        asyncio.get_running_loop().call_later(RECONNECT_GRACE, hub.later, self._release_orphans)
+        release = partial(self._release_orphans, deliveries.carriers(tx))
+        asyncio.get_running_loop().call_later(RECONNECT_GRACE, hub.later, release)
         self.due(0)
         self.tidy_soon()
 
@@ -82,8 +84,9 @@ class Timers:
         for recover in self.hub.parts.recoveries:
             recover(ctx)
 
-    def _release_orphans(self, ctx: Context) -> None:
-        for carrier in deliveries.carriers(ctx.tx):
+    def _release_orphans(self, carriers: list[str], ctx: Context) -> None:
+        """Queue again what the last daemon handed to connections that have not come back."""
+        for carrier in carriers:
             if carrier != deliveries.PUSH and carrier not in self.hub.peers:
                 self.hub.release(ctx, carrier)
 

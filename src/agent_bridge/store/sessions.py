@@ -181,7 +181,6 @@ def wakeable(tx: Tx, id: int) -> bool:
     return bool(tx.value(sql, id=id))
 
 
-def agent_pids(tx: Tx) -> set[int]:
-    return set(
-        tx.column("SELECT pid FROM sessions INDEXED BY sessions_live WHERE state != 'offline' AND kind = 'agent'")
-    )
+def live_processes(tx: Tx) -> list[tuple[int, int, float]]:
+    """Return the id, pid and start time of each live session on this machine."""
+    return tx.rows("SELECT id, pid, started FROM sessions INDEXED BY sessions_live WHERE state != 'offline' AND pid")

@@ -1,4 +1,4 @@
-"""Hearing that a process has ended, without polling where the system allows."""
+"""Hearing that a process has ended, without polling where the system allows, or that it has stalled."""
 
 import asyncio
 import os
@@ -49,3 +49,15 @@ def _wait(process: Process, ended: Callable[[], object]) -> None:
             psutil.Process(process[0]).wait(2)
     with suppress(RuntimeError):  # the loop has closed
         ended()
+
+
+async def until_stalled(pid: int, seconds: int) -> None:
+    """Return once the process has ended, or has neither computed nor waited for the disk for so long."""
+    last, still = None, 0
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        while still < seconds:
+            await asyncio.sleep(1)
+            spent = process.cpu_times()
+            working = spent != last or process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+            last, still = spent, 0 if working else still + 1

@@ -1,10 +1,10 @@
 """Processes, known by pid and start time because pids are reused."""
 
 import os
-import socket
-import struct
+import re
 import sys
 from contextlib import suppress
+from functools import lru_cache
 
 import psutil
 
@@ -92,11 +92,22 @@ def _passes_through(process: psutil.Process) -> bool:
     return program(process) in _WRAPPERS and any(not word.startswith("-") for word in process.cmdline()[1:])
 
 
-def peer_pid(sock: socket.socket) -> int:
-    """The process at the other end of a Unix socket, in our own numbering; 0 where the system does not say."""
-    with suppress(OSError):
-        if sys.platform == "linux" and sock.family == socket.AF_UNIX:
-            return int(struct.unpack("3i", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
-        if sys.platform == "darwin" and sock.family == socket.AF_UNIX:
-            return sock.getsockopt(0, 2)  # SOL_LOCAL, LOCAL_PEERPID
-    return 0
+@lru_cache(maxsize=1024)
+def client_of(process: Process) -> Process:
+    """Return the client behind a session's process, which is either that client or a shim that it started."""
+    with suppress(psutil.Error):
+        found = psutil.Process(process[0])
+        command = found.cmdline()
+        if "mcp" in command and re.search("agent[_-]bridge", " ".join(command[: command.index("mcp")])):
+            return client_above(found.ppid())
+    return process
+
+
+def holder_of(local_port: int, remote_port: int) -> Process:
+    """Return the process that has that end of a TCP connection. It looks at every process, so it is slow."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            for each in process.net_connections("tcp"):
+                if each.raddr and (each.laddr.port, each.raddr.port) == (local_port, remote_port):
+                    return NO_PROCESS if program(process).startswith("ssh") else identity(process.pid)
+    return NO_PROCESS

@@ -27,26 +27,31 @@ from agent_bridge.daemon.connections.mcp import Answered, Context, RpcMessage, T
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.kernel.context import Context as Operation
 from agent_bridge.model.errors import BadInput, NotFound
-from agent_bridge.model.process import NO_PROCESS
+from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.sessions import Claim, slug
 from agent_bridge.store import sessions
 from agent_bridge.system import processes
 from agent_bridge.web.api import body_of, json_response
+from agent_bridge.web.evidence import Answer
 from agent_bridge.wire.frames import MAX_LINE
 
 SESSION_HEADER = "mcp-session-id"
 QUIET_FOR = 600  # a session with no open stream is offline after this long with no call
+NAMELESS = (
+    "This request names no session, so mail could not find its way back to you. "
+    "Add ?name=NAME to the server's address, or begin with initialize and send the Mcp-Session-Id header."
+)
 _ISSUED = re.compile(r"([a-z0-9-]{1,24})\.[0-9a-f]{24}")
 
 
 class HttpPeer(peers.Peer):
     mode = "mcp"
-    client_process = NO_PROCESS
+    confirms = True
+    client_process = NO_PROCESS  # adapters have no part in a session over HTTP
 
-    def __init__(self, hub: Hub, claim: Claim, connection: object) -> None:
+    def __init__(self, hub: Hub, claim: Claim, client: Process) -> None:
         super().__init__()
-        self.claim = claim
-        self.connection = connection  # held, so that its `id` stays its own
+        self.claim, self.http_client = claim, client
         self.env: dict[str, str] = {}
         self.answered = Answered(hub)
         self.numbers = itertools.count(1)
@@ -77,12 +82,13 @@ class McpOverHttp:
         body, line = await body_of(request), RpcMessage()
         with suppress(ValueError, RecursionError):  # the SDK says what is wrong with it
             line = msgspec.json.decode(body, type=RpcMessage)
-        if line.method == "server/discover" and "name" not in request.query_params:
+        identified = SESSION_HEADER in request.headers or request.query_params.get("name")
+        if request.method == "POST" and line.method != "initialize" and not identified:
             # The era with no handshake has no session ids either. A client goes back to the one that has on a 400
             # whose error is not of the new era; a 404 with "method not found" would tell it to stay.
-            error = {"code": mcp_types.INVALID_REQUEST, "message": "Use initialize, or add ?name=NAME to the address."}
+            error = {"code": mcp_types.INVALID_REQUEST, "message": NAMELESS}
             return await json_response({"jsonrpc": "2.0", "id": line.id, "error": error}, 400)(scope, receive, send)
-        key, peer = self._peer(request, line)
+        key, peer = await self._peer(request, line)
         try:
             if request.method == "POST":
                 await self._post(manager, request, line, peer, key, send)
@@ -123,8 +129,8 @@ class McpOverHttp:
             self.hub.spawn(run(manager))
         return await asyncio.shield(self._managers[dialect])
 
-    def _peer(self, request: Request, line: RpcMessage) -> tuple[str, HttpPeer]:
-        """The session that the request names, or the one of its TCP connection."""
+    async def _peer(self, request: Request, line: RpcMessage) -> tuple[str, HttpPeer]:
+        """Return the session that the request names, by its id or by the name in its address."""
         client = slug(client_name(line.method, line.params) or "", 24) or "mcp"
         key, name = request.headers.get(SESSION_HEADER, ""), request.query_params.get("name", "")
         if line.method == "initialize":
@@ -137,13 +143,15 @@ class McpOverHttp:
             raise NotFound("That MCP session id is not one of ours.", "Initialize again.")
         elif request.method != "POST":
             raise BadInput("This needs the Mcp-Session-Id header.", "Initialize first.")
-        connection = request.scope["client"]  # one object for each connection, whereas a port is used again
-        key = key or (f"name {name}" if name else f"connection {id(connection)}")
+        key = key or f"name {name}"
         if key not in self._peers:
-            native_id = key if issued else secrets.token_hex(12)
-            claim = Claim(client, NO_PROCESS, name=name) if name else Claim(client, self._process, native_id=native_id)
-            self._peers[key] = peer = HttpPeer(self.hub, claim, connection)
-            self.hub.peers[peer.id] = peer
+            # Commands that this client's shell runs must not pass for the human's.
+            ports = request.scope["client"][1], request.scope["server"][1]
+            process = await asyncio.to_thread(processes.holder_of, *ports)
+            claim = Claim(client, NO_PROCESS, name=name) if name else Claim(client, self._process, native_id=key)
+            if key not in self._peers:  # another request may have made it meanwhile
+                self._peers[key] = peer = HttpPeer(self.hub, claim, process)
+                self.hub.peers[peer.id] = peer
         return key, self._peers[key]
 
     async def _register(self, peer: HttpPeer) -> None:
@@ -166,12 +174,10 @@ class McpOverHttp:
 
         async def answer(message: Message) -> None:
             if message["type"] == "http.response.start":
-                issued = [(SESSION_HEADER.encode(), key.encode())] * (line.method == "initialize")
-                message["headers"] = [*message.get("headers", []), *issued]
+                if line.method == "initialize":
+                    message["headers"] = [*message.get("headers", []), (SESSION_HEADER.encode(), key.encode())]
                 if line.id is not None:
                     peer.answered.remember(line.id, call)
-                    if await request.is_disconnected():
-                        peer.answered.give_back(line.id)
             await send(message)
 
         if line.method in ("initialize", "server/discover"):
@@ -180,11 +186,9 @@ class McpOverHttp:
             peer.answered.give_back(cancelled)
             for session in peer.sessions:
                 self.hub.end_waits(session)
-        peer.open.add(call.number)
-        try:
+        with Answer(self.hub, request.scope, peer, call.number) as watched:
             await manager.handle_request({**request.scope, "bridge.call": call}, receive, answer)
-        finally:
-            peer.open.discard(call.number)
+            watched.confirm = call.confirm
 
     async def _stream(self, peer: HttpPeer, receive: Receive, send: Send) -> None:
         """Nothing is ever sent on it. Its end shows at once that the client has gone."""

@@ -85,16 +85,16 @@ class Web(Service):
     def _protocol(self) -> Callable[[], asyncio.Protocol]:
         """uvicorn's HTTP without its `Server`, whose loop wakes ten times a second."""
         from uvicorn import Config
-        from uvicorn.protocols.http.h11_impl import H11Protocol
         from uvicorn.server import ServerState
 
         from agent_bridge.web.app import application
+        from agent_bridge.web.evidence import WatchedHttp
 
         app = application(cast("Hub", self.hub))
         # No access log: the address that signs a browser in holds a secret.
         config = Config(app, http="h11", ws="none", log_config=None, access_log=False, proxy_headers=False)
         self._state = ServerState()
-        return partial(H11Protocol, config, self._state, {})
+        return partial(WatchedHttp, config, self._state)
 
     async def close(self) -> None:
         if self._accepting:

@@ -23,6 +23,7 @@ class Channel:
     """One thread may `submit` while another sits in `receive`."""
 
     def __init__(self, home: str, mode: str, timeout: float | None = None, **facts: str) -> None:
+        """`timeout` limits how long a `call` that is not patient may hear nothing."""
         self.home = home
         self.held: dict[int, tuple[bytes, bytes]] = {}
         self.stopped = False
@@ -42,6 +43,7 @@ class Channel:
         self._number = 0
         self._pinned = b""
         self._patience = self._connected_at = 0.0
+        self._watchful = False  # a frozen daemon raises `NoDaemon`
         self._parser = frames.Parser()
         self._arrived: list[frames.Frame] = []
 
@@ -59,7 +61,7 @@ class Channel:
         if not found:
             return False
         sock, variables = found
-        sock.settimeout(self._timeout)
+        sock.settimeout(dial.FIRST_SILENCE if self._watchful else None)
         self._connected_at = time.monotonic()
         facts = self._facts | {f"${name}": value for name in variables if (value := getenv(name))}
         hello = frames.join(*(f"{key}={value}" for key, value in facts.items()))
@@ -76,12 +78,39 @@ class Channel:
                 self._sock.close()
             self._sock = None
 
+    def check_liveness(self) -> None:
+        """Raise `NoDaemon` if the daemon is frozen."""
+        from agent_bridge.wire import liveness
+
+        if sock := self._sock:
+            liveness.check(self.home, sock)
+
+    def _watch(self, watchful: bool) -> None:
+        self._watchful, silence = watchful, dial.FIRST_SILENCE if watchful else None
+        if self._sock and self._sock.gettimeout() != silence:
+            self._sock.settimeout(silence)
+
+    def _bear_silence(self, sock: _socket.socket) -> None:
+        """Go on waiting, four times as long as before, if the daemon is alive."""
+        silence = sock.gettimeout() or 0
+        if self._timeout and silence >= self._timeout / 2:
+            raise TimeoutError("The daemon took too long.")
+        self.check_liveness()
+        sock.settimeout(4 * silence)
+
     def await_close(self) -> None:
-        try:
-            while self._sock and self._sock.recv(4096):
-                pass
-        except ConnectionError:
-            return
+        self._watch(True)
+        while self._sock and self._read(self._sock):
+            pass
+
+    def _read(self, sock: _socket.socket) -> bytes:
+        while True:
+            try:
+                return sock.recv(65_536)
+            except ConnectionError:
+                return b""
+            except TimeoutError:
+                self._bear_silence(sock)
 
     def submit(self, payload: bytes, kind: bytes = frames.REQUEST) -> int:
         with self._lock:
@@ -100,11 +129,14 @@ class Channel:
         self._write(frames.pack(kind, number, payload))
 
     def _write(self, data: bytes) -> None:
-        try:
-            if self._sock:
-                self._sock.sendall(data)
-        except ConnectionError:
-            return  # `receive` meets the same fault and reconnects
+        rest = memoryview(data)
+        while rest and self._sock:
+            try:
+                rest = rest[self._sock.send(rest) :]
+            except ConnectionError:
+                return  # `receive` meets the same fault and reconnects
+            except TimeoutError:
+                self._bear_silence(self._sock)
 
     def receive(self) -> frames.Frame:
         """The next reply, NOTE or EXIT; or STOPPED, once a daemon that was told to stop has gone."""
@@ -116,11 +148,7 @@ class Channel:
             if not self._sock:
                 self.connect()
             assert self._sock
-            try:
-                data = self._sock.recv(65_536)
-            except ConnectionError:
-                data = b""
-            if data:
+            if data := self._read(self._sock):
                 self._arrived = self._parser.feed(data)
                 continue
             self.close()
@@ -150,7 +178,8 @@ class Channel:
         return False
 
     def call(self, payload: bytes, kind: bytes = frames.REQUEST, patient: bool = False) -> frames.Frame:
-        """For a channel with one request at a time. A `patient` call does not undo a `stop`."""
+        """For a channel with one request at a time. A `patient` call outwaits a `stop` or a frozen daemon."""
+        self._watch(not patient)
         wanted = self.submit(payload, kind)
         while (frame := self.receive())[1] != wanted:
             if frame[0] == frames.NOTE:

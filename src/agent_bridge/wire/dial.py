@@ -7,9 +7,12 @@ import _socket
 import sys
 import time
 
-from agent_bridge.wire.home import HOME_VARIABLE, getenv, launch_command, system
+from agent_bridge.wire.home import HOME_VARIABLE, check_owner, getenv, launch_command, system
+from agent_bridge.wire.home import NoDaemon as NoDaemon
 
 START_TIMEOUT = 30.0
+CONNECT_TIMEOUT = 5.0
+FIRST_SILENCE = 0.1  # after which a caller checks for a frozen daemon. Later checks in one call come ever more rarely
 PROOF_SIZE = 32
 NO_WORD = "A part of agent-bridge ended, or hung, before it had started."
 
@@ -19,10 +22,6 @@ KEPT = (
     *("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
     *("SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA", "TEMP"),
 )
-
-
-class NoDaemon(Exception):
-    """None runs and none can be started. The text says why."""
 
 
 def endpoint(home: str) -> list[str]:
@@ -47,6 +46,7 @@ def proof(home: str, side: bytes, port: int, challenge: bytes) -> bytes:
 
 def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     """The running daemon's socket and the variables that it asks for."""
+    check_owner(home)
     address, variables, _ = endpoint(home)
     if not address:
         return None
@@ -55,6 +55,7 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     else:
         sock = _socket.socket(_socket.AF_INET if address.isdigit() else _socket.AF_UNIX)
     try:
+        sock.settimeout(CONNECT_TIMEOUT)  # a frozen daemon's queue of connections can be full
         if address.isdigit():
             _connect_tcp(sock, home, int(address))
         elif sys.platform != "win32" and system.stat(address).st_uid == system.geteuid():
@@ -67,23 +68,34 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     except (OSError, ValueError, OverflowError):
         sock.close()
         return None
+    except NoDaemon:
+        sock.close()
+        raise
+    sock.settimeout(None)
     return sock, variables.split()
 
 
 def _connect_tcp(sock: _socket.socket, home: str, port: int) -> None:
     import hmac
 
-    sock.settimeout(5)
     sock.connect(("127.0.0.1", port))
     sock.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
     sock.sendall(challenge := system.urandom(PROOF_SIZE))
     answer = b""
+    try:
+        sock.settimeout(FIRST_SILENCE)
+        answer = sock.recv(2 * PROOF_SIZE)
+    except TimeoutError:
+        from agent_bridge.wire import liveness
+
+        if liveness.state(liveness.noted_pid(home)):  # or else another program has the port of a daemon that crashed
+            liveness.check(home, sock)
+    sock.settimeout(CONNECT_TIMEOUT)
     while len(answer) < 2 * PROOF_SIZE and (more := sock.recv(2 * PROOF_SIZE - len(answer))):
         answer += more
     if not hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", port, challenge)):
         raise ConnectionError("another program has the port")
     sock.sendall(proof(home, b"caller", port, answer[PROOF_SIZE:]))
-    sock.settimeout(None)
 
 
 def dial(home: str, patience: float = 0) -> tuple[_socket.socket, list[str]]:
@@ -100,6 +112,9 @@ def dial(home: str, patience: float = 0) -> tuple[_socket.socket, list[str]]:
         complaint = launch(launch_command("daemon", "--detach", bare=False), daemon_environment(home))
         if complaint and complaint != NO_WORD:  # one that was killed is worth another try
             raise NoDaemon(complaint)
+        from agent_bridge.wire import liveness
+
+        liveness.raise_if_known_frozen(home, liveness.noted_pid(home))  # it has the lock, and takes no more connections
         next_start = time.monotonic() + 1
     return found
 

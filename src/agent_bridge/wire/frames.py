@@ -11,6 +11,7 @@ REPLAY = b"P"  # a request that an earlier daemon may have seen
 PINNED = b"I"  # the handshake again, which needs no answer
 OVERSIZE = b"O"  # the two ends of a line that was too long
 RECEIVED = b"A"  # the reply with this number has been passed on
+ABANDONED = b"C"  # the reply with this number will not be passed on
 POSTED = b"D"
 CLOSING = b"E"
 

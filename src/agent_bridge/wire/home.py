@@ -13,7 +13,7 @@ elif sys.platform == "win32":
 else:
     import posix as system
 
-__all__ = ["getenv", "home", "launch_command", "system"]
+__all__ = ["NoDaemon", "check_owner", "getenv", "home", "launch_command", "system"]
 
 HOME_VARIABLE = "AGENT_BRIDGE_HOME"
 PACKAGE_ROOT = __file__[: -len("/agent_bridge/wire/home.py")]
@@ -21,6 +21,10 @@ PACKAGE_ROOT = __file__[: -len("/agent_bridge/wire/home.py")]
 # Python exits 2 when a script is missing, which clients read as "deny" or "wake". A failed import exits 1.
 # It has no quote, dollar or backslash, so every shell passes it on unchanged inside double quotes.
 BOOT = "import sys;sys.path[:0]=[sys.argv.pop(1)];from agent_bridge.entry import main;main()"
+
+
+class NoDaemon(Exception):
+    """None answers and none can be started. The text says why."""
 
 
 def getenv(name: str) -> str:
@@ -42,6 +46,25 @@ def home() -> str:
     from os import path
 
     return path.abspath(path.expanduser(getenv(HOME_VARIABLE) or "~/.agent-bridge"))
+
+
+def check_owner(home: str) -> None:
+    """Keep root, as under `sudo`, out of a user's folder, where it would leave files that the user cannot open."""
+    if sys.platform == "win32" or system.geteuid():
+        return
+    path = home
+    while path:
+        try:
+            owner = system.stat(path).st_uid
+        except OSError:  # it is yet to be made, and whoever owns the folder above is meant to have it
+            path = path.rpartition("/")[0]
+            continue
+        if owner:
+            raise NoDaemon(
+                f"{path} belongs to user {owner}, and files that root made there would break that user's bridge. "
+                f"Run this as that user, without sudo, or set {HOME_VARIABLE} to a folder of root's."
+            )
+        return
 
 
 def launch_command(*args: str, bare: bool = True) -> list[str]:

@@ -16,6 +16,7 @@ from agent_bridge.clients.adapter import Json, WakeFailed
 from agent_bridge.clients.codex.rpc import Rpc
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.system import processes
+from agent_bridge.wire.liveness import peer_pid
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -51,7 +52,7 @@ class Control:
         with suppress(OSError, psutil.Error, WebSocketException, WakeFailed):
             sock.setblocking(False)
             sock.connect(str(path))
-            process = processes.identity(processes.peer_pid(sock))
+            process = processes.identity(peer_pid(sock))
             if process in in_use or _has_thread(process[0]):
                 connection = await unix_connect(sock=sock, compression=None, ping_interval=None, max_size=None)
                 control = cls(connection, process)

@@ -95,6 +95,8 @@ class Connection(Peer):
                 errand.set_result(payload.decode(errors="replace"))
         elif kind == frames.RECEIVED:
             self._serve(number, self._confirm(int(payload)))
+        elif kind == frames.ABANDONED:
+            self._serve(number, self._take_back(int(payload)))
         elif kind == frames.CLOSING:
             self._serve(number, self._finish_up())
         else:
@@ -123,6 +125,14 @@ class Connection(Peer):
             await self.hub.run(lambda ctx: deliveries.confirm(ctx.tx, self.id, ticket))
         except Unavailable as error:  # it will come again, as a repeat
             log.warning("%s", error)
+        return frames.REPLY, b""
+
+    async def _take_back(self, ticket: int) -> Answer:
+        """The relay has given up on that request, so the mail in its reply reaches nobody."""
+        if request := self.requests.get(ticket):
+            request.cancel()
+        self.open.discard(ticket)
+        await self.hub.run(lambda ctx: self.hub.release(ctx, self.id, ticket))
         return frames.REPLY, b""
 
     async def _finish_up(self) -> Answer:

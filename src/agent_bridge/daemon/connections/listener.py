@@ -16,8 +16,8 @@ from typing import cast
 from agent_bridge.daemon.app import connection_for
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.system import owners, processes
-from agent_bridge.wire import dial, frames
+from agent_bridge.system import owners
+from agent_bridge.wire import dial, frames, liveness
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class Receiver(asyncio.Protocol):
             self.transport.write(instead)
             return
         self.connection = connection = connection_for(facts["mode"])(
-            self.hub, self.transport, facts, processes.peer_pid(self.sock)
+            self.hub, self.transport, facts, liveness.peer_pid(self.sock)
         )
         self.hub.peers[connection.id] = connection
         self.hub.learn_folders(connection.env)
@@ -108,4 +108,7 @@ class Receiver(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self.connection:
             self.connection.closed()
+        else:  # perhaps a caller that took us for frozen
+            with suppress(OSError):
+                (self.hub.home / liveness.FROZEN_NOTE).unlink()
         self.gone()

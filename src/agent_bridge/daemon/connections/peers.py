@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_bridge.model.errors import Unavailable
+from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import HUMAN, Claim
 from agent_bridge.wire import dial
 
 
 class Peer:
-    """A caller that neither replays nor confirms, as over HTTP: what it is given counts as delivered."""
+    """The far end of a call. Unless it `confirms` its replies, the mail that it is given counts as delivered."""
 
     mode = "http"
     confirms = False
+    http_client = NO_PROCESS  # the process that holds an MCP session over HTTP
 
     def __init__(self, folder: str = "") -> None:
         self.id = secrets.token_hex(9)
