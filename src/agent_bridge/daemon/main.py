@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from agent_bridge.model.errors import BridgeError
@@ -45,8 +46,8 @@ def _serve(home: Path, args: list[str]) -> None:
         with suppress(OSError):  # release 0.1.0 leaves no such note itself
             (home / liveness.UPGRADE_NOTE).touch()
         # Load first, so that the running daemon leaves only for one that works, and the gap is short.
-        import agent_bridge.daemon.connections.stdio  # noqa: F401
-
+        for module in ("agent_bridge.daemon.lifecycle", "agent_bridge.daemon.connections.stdio"):
+            import_module(module)
         dial.ready()
         with suppress(OSError):
             (home / liveness.UPGRADE_NOTE).unlink()
