@@ -8,7 +8,7 @@ from bench.seed import PROJECTS, Prose, seed
 from bench.stage import stage
 from bench.table import within
 from bench.timing import Took, medians
-from tests.board.browser import chromium, sign_in
+from tests.board.browser import launch, sign_in
 
 # From the start of navigation until the frame that shows the page has been drawn.
 STOPWATCH = """window.drawn = new Promise((done) => new MutationObserver((_, watcher) => {
@@ -38,7 +38,7 @@ def rows(quick):
     prose = Prose(2)
     with ExitStack() as stack:
         (small, _), (large, sender) = live_team(stack, 5, 4), live_team(stack, messages, people)
-        context = stack.enter_context(chromium()).new_context(viewport={"width": 1440, "height": 900})
+        context = stack.enter_context(launch()).new_context(viewport={"width": 1440, "height": 900})
         context.add_init_script(STOPWATCH)
         sign_in(context, small).close()
         page = sign_in(context, large)

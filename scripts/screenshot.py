@@ -1,5 +1,7 @@
 """Make the README's picture of the board: `python scripts/screenshot.py`.
 
+With a folder as its argument, it puts a picture of every page there, at desktop and at phone size.
+
 A small team is played through the Python API, on a daemon of its own in a scratch folder. No model is involved.
 """
 
@@ -10,89 +12,28 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(REPOSITORY), str(REPOSITORY / "src")]
 
-from tests.board.browser import chromium, sign_in  # noqa: E402
+from tests.board.browser import PHONE, launch, sign_in, visit  # noqa: E402
+from tests.board.cast import PAGES, play  # noqa: E402
 from tests.rig.sandbox import Sandbox  # noqa: E402
 from tests.team import Team  # noqa: E402
 
-CAST = [
-    ("claude-lead", "claude-code", "checkout", "main", "Planning the refunds release"),
-    ("codex-api", "codex-mcp-client", "checkout", "refunds", "Making refunds idempotent"),
-    ("gemini-review", "gemini-cli-mcp-client", "checkout", "review", "Reviewing the migration"),
-    ("claude-ui", "claude-code", "storefront", "refund-form", "Building the refund form"),
-    ("opencode-e2e", "opencode", "storefront", "e2e", "Waiting for the form"),
-]
-PLAN = """## Goal
-A customer can refund part of an order, and a retried request never pays twice.
 
-## Steps
-1. Add the `refunds` table, with a unique `(order_id, request_key)`.
-2. `POST /orders/{id}/refunds`, behind the flag `partial_refunds`.
-3. The form in the storefront, then end-to-end tests.
-
-| Risk | Answer |
-|---|---|
-| Two refunds race | Lock the order's row |
-| The provider times out | Retry with the same key |
-"""
-FIX = """Good catch. The order's row is locked now, so the second refund sees the first:
-```python
-order = await Order.get(order_id, for_update=True)
-if amount > order.paid - order.refunded:
-    raise RefundTooLarge(order.id)
-```"""
-
-
-def join(team, name, client, project, branch, status):
-    """A shim holds the session open under its client's name, and the Python API speaks for it."""
-    sandbox = team.sandbox
-    folder = sandbox.root / project
-    if not folder.exists():
-        sandbox.repository(project)
-    if branch != "main":
-        sandbox.run("git", "worktree", "add", "-b", branch, sandbox.root / branch, cwd=folder)
-        folder = sandbox.root / branch
-    team.mcp(name, client=client, cwd=folder).call("who")
-    bridge = team.script(name)
-    bridge.me(status=status)
-    return bridge
-
-
-def play(team):
-    everyone = lead, api, review, ui, _ = [join(team, *each) for each in CAST]
-    team.human.group("release", add=[name for name, *_ in CAST])
-    team.human.send("claude-lead", "Ship partial refunds today. Split the work as you see fit.")
-    lead.save("Partial refunds: plan", PLAN, context="The checkout service and the storefront.")
-    table = lead.delegate("codex-api", "Add the refunds table").id
-    endpoint = lead.delegate("codex-api", "Build the refund endpoint", after=[table], deliverable="A branch").id
-    form = lead.delegate("claude-ui", "Build the refund form", after=[table]).id
-    api.report(table, "done", note="The migration is in `0042_refunds.sql`, and runs both ways.")
-    lead.delegate("opencode-e2e", "Test a refund end to end", after=[endpoint, form])
-    lead.delegate("gemini-review", "Review the release", after=[endpoint, form])
-    api.report(endpoint, "working", progress=70, note="The happy path passes. Retries are next.")
-    ui.report(form, "working", progress=35)
-    api.save("State of the refund endpoint", "Retries are next.", context="Branch refunds.", kind="snapshot")
-    found = review.send("codex-api", "Two refunds at once can both pass the check in `refund()`.", topic="refunds")
-    api.send(text=FIX, reply_to=found.id)
-    review.send("#release", "The migration is safe to run while the shop is open.", priority="fyi")
-    for each in everyone:
-        each.inbox()
-    lead.send("claude-ui", "The endpoint returns **409** when the amount is too large. Show what is left.")
-    ui.inbox()
-    ui.send("human", "Should a refund need a reason, or is that field optional?", ask=True)
-    api.send("human", "May I turn on `partial_refunds` in staging?", ask=True)
-    return everyone
-
-
-def main():
-    with Sandbox() as sandbox, chromium() as browser, Team(sandbox) as team:
+def main(folder=None):
+    with Sandbox() as sandbox, launch() as browser, Team(sandbox) as team:
         os.environ.clear()
         os.environ.update(sandbox.env)
         team.configure('human = "you"')
         play(team)
-        options = {"viewport": {"width": 1360, "height": 900}, "device_scale_factor": 1.5, "locale": "en-GB"}
-        page = sign_in(browser.new_context(**options), team)
-        page.screenshot(path=REPOSITORY / "docs/images/board.png")
+        if not folder:
+            options = {"viewport": {"width": 1360, "height": 900}, "device_scale_factor": 1.5, "locale": "en-GB"}
+            sign_in(browser.new_context(**options), team).screenshot(path=REPOSITORY / "docs/images/board.png")
+            return
+        for name, size, theme in (("desktop", {"width": 1360, "height": 860}, "light"), ("phone", PHONE, "dark")):
+            page = sign_in(browser.new_context(viewport=size, color_scheme=theme, locale="en-GB"), team)
+            for number, place in enumerate(PAGES):
+                visit(page, place)
+                page.screenshot(path=Path(folder, f"{name}-{number:02}.png"), animations="disabled")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

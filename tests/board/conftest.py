@@ -1,11 +1,12 @@
 import http.client
 import json
+import os
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.board.browser import chromium, go, sign_in
+from tests.board.browser import DESKTOP, PHONE, go, launch, sign_in
 
 
 class Http:
@@ -34,25 +35,52 @@ class Http:
         assert response.status == status, response.text
         return json.loads(response.text)
 
+    def open_link(self, link):
+        """The headers that the browser then sends, or None if it was not signed in."""
+        response = self.request("GET", link.removeprefix(self.url), token=False)
+        if "set-cookie" not in response.headers:
+            return None
+        assert "HttpOnly" in response.headers["set-cookie"]
+        key = response.headers["location"].removeprefix("/#key=")
+        return {"Cookie": response.headers["set-cookie"].split(";")[0], "X_Board_Key": key}
+
 
 @pytest.fixture
 def web(team):
     return Http(team)
 
 
+SCREENS = {"chromium-desktop": ("chromium", DESKTOP), "firefox-phone": ("firefox", PHONE)}
+if os.environ.get("PYTEST_EVERY_SCREEN"):  # it doubles the time
+    SCREENS |= {"chromium-phone": ("chromium", PHONE), "firefox-desktop": ("firefox", DESKTOP)}
+
+
+def pytest_generate_tests(metafunc):
+    """A module that sets `ON_EACH_SCREEN` runs in both browsers and at both sizes."""
+    if getattr(metafunc.module, "ON_EACH_SCREEN", False) and "screen" in metafunc.fixturenames:
+        metafunc.parametrize("screen", SCREENS.values(), ids=SCREENS, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def screen(request):
+    return getattr(request, "param", SCREENS["chromium-desktop"])
+
+
 # Not for the whole session: while Playwright runs, this thread can run no other event loop.
 @pytest.fixture(scope="module")
-def browser():
+def browser(screen):
     expect.set_options(timeout=20_000)
-    with chromium() as launched:
+    with launch(screen[0]) as launched:
         yield launched
 
 
 @pytest.fixture
-def tab(browser):
+def tab(browser, screen):
     """Opens a team's board. A script that fails, or a request that leaves for another origin, fails the test."""
     faults, urls = [], []
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    name, size = screen
+    permissions = ["clipboard-read", "clipboard-write"] if name == "chromium" else None
+    context = browser.new_context(viewport=size, permissions=permissions)
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
     context.on("request", lambda request: request.url.startswith(tuple(urls)) or faults.append(request.url))

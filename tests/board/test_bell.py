@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from agent_bridge.web import bell
+from tests.board.browser import link
 from tests.rig.sandbox import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is for notify-send")
@@ -24,12 +25,13 @@ def rings(sandbox, monkeypatch):
 def test_it_rings_with_no_tab_open_and_can_be_switched_off(team, rings, request):
     (team.home / "config.toml").write_text("port = 0")
     web, (ana, _) = request.getfixturevalue("web"), team.join("ana", "bo")
+    board = web.open_link(link(team))
     ana.send("human", "ordinary")
     ana.send("bo", "not for the human", ask=True)
     team.human.send("bo", "their own", priority="urgent")
-    web.request("POST", "/note", {"bell": False})
+    web.call("switch_bell", {"on": False}, token=False, **board)
     ana.send("human", "while it is off", ask=True)
-    web.request("POST", "/note", {"bell": True})
+    web.call("switch_bell", {"on": True}, token=False, **board)
     sent = ana.send("human", "$(touch planted) secret", ask=True)
     assert until(rings) == [f"--app-name=agent-bridge -- agent-bridge ana has a question for you ({sent.id})"]
 

@@ -4,18 +4,12 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.board.browser import go
+from tests.board.browser import go, write
 from tests.history import formats
 from tests.link.conftest import Nats
 from tests.rig.desk import word
 from tests.rig.script import Call, Hold, Say, Shell, Write
 from tests.team import Team
-
-
-def write(page, text):
-    page.get_by_label("Text", exact=True).fill(text)
-    page.keyboard.press("Enter")
-    expect(page.get_by_label("Text", exact=True)).to_have_value("")
 
 
 def test_sending_replying_and_receipts(team, tab):
@@ -296,7 +290,20 @@ def test_markup_in_any_field_stays_text_and_no_page_outgrows_a_phone(team, tab):
     page.on("dialog", lambda dialog: page.close())
     page.set_viewport_size({"width": 360, "height": 700})
     places = ["needs", "", "inbox", "thread/m1", "message/m1", "group/crew", "session/ana", "transcript/ana?tools=1"]
-    places += ["sessions", "jobs", "task/t3", "tasks", "task/t1", "task-mail/t1", "docs", "doc/d1", "search?q=planted"]
+    places += [
+        "sessions",
+        "jobs",
+        "task/t3",
+        "tasks",
+        "task/t1",
+        "task-mail/t1",
+        "docs",
+        "doc/d1",
+        "topics",
+        "thread/m1?raw=1",
+        "doc/d1?raw=1",
+        "search?q=planted",
+    ]
     for place in [*places, *(f"{each}{MARKUP}" for each in ("topic/", "session/", "search?q=")), "cost"]:
         go(page, place)
         if place != "cost":

@@ -21,26 +21,16 @@ from tests.rig.sandbox import need, until
 NOBODY = 65534
 
 
-def open_link(web, link):
-    """The headers that the browser then sends, or None if it was not signed in."""
-    response = web.request("GET", link.removeprefix(web.url), token=False)
-    if "set-cookie" not in response.headers:
-        return None
-    assert "HttpOnly" in response.headers["set-cookie"]
-    cookie, key = response.headers["set-cookie"].split(";")[0], response.headers["location"].removeprefix("/#key=")
-    return {"Cookie": cookie, "X_Board_Key": key}
-
-
 def new_link(team):
     return team.run("board", "--link").stdout.strip()
 
 
 def test_a_link_works_once_and_a_browser_needs_both_its_cookie_and_its_key(team, web):
     link = new_link(team)
-    signed_in = open_link(web, link)
+    signed_in = web.open_link(link)
     assert web.token not in link + str(signed_in)
     for used in (link, f"/?token={web.token}", f"/?link={web.token}", "/?link=../token", "/?link=."):
-        assert not open_link(web, used)
+        assert not web.open_link(used)
     web.call("who", token=False, **signed_in)
     for name, value in signed_in.items():
         web.call("who", status=401, token=False, **{name: value})
@@ -50,12 +40,12 @@ def test_a_link_works_once_and_a_browser_needs_both_its_cookie_and_its_key(team,
 
 def test_sign_ins_and_links_end_with_a_stop_or_a_crash_but_not_with_an_upgrade(team, web):
     for end in (lambda: team.run("stop"), team.kill_daemon):
-        signed_in, unused = open_link(web, new_link(team)), new_link(team)
+        signed_in, unused = web.open_link(new_link(team)), new_link(team)
         end()
         assert team.human.status().url == web.url
         web.call("who", status=401, token=False, **signed_in)
-        assert not open_link(web, unused)
-    signed_in = open_link(web, new_link(team))
+        assert not web.open_link(unused)
+    signed_in = web.open_link(new_link(team))
     assert "99.0" in Release(team, "99.0").run("status").stdout
     web.call("who", token=False, **signed_in)
 

@@ -62,6 +62,8 @@ def last_id_before(tx: Tx, at: float, since: int) -> int:
     return int(newer - 1) if newer else last_id(tx)
 
 
+_DELIVERIES = "SELECT message AS id FROM deliveries WHERE session = :key AND state = '{}'"
+_RECEIVED = [_DELIVERIES.format(state) for state in ("queued", "handed", "delivered", "answered")]
 # Each arm is one ordered index scan, so a page costs the same however much is stored.
 _ARMS = {
     "all": ["SELECT id FROM messages WHERE 1"],
@@ -69,22 +71,19 @@ _ARMS = {
     "topic": ["SELECT id FROM messages WHERE topic = :key AND topic != ''"],
     "group": ["SELECT id FROM messages WHERE address = :key AND address GLOB '#*'"],
     "task": ["SELECT id FROM messages WHERE task = :key"],
-    "session": [
-        "SELECT id FROM messages WHERE sender = :key",
-        *(
-            f"SELECT message AS id FROM deliveries WHERE session = :key AND state = '{state}'"
-            for state in ("queued", "handed", "delivered", "answered", "withdrawn")
-        ),
-    ],
+    "inbox": _RECEIVED,
+    "session": ["SELECT id FROM messages WHERE sender = :key", *_RECEIVED, _DELIVERIES.format("withdrawn")],
 }
 
 
-def page(tx: Tx, by: str, key: int | str, most: int, before: int = NEWEST, after: int = 0) -> list[Message]:
-    """The newest `most` of a conversation between two ids, oldest first."""
-    tail = "AND id < :before AND id > :after ORDER BY id DESC LIMIT :most"
-    arms = " UNION ".join(f"SELECT id FROM ({arm} {tail})" for arm in _ARMS[by])
-    sql = f"{SELECT} WHERE id IN ({arms}) ORDER BY id DESC LIMIT :most"
-    return tx.all(Message, sql, key=key, most=most, before=before, after=after)[::-1]
+def page(
+    tx: Tx, by: str, key: int | str, most: int, before: int = NEWEST, after: int = 0, oldest: bool = False
+) -> list[Message]:
+    """Return the newest `most` of a conversation between two ids, or else the `oldest`. They come oldest first."""
+    order = f"ORDER BY id {'ASC' if oldest else 'DESC'} LIMIT :most"
+    arms = " UNION ".join(f"SELECT id FROM ({arm} AND id < :before AND id > :after {order})" for arm in _ARMS[by])
+    found = tx.all(Message, f"{SELECT} WHERE id IN ({arms}) {order}", key=key, most=most, before=before, after=after)
+    return found if oldest else found[::-1]
 
 
 def backwards(tx: Tx, by: str, key: int | str, before: int, first: int) -> Iterator[Message]:

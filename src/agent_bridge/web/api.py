@@ -13,15 +13,23 @@ from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections import peers
 from agent_bridge.daemon.connections.base import too_intricate
 from agent_bridge.daemon.hub import Hub
+from agent_bridge.kernel.declare import Op
 from agent_bridge.model.errors import BadInput, NotFound, TooLarge, Unavailable, by_code
 from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim
+from agent_bridge.ops.board import mail, review, team
 from agent_bridge.version import VERSION
+from agent_bridge.web.links import linked
 
 T = TypeVar("T")
 
 AS_HEADER = "X-Bridge-As"
 RETRY_HEADER = "Idempotency-Key"
+MOST_SAID = 600
+# The changes that only the board makes.
+BOARD_OPERATIONS: dict[str, Op[..., Any]] = {
+    each.name: each for each in (mail.mark_read, team.remove_line, team.switch_bell, review.mark_seen)
+}
 
 
 def json_response(value: Any, status: int = 200) -> Response:
@@ -58,7 +66,8 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
 
 async def call(request: Request) -> Response:
     hub: Hub = request.app.state.hub
-    if not (op := hub.operations.get(name := request.path_params["operation"])):
+    name, from_board = request.path_params["operation"], "seal" in request.scope
+    if not (op := hub.operations.get(name) or (BOARD_OPERATIONS.get(name) if from_board else None)):
         raise NotFound(f"There is no operation {name[:60]!r}.", f"Use one of: {', '.join(hub.operations)}.")
     body = await body_of(request)
     if hub.closing:
@@ -69,7 +78,10 @@ async def call(request: Request) -> Response:
         peer.id = hashlib.sha256(msgspec.json.encode([key, name, script]) + body).hexdigest()[:32]
         asked.number, asked.replay = 1, True
     reply = await while_connected(request, dispatch.call(hub, op, arguments_in(body), asked))
-    return json_response(reply.json_form(), by_code(reply.error.code).http_status if reply.error else 200)
+    answer = reply.json_form()
+    if from_board:  # which tells the human what happened in the operation's own words
+        answer["html"] = str(linked(reply.error.message if reply.error else reply.unwrap().render()[:MOST_SAID]))
+    return json_response(answer, by_code(reply.error.code).http_status if reply.error else 200)
 
 
 class Failure(msgspec.Struct):

@@ -47,7 +47,7 @@ def application(hub: Hub) -> ASGIApp:
     routes = [
         Route("/", pages.shell),
         Route("/view", pages.view),
-        Route("/note", pages.note, methods=["POST"]),
+        Route("/piece", pages.piece),
         Mount("/static", StaticFiles(directory=pages.HERE / "static")),
         Route("/api/openapi.json", api.describe),
         Route("/api/{operation}", api.call, methods=["POST"]),
@@ -56,5 +56,5 @@ def application(hub: Hub) -> ASGIApp:
     ]
     expected = (BridgeError, HTTPException, ClientDisconnect)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(expected, _refused))
-    app.state.hub, app.state.pulse = hub, Pulse(hub.store)
+    app.state.hub, app.state.pulse = hub, Pulse(hub)
     return Guard(app, hub.home)

@@ -10,17 +10,16 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from agent_bridge.core import bell
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN
-from agent_bridge.store import jobs, records, sessions
 
 log = logging.getLogger(__name__)
 
 TITLE = "agent-bridge"
 QUIET = 15.0  # seconds after a ring; what comes meanwhile shares the next
-SWITCH = "bell"
 
 
 def _commands(text: str) -> list[list[str]]:
@@ -50,14 +49,14 @@ class Bell(Service):
         self._quiet: asyncio.TimerHandle | None = None
 
     async def start(self) -> None:
-        self._hung = self.hub.config.bell
+        self._hung = True
 
     async def close(self) -> None:
         self._hung = False
 
     @property
     def on(self) -> bool:
-        return self._hung and bool(records.fact(self.hub.store.tx, SWITCH, True))
+        return self._hung and bell.is_on(self.hub)
 
     def ring(self, message: int, text: str) -> None:
         self._held.append((message, text))
@@ -69,7 +68,7 @@ class Bell(Service):
         if not held or not self.on:
             return
         message, text = held[-1]
-        self.last = message, text + f", and {len(held) - 1} more came" * (len(held) > 1)
+        self.last = message, text if len(held) == 1 else f"{text}, and {len(held) - 1} more came"
         self._quiet = asyncio.get_running_loop().call_later(QUIET, self._sound)
         for command in _commands(self.last[1]):
             if shutil.which(command[0]):
@@ -92,13 +91,5 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
 
 
 def _consider(ctx: Context, message: Message) -> None:
-    caller = message.sender
-    if message.priority == "urgent":
-        what = f"sent urgent mail to {'you' if message.address == sessions.name_of(ctx.tx, HUMAN) else message.address}"
-    elif message.ask:
-        what = "has a question for you"
-    elif caller == BRIDGE and (asked := [each for each in jobs.open_approvals(ctx.tx) if each.message == message.id]):
-        caller, what = asked[0].session, "needs your approval"
-    else:
-        return
-    ctx.hub.service(Bell).ring(message.id, f"{sessions.name_of(ctx.tx, caller)} {what} (m{message.id})")
+    if text := bell.announcement(ctx, message):
+        ctx.hub.service(Bell).ring(message.id, text)

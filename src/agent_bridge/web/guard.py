@@ -52,7 +52,7 @@ def refuse(error: BridgeError) -> Response:
 
 def _sign_in_page(problem: str = "") -> Response:
     """Make the page that asks for the token. It carries its own style, since our files need a sign-in too."""
-    page = Path(__file__).with_name("templates").joinpath("signed_out.html").read_text("utf-8")
+    page = Path(__file__).with_name("templates").joinpath("frame/signed_out.html").read_text("utf-8")
     page = page.replace("{{ problem }}", problem)
     style = page.partition("<style>")[2].partition("</style>")[0]
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()

@@ -10,24 +10,29 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from agent_bridge.store.database import Store
+from agent_bridge.kernel.context import Runtime
 
 SHORTEST_REST, HURRIED_REST, LONGEST_REST = 0.1, 1.5, 3.0
 SHARE = 0.03  # of the daemon's time that keeping tabs current may take
 
 
 class Pulse:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, hub: Runtime) -> None:
+        self._store = hub.store  # only to hear of commits
         self._life = secrets.token_hex(4)
         self._changed = asyncio.Event()
         self._rested = self._cost = 0.0
         self._least = SHORTEST_REST
-        store.on_commit.append(self._changed.set)
+        hub.store.on_commit.append(self._changed.set)
 
     @property
     def version(self) -> str:
         return f"{self._life}.{self._store.tx.changes}"
+
+    async def settled(self) -> str:
+        """Wait until all that has been written is on disk, so that no page shows what may yet be rolled back."""
+        await self._store.committed()
+        return self.version
 
     async def news(self, seen: str, patience: float) -> None:
         """Return when there is something newer than `seen`, or after `patience` seconds."""

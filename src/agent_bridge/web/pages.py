@@ -2,8 +2,8 @@
 
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 import msgspec
@@ -11,32 +11,66 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from agent_bridge.clients import CLIENTS
-from agent_bridge.core.jobs import approvals
+from agent_bridge.clients import CLIENTS, registry
+from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.daemon.connections.peers import Peer
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.model import text
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.ops import needs
-from agent_bridge.store import deliveries, records
+from agent_bridge.model.usage import Tally, dollars
 from agent_bridge.version import VERSION
-from agent_bridge.web import bell
-from agent_bridge.web.api import arguments_in, body_of, json_response, while_connected
+from agent_bridge.web import long_text
+from agent_bridge.web.api import body_of, json_response, while_connected
+from agent_bridge.web.bell import Bell
+from agent_bridge.web.links import is_item, item_link, link, linked
 from agent_bridge.web.live import Pulse
-from agent_bridge.web.markup import markdown, visible
-from agent_bridge.web.views import VIEWS, Number, Page, Query, ask, cost, frame, history, mail, tasks  # noqa: F401
+from agent_bridge.web.markup import visible
+from agent_bridge.web.views import documents, frame, mail, needs, review, search, tasks, team, today, transcripts, usage
+from agent_bridge.web.views.page import Page, Query, View
 
 HERE = Path(__file__).parent
-
-
-def link(page: str, key: object = "", **options: object) -> str:
-    given = urlencode({name: value for name, value in options.items() if value})
-    return f"#/{page}" + f"/{quote(str(key), safe='')}" * bool(key) + f"?{given}" * bool(given)
+VIEWS: dict[str, View] = {
+    "": mail.traffic,
+    "inbox": mail.inbox,
+    "thread": mail.thread,
+    "message": mail.message,
+    "topic": mail.topic,
+    "topics": mail.topics,
+    "group": mail.group,
+    "session": mail.session,
+    "task-mail": mail.of_task,
+    "today": today.digest,
+    "needs": needs.listing,
+    "tasks": tasks.listing,
+    "task": tasks.one,
+    "report": tasks.report,
+    "jobs": tasks.jobs,
+    "review": review.queue,
+    "docs": documents.listing,
+    "doc": documents.one,
+    "transcript": transcripts.transcript,
+    "search": search.search,
+    "sessions": team.sessions,
+    "usage": usage.charts,
+    "cost": team.cost,
+}
+PIECES = {"doc": documents.piece, "task": review.piece}
 
 
 def _shown(value: object) -> object:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _tokens(tally: Tally) -> int:
+    return tally.all_input_tokens + tally.output_tokens
+
+
+def _roughly(number: int) -> str:
+    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if number >= size:
+            return f"{number / size:.1f}{unit}"
+    return str(number)
 
 
 TEMPLATES = jinja2.Environment(
@@ -48,68 +82,73 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-TEMPLATES.globals |= {"link": link, "CLIENTS": CLIENTS, "WANTS": approvals.WANTS, "VERSION": VERSION}
-TEMPLATES.filters |= {"markdown": markdown, "one_line": text.one_line, "duration": text.duration, "of": text.count}
+TEMPLATES.globals |= {"link": link, "item_link": item_link, "CLIENTS": CLIENTS, "WANTS": WANTS, "VERSION": VERSION}
+TEMPLATES.tests["item"] = is_item
+TEMPLATES.filters |= {"prose": long_text.shown, "linked": linked, "one_line": text.one_line}
+TEMPLATES.filters |= {"duration": text.duration, "of": text.count, "thousands": "{:,}".format}
+TEMPLATES.filters |= {"dollars": dollars, "tokens": _tokens, "roughly": _roughly, "listing": text.listing}
 
 
 def _render(template: str, values: dict[str, Any]) -> str:
     return TEMPLATES.get_template(f"{template}.html").render(values)
 
 
+def _query(request: Request) -> Query:
+    try:
+        return msgspec.convert(dict(request.query_params), Query, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"That address is not a page: {error}.", "Choose one in the sidebar.") from None
+
+
 async def shell(request: Request) -> Response:
-    return HTMLResponse(_render("shell", {"seal": request.scope.get("seal", "")}))
+    clients = registry.job_clients(request.app.state.hub.config)
+    return HTMLResponse(_render("frame/shell", {"seal": request.scope.get("seal", ""), "job_clients": clients}))
 
 
 async def view(request: Request) -> Response:
     hub: Hub = request.app.state.hub
     pulse: Pulse = request.app.state.pulse
-    try:
-        query = msgspec.convert(dict(request.query_params), Query, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"That address is not a page: {error}.", "Choose one in the sidebar.") from None
+    query = _query(request)
     if query.seen:
         await body_of(request)
         await while_connected(request, pulse.news(query.seen, query.wait))
-    await hub.store.committed()
+    version = await pulse.settled()
     with pulse.drawing():
-        return json_response({"version": pulse.version} | await draw(hub, query))
+        return json_response({"version": version} | await draw(hub, query))
 
 
 async def draw(hub: Hub, query: Query) -> dict[str, Any]:
     ctx = hub.context(Peer(), HUMAN)
-    waiting = sorted((await ask(ctx, needs.needs)).needs, key=lambda need: need.kind != "approval")  # they expire
-    values = frame.surroundings(ctx, waiting, query.key) | {"query": query, "me": ctx.caller.name}
-    regions = {name: _render(name, values) for name in ("sidebar", "presets")}
-    ringer = hub.service(bell.Bell)
-    answer: dict[str, Any] = {"release": VERSION, "count": len(waiting) or values["unread"]}
-    answer["bell"] = {"on": ringer.on, "allowed": hub.config.bell, "last": ringer.last}
+    values = await frame.surroundings(ctx, query.key)
+    values["waiting"], waiting = await needs.waiting(ctx, query)
+    values |= {"query": query, "me": ctx.caller.name}
+    summary = values["summary"]
+    regions = {name: _render(f"frame/{name}", values) for name in ("sidebar", "presets")}
+    answer: dict[str, Any] = {"release": VERSION, "count": values["waiting"] or summary.unread}
+    bell = hub.service(Bell)
+    answer["bell"] = {"on": bell.on, "allowed": hub.config.bell, "last": bell.last}
     if not query.frame:
         try:
             if query.page not in VIEWS:
                 raise NotFound("There is no such page.", "Choose one in the sidebar.")
             page = await VIEWS[query.page](ctx, query)
+            values |= await needs.cards(ctx, query, waiting[: page.cards])
         except BridgeError as error:
             page = Page("refusal", "Not found" if isinstance(error, NotFound) else "Not shown", {"problem": str(error)})
         regions["page"] = _render(page.template, values | page.values | {"title": page.title})
-        answer["page"] = {"title": visible(page.title), "compose": page.compose, "wait": page.wait, "still": page.still}
+        answer["page"] = {name: getattr(page, name) for name in ("compose", "wait", "still", "dear")}
+        answer["page"] |= {"title": visible(page.title), "draft": page.draft or link(query.page, query.key)}
+        answer["instead"] = page.instead
     digests = {name: hashlib.sha256(html.encode()).hexdigest()[:16] for name, html in regions.items()}
     changed = {name: [digests[name], html] for name, html in regions.items() if digests[name] not in query.have}
     return answer | {"regions": changed}
 
 
-class _Noted(msgspec.Struct, forbid_unknown_fields=True):
-    opened: Annotated[list[Number], msgspec.Meta(max_length=1000)] = []  # messages that the human has had on screen
-    bell: bool | None = None
-
-
-async def note(request: Request) -> Response:
-    """The two changes that only the board makes."""
-    hub: Hub = request.app.state.hub
-    try:
-        noted = msgspec.convert(arguments_in(await body_of(request)), _Noted)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"Bad arguments: {error}.", "It takes: opened, bell.") from None
-    await hub.run(lambda ctx: deliveries.deliver(ctx.tx, HUMAN, noted.opened))
-    if noted.bell is not None:
-        await hub.run(lambda ctx: records.set_fact(ctx.tx, bell.SWITCH, noted.bell))
-    return json_response({})
+async def piece(request: Request) -> Response:
+    """Give the next lines of a diff."""
+    query = _query(request)
+    if query.page not in PIECES:
+        raise NotFound("That page has no diff.")
+    found = await PIECES[query.page](request.app.state.hub.context(Peer(), HUMAN), query)
+    rest = urlencode(dict(request.query_params) | found.rest)
+    return json_response({"html": _render("work/piece", {"piece": found, "rest": rest, "query": query})})

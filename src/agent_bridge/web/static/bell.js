@@ -37,5 +37,5 @@ $("#bell-here").addEventListener("change", ({ target }) => {
   if (target.checked) window.Notification?.requestPermission();
 });
 $("#bell-on").addEventListener("change", ({ target }) => {
-  post("/note", { bell: target.checked }).catch(() => toast("The daemon did not answer, so the bell is as it was.", true));
+  post("switch_bell", { on: target.checked }).catch(() => toast("The daemon did not answer, so the bell is as it was.", true));
 });

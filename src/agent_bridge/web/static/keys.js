@@ -1,9 +1,10 @@
 // Keyboard shortcuts. The list that people see is in shell.html.
 
 import { putAway, write } from "./composer.js";
+import { inSight } from "./place.js";
 import { $, $$ } from "./server.js";
 
-const PAGES = { n: "needs", i: "inbox", a: "", t: "tasks", j: "jobs", d: "docs", s: "sessions", c: "cost" };
+const PAGES = { y: "today", n: "needs", i: "inbox", a: "", t: "tasks", j: "jobs", r: "review", d: "docs", s: "sessions", u: "usage", c: "cost" };
 let going = false;
 
 const item = () => document.activeElement.closest("[data-item]");
@@ -13,7 +14,13 @@ function step(items, current, by, first) {
   return at < 0 ? items.at(first) : items[at + by];
 }
 
-const move = (by) => step($$("[data-item]"), item(), by, $("[data-follows]") ? -1 : 0)?.focus();
+// With no item chosen, start from the one that the page was opened at, or else from those in sight.
+function move(by) {
+  const from = item() ?? inSight(".focus")[0];
+  const next = from ? step($$("[data-item]"), from, by) : inSight("[data-item]").at(by > 0 ? 0 : -1);
+  (next ?? from ?? $("[data-item]"))?.focus();
+}
+
 const visit = (by) => step($$("#sidebar .person"), $("#sidebar .person[aria-current]"), by, by > 0 ? 0 : -1)?.click();
 
 const KEYS = {
@@ -49,7 +56,7 @@ document.addEventListener("keydown", (event) => {
     }
   } else if (!event.ctrlKey && !event.metaKey && !event.altKey) {
     if (going && key in PAGES) location.hash = `#/${PAGES[key]}`;
-    else if (key === "Enter" && target.matches("article")) $("[data-open]", target)?.click();
+    else if (key === "Enter" && target.matches("[data-item]:not(a)")) $("[data-open], summary", target)?.click();
     else if (key in KEYS) {
       event.preventDefault();
       KEYS[key]();

@@ -1,19 +1,24 @@
 // Keeping the page current. Each request names what we have, and is answered when the daemon has something else.
 
 import { hear } from "./bell.js";
-import { arrive, restoreAnswers } from "./composer.js";
+import { offer, restoreAnswers } from "./composer.js";
+import { markFound } from "./marks.js";
 import { morph } from "./morph.js";
-import { $, $$, Refusal, post, request } from "./server.js";
+import { loadPieces } from "./pieces.js";
+import * as place from "./place.js";
+import { $, Refusal, parse, post, request } from "./server.js";
+import { steadily } from "./steady.js";
 import { divideDays, writeTimes } from "./times.js";
 
 const digests = {};
 let following = new AbortController();
 let shown; // the address of the page that is on the screen
 let title = "";
-let stuck = true; // to the end of a conversation
 
-function place() {
-  const [, page, key = "", query = ""] = location.hash.match(/^#?\/?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?/s);
+const pause = (time) => new Promise((resume) => setTimeout(resume, time));
+
+function queryOf(address) {
+  const [, page, key = "", query = ""] = address.match(/^#?\/?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?/s);
   const asked = new URLSearchParams(query);
   asked.set("page", page);
   asked.set("key", new URLSearchParams(`key=${key}`).get("key"));
@@ -28,17 +33,25 @@ export function refresh() {
   else follow(signal);
 }
 
+// Draw the page anew, even if the reader has come back before another was drawn.
+export function navigate() {
+  place.leave();
+  if (shown !== undefined) shown = null;
+  refresh();
+}
+
 async function follow(signal) {
   let seen = "";
   let page;
   let failures = 0;
   while (!signal.aborted) {
-    const [address, asked] = [location.hash, place()];
+    const address = location.hash;
+    const asked = queryOf(address);
     const staying = address === shown;
     const frame = staying && (document.hidden || Boolean(seen && page?.still));
-    const keep = (staying && !stuck && $(".message")?.id.slice(1)) || 0;
+    const keep = staying ? place.oldestKept() : place.expected()?.keep;
     const wait = (!frame && page?.wait) || 25;
-    for (const [name, value] of Object.entries({ seen, frame, keep, wait })) asked.set(name, value);
+    for (const [name, value] of Object.entries({ seen, frame, keep, wait })) if (value) asked.set(name, value);
     asked.set("have", Object.entries(digests).flatMap(([name, digest]) => (staying || name !== "page" ? digest : [])));
     let answer;
     try {
@@ -48,13 +61,15 @@ async function follow(signal) {
       if (error instanceof Refusal) connected(error.message);
       else connected("Connection lost. Trying again; nothing will be missed. If the daemon has stopped, “agent-bridge board” starts it.");
       seen = "";
-      await new Promise((resume) => setTimeout(resume, Math.min(250 * 2 ** failures++, 3000)));
+      await pause(Math.min(250 * 2 ** failures++, 3000));
     }
     if (!answer || signal.aborted) continue;
     if (answer.release !== document.documentElement.dataset.release) return location.reload();
+    if (answer.instead) return location.replace(answer.instead);
     [seen, page, failures] = [answer.version, answer.page ?? page, 0];
     connected("");
     draw(answer, address);
+    if (page?.dear) await pause(1000);
   }
 }
 
@@ -65,73 +80,55 @@ function connected(problem) {
 }
 
 function draw(answer, address) {
-  const arriving = address !== shown;
   const focused = document.activeElement;
-  if (arriving) $("#page").replaceChildren();
-  for (const [name, [digest, html]] of Object.entries(answer.regions)) {
-    const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
-    writeTimes(content);
-    divideDays(content);
-    morph($(`#${name}`), content);
-    digests[name] = digest;
-  }
-  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
   title = answer.page?.title ?? title;
   document.title = `${answer.count ? `(${answer.count}) ` : ""}${title} · agent-bridge`;
   hear(answer.bell);
-  if (!answer.regions.page) return;
-  if (answer.page) arrive(address, answer.page.compose, arriving);
-  restoreAnswers();
-  if (arriving) settle(address);
-  else keepUp();
+  if (address !== shown) {
+    $("#page").replaceChildren();
+    drawRegions(answer, address, true);
+    shown = address;
+    place.arrive(scrolled);
+  } else if (answer.regions.page) {
+    const was = place.here();
+    steadily(() => {
+      drawRegions(answer, address, false);
+      place.returnTo(was);
+    });
+  } else {
+    drawRegions(answer, address, false);
+  }
+  if (document.activeElement === document.body) focused.focus({ preventScroll: true }); // it was moved
+  loadPieces();
   noteOpened();
 }
 
-const resized = new ResizeObserver(keepUp);
-
-function settle(address) {
-  const scroll = $("#scroll");
-  shown = address;
-  stuck = !$(".message.focus");
-  if ($(".feed")) scroll.scrollTop = scroll.scrollHeight;
-  $(".message.focus")?.scrollIntoView({ block: "center" });
-  keepUp();
-  resized.disconnect();
-  resized.observe(scroll);
-  let last = scroll.scrollTop;
-  const scrolled = () => {
-    // Only the reader's own move upwards lets go of the end; a page that grows does not.
-    const was = stuck;
-    stuck = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 40 || (stuck && scroll.scrollTop >= last);
-    if (was && !stuck && $(".feed")) refresh(); // the request that is waiting does not ask to keep what is being read
-    last = scroll.scrollTop;
-    $("#latest").hidden = stuck || !$("[data-follows]");
-    noteOpened();
-  };
-  scroll.addEventListener("scroll", scrolled);
-  scrolled();
-  if (document.activeElement === document.body) scroll.focus({ preventScroll: true });
+function drawRegions(answer, address, arriving) {
+  for (const [name, [digest, html]] of Object.entries(answer.regions)) {
+    const content = parse(html);
+    writeTimes(content);
+    divideDays(content);
+    markFound(content);
+    morph($(`#${name}`), content);
+    digests[name] = digest;
+  }
+  if (!answer.regions.page) return;
+  offer(address, answer.page, arriving);
+  restoreAnswers();
 }
 
-function keepUp() {
-  if (stuck && $("[data-follows]")) $("#scroll").scrollTop = $("#scroll").scrollHeight;
-}
-
-export function toLatest() {
-  stuck = true;
-  keepUp();
+function scrolled(leftTheEnd) {
+  if (leftTheEnd && $("[data-keep]")) refresh(); // the request that is waiting does not ask to keep what is being read
+  noteOpened();
 }
 
 const noted = new Set();
 
 // The human's mail is read once it has been in sight, in a conversation that they opened, in the window that they use.
 export function noteOpened() {
-  const unread = $$("[data-opens] .unread").filter((message) => !noted.has(message.id));
-  if (!unread.length || document.hidden || !document.hasFocus()) return;
-  const view = $("#scroll").getBoundingClientRect();
-  const inSight = (box) => box.bottom > view.top && box.top < view.bottom;
-  const ids = unread.filter((message) => inSight(message.getBoundingClientRect())).map((message) => message.id);
+  if (document.hidden || !document.hasFocus()) return;
+  const ids = place.inSight("[data-opens] .unread").map(({ id }) => id).filter((id) => !noted.has(id));
   if (!ids.length) return;
   ids.forEach((id) => noted.add(id));
-  post("/note", { opened: ids.map((id) => Number(id.slice(1))) }).catch(() => ids.forEach((id) => noted.delete(id)));
+  post("mark_read", { ids }).catch(() => ids.forEach((id) => noted.delete(id)));
 }

@@ -1,31 +1,46 @@
 // Starting up, and what buttons and forms do. Markup names an action in `data-do`, and an operation in `data-op`.
 
-import { submit, write } from "./composer.js";
+import { NO_REPLY, draftOf, submit, write } from "./composer.js";
 import "./keys.js";
-import { noteOpened, refresh, toLatest } from "./live.js";
-import { $, call, recall, remember, toast } from "./server.js";
+import { navigate, noteOpened, refresh } from "./live.js";
+import { carry, toLatest } from "./place.js";
+import { commentOn } from "./pieces.js";
+import { $, call, keepDraft, parse, recall, remember, toast } from "./server.js";
 import { writeTimes } from "./times.js";
 
 const root = document.documentElement;
+const busy = new WeakSet();
 
-async function perform({ op, arguments: fixed }, values = {}) {
-  const result = await call(op, { ...JSON.parse(fixed), ...values });
+// Call the operation of a button or a form, one call at a time.
+async function perform(element, values = {}, draft = undefined) {
+  const { op, arguments: fixed, then } = element.dataset;
+  if (busy.has(element)) return false;
+  busy.add(element);
+  const result = await call(op, { ...JSON.parse(fixed), ...values }, draft);
+  busy.delete(element);
   if (!result) return false;
-  toast(result.note ?? (op === "send" ? `Sent ${result.id} to ${result.to}.` : "Done."));
+  toast(op === "me" ? "Saved." : parse(result.html)); // what `me` says is addressed to the session itself
   if (op === "me" && values.name) location.replace(location.hash.replace(/^(#\/\w+\/)[^?]*/, `$1${encodeURIComponent(result.name)}`));
+  if (then) location.hash = then;
   refresh();
   return true;
 }
 
 const ACTIONS = {
-  call: (data) => (!data.sure || confirm(data.sure)) && perform(data),
+  call: ({ sure }, button) => (!sure || confirm(sure)) && perform(button),
   copy: ({ value }) => navigator.clipboard.writeText(value).then(() => toast("Copied.")),
-  address: ({ value }) => write({ to: value, reply_to: "" }),
-  reply: ({ value, name }) => write({ mode: "send", reply_to: value, reply_name: name }),
-  unreply: () => write({ reply_to: "", reply_name: "" }),
+  address: ({ value }) => write({ ...NO_REPLY, to: value }),
+  reply: ({ reply }) => write({ ...NO_REPLY, mode: "send", ...JSON.parse(reply) }),
+  comment: (_, button) => write({ ...NO_REPLY, mode: "send", ...commentOn(button) }),
+  unreply: () => write(NO_REPLY),
   task: () => write({ mode: "delegate" }),
   job: () => write({ mode: "spawn" }),
   latest: toLatest,
+  stay: carry,
+  jump({ value }) {
+    ACTIONS.close();
+    Object.assign(document.getElementById(value), { open: true }).scrollIntoView();
+  },
   show: ({ dialog }) => $(`#${dialog}`).showModal(),
   menu: () => (document.body.dataset.open = "menu"),
   panel: () => (document.body.dataset.open = "panel"),
@@ -40,12 +55,23 @@ const ACTIONS = {
 
 document.addEventListener("click", ({ target }) => {
   const actor = target.closest("[data-do]");
-  if (actor) ACTIONS[actor.dataset.do](actor.dataset);
+  if (actor) ACTIONS[actor.dataset.do](actor.dataset, actor);
   else if (target.closest("#side a")) ACTIONS.close();
   else if (target.matches("dialog")) target.close();
 });
 
-const busy = new WeakSet();
+// A form of filters or a search leads to a page, which is fetched anew even if it is the present one.
+function goTo(page, values) {
+  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  const before = location.hash;
+  location.hash = query.size ? `${page}?${query}` : page;
+  if (location.hash === before) refresh();
+  ACTIONS.close();
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.form?.dataset.go && target.matches("select, [type=checkbox]")) target.form.requestSubmit();
+});
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -53,36 +79,36 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const values = Object.fromEntries(new FormData(form, event.submitter));
   if (form.dataset.go) {
-    location.hash = `#/${form.dataset.go}?${new URLSearchParams(values)}`;
-    form.reset();
+    goTo(form.dataset.go, values);
+    if (form.id === "find") form.reset();
     document.activeElement.blur();
   } else if (!form.dataset.op) {
     if (await submit()) {
       toLatest();
       refresh();
     }
-  } else if (!busy.has(form)) {
-    busy.add(form);
-    if (await perform(form.dataset, values.add ? { add: [values.add] } : values)) {
+  } else {
+    const field = $("[data-draft]", form);
+    if (await perform(form, values.add ? { add: [values.add] } : values, field ? draftOf(field) : undefined)) {
       form.reset();
-      remember(`draft ${$("[data-draft]", form)?.dataset.draft}`, null);
+      if (field) keepDraft(draftOf(field), null);
     }
-    busy.delete(form);
   }
 });
 
-function navigate() {
+function moved() {
   if (location.hash.startsWith("#key=")) {
     remember("key", location.hash.slice("#key=".length));
     history.replaceState(null, "", "#/");
   }
   ACTIONS.close();
-  refresh();
+  navigate();
 }
 
 root.dataset.theme = recall("theme") ?? "";
-addEventListener("hashchange", navigate);
+history.scrollRestoration = "manual";
+addEventListener("hashchange", moved);
 addEventListener("focus", noteOpened);
 document.addEventListener("visibilitychange", refresh);
 setInterval(() => document.hidden || writeTimes(document), 30_000);
-navigate();
+moved();

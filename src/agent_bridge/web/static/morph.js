@@ -35,5 +35,5 @@ function update(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  morph(old, fresh);
+  if (!old.hasAttribute("data-own")) morph(old, fresh); // such an element has fetched its own content
 }

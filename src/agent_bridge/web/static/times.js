@@ -4,8 +4,14 @@ import { $$ } from "./server.js";
 
 const format = (options) => new Intl.DateTimeFormat(undefined, options).format;
 const clock = format({ hour: "numeric", minute: "2-digit" });
-const date = format({ month: "short", day: "numeric" });
-const longDate = format({ weekday: "long", month: "long", day: "numeric" });
+
+// A date of another year says so.
+function withYear(options) {
+  const [short, long] = [format(options), format({ ...options, year: "numeric" })];
+  return (at) => (at.getFullYear() === new Date().getFullYear() ? short(at) : long(at));
+}
+const date = withYear({ month: "short", day: "numeric" });
+const longDate = withYear({ weekday: "long", month: "long", day: "numeric" });
 const exact = format({ dateStyle: "medium", timeStyle: "medium" });
 const sameDay = (one, other) => one.toDateString() === other.toDateString();
 

@@ -2,76 +2,76 @@
 
 from typing import Any
 
-from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.errors import BadInput
-from agent_bridge.model.tasks import FINAL, Status
-from agent_bridge.ops import jobs
-from agent_bridge.store import board
-from agent_bridge.store import tasks as store
-from agent_bridge.store.database import NEWEST
-from agent_bridge.views import tasks as task_views
-from agent_bridge.web.graph import Graph, lay_out
-from agent_bridge.web.views import Page, Query, ask, view
-from agent_bridge.web.views.mail import conversation, part_of
+from agent_bridge.model.errors import BadInput, UnknownSession
+from agent_bridge.ops import jobs as job_operations
+from agent_bridge.ops.board import tasks
+from agent_bridge.web import long_text
+from agent_bridge.web.graph import lay_out
+from agent_bridge.web.links import link
+from agent_bridge.web.views import review
+from agent_bridge.web.views.frame import known_projects
+from agent_bridge.web.views.page import RESTING, Page, Query, ask
 
-ORDER: tuple[Status, ...] = ("blocked", "working", "accepted", "offered", "pending")
-ORDER += ("done", "failed", "timeout", "rejected", "cancelled")
-MOST_OPEN, MOST_ENDED, MOST_OF_ONE = 25, 8, 100
-MOST_DRAWN = 40
-RESULT_ROOM = 24_000
+MOST_NAMED = 10  # of the tasks that a cancellation takes along
 
 
-def picture(ctx: Context, starts: list[int]) -> Graph | None:
-    """Those of the tasks that depend on others or are depended on, with their neighbours, nearest first."""
-    ids = [id for id in starts if board.neighbours(ctx.tx, id, 1)][:MOST_DRAWN]
-    for id in ids:  # grows as it is walked
-        ids += [each for each in board.neighbours(ctx.tx, id, MOST_DRAWN) if each not in ids][: MOST_DRAWN - len(ids)]
-    return lay_out([task_views.view(ctx, store.known(ctx.tx, id), 0, steps=0) for id in sorted(ids)])
-
-
-@view("tasks")
 async def listing(ctx: Context, query: Query) -> Page:
-    if query.only and query.only not in ORDER:
-        raise BadInput(f"{query.only[:60]!r} is not a status.", f"Use one of: {', '.join(ORDER)}.")
-    sections, under_way = [], []
-    for status in ORDER:
-        most = MOST_OF_ONE if query.only else MOST_ENDED if status in FINAL else MOST_OPEN
-        if query.only in ("", status) and (
-            found := store.listing(ctx.tx, None, most + 1, status, before=query.before or NEWEST)
-        ):
-            views = [task_views.view(ctx, task, 0, steps=0) for task in found[:most]]
-            sections.append((status, views, found[most - 1].id if len(found) > most else 0))
-            under_way += [task.id for task in found if status not in FINAL]
-    return Page("tasks", "Tasks", {"sections": sections, "graph": picture(ctx, under_way)})
+    values: dict[str, Any] = {"sections": [], "graph": None, "problem": "", "statuses": tasks.SECTIONS}
+    filters = {"section": query.only, "project": query.project, "assignee": query.who, "text": query.q}
+    try:
+        found = await ask(ctx, tasks.ledger, skip=query.skip, **filters)
+        values |= {"sections": found.sections, "graph": lay_out(found.related)}
+    except (BadInput, UnknownSession) as error:  # the filters stay on the page, to be corrected
+        values["problem"] = str(error)
+    values |= {"filtered": any(filters.values()), "choices": await known_projects(ctx, query.project)}
+    return Page("work/tasks", "Tasks", values)
 
 
-@view("task")
+def _cancelling(found: tasks.Dossier) -> str:
+    """Return the question to ask before the task is cancelled."""
+    lines = [f"Cancel {found.task.id} for good?"]
+    if found.followers:
+        lines += ["", "These wait for it, and are cancelled with it:", *found.followers[:MOST_NAMED]]
+    if len(found.followers) > MOST_NAMED:
+        lines.append(f"and {len(found.followers) - MOST_NAMED} more")
+    return "\n".join(lines)
+
+
 async def one(ctx: Context, query: Query) -> Page:
-    task = find_task(ctx, query.key)
-    shown = task_views.view(ctx, task, RESULT_ROOM)
-    job = next((each for each in (await ask(ctx, jobs.jobs, ref=shown.id)).jobs if each.task == shown.id), None)
-    values: dict[str, Any] = {
-        "task": shown,
-        "graph": picture(ctx, [task.id]),
-        "job": job,
-        "open": task.status not in FINAL,
-    }
-    prompt = store.prompt(ctx.tx, task.id)
-    heading, _, rest = prompt.strip().partition("\n\n")
+    found = await ask(ctx, tasks.dossier, ref=query.key, all_steps=query.only == "steps")
+    task = found.task
+    heading, _, rest = found.prompt.strip().partition("\n\n")
     if len(heading) > 160 or "\n" in heading or not heading[:1].isalnum():  # it opens with no line that can be a title
-        heading, rest = task.title, prompt
-    values |= await part_of(rest, query.part) | {"heading": heading, "statuses": ORDER}
-    return Page("task", f"{shown.id} {task.title}", values, {"reply_to": shown.id} if values["open"] else None)
+        heading, rest = task.title, found.prompt
+    job = (await ask(ctx, job_operations.jobs, ref=task.id)).jobs if found.runs else []
+    values: dict[str, Any] = {
+        "found": found,
+        "task": task,
+        "heading": heading,
+        "part": await long_text.part(rest, query.part, raw=query.raw),
+        # A job has one record, which is that of its latest task.
+        "job": next((each for each in job if each.task == task.id), None),
+        "graph": lay_out(found.related),
+        "statuses": tasks.UNDER_WAY + tasks.ENDED,
+        "under_way": tasks.UNDER_WAY,
+        "cancelling": _cancelling(found),
+    }
+    values |= await review.changes(ctx, task.id)
+    wait = review.FRESH if values["branch"].under_way else RESTING
+    compose = None if task.ended_at else {"reply_to": task.id}
+    return Page("work/task", f"{task.id} {task.title}", values, compose, wait, draft=link("task", task.id))
 
 
-@view("jobs")
-async def background(ctx: Context, query: Query) -> Page:
-    return Page("jobs", "Jobs", {"jobs": (await ask(ctx, jobs.jobs, ended=30)).jobs})
+async def report(ctx: Context, query: Query) -> Page:
+    text = (await ask(ctx, tasks.report_of, ref=query.key, assignee=query.who)).text
+    values = {"part": await long_text.part(text, query.part, raw=query.raw)}
+    return Page("work/report", f"Report from {query.who}", values, still=True)
 
 
-@view("task-mail")
-async def mail(ctx: Context, query: Query) -> Page:
-    task = find_task(ctx, query.key)
-    values = conversation(ctx, query, "task", task.id)
-    return Page("conversation", f"Mail about t{task.id}", values, {"reply_to": f"t{task.id}"})
+async def jobs(ctx: Context, query: Query) -> Page:
+    found = (await ask(ctx, job_operations.jobs, ended=30)).jobs
+    # A job whose client has stopped at a usage limit has no runner, but its work is not over.
+    ended = [each for each in found if each.state == "ended" and each.status in tasks.ENDED]
+    sections = {"Under way": [each for each in found if each not in ended], "Lately ended": ended}
+    return Page("work/jobs", "Jobs", {"sections": sections})

@@ -1,0 +1,79 @@
+"""The addresses of the board's pages, and links in place of the tool syntax that the bridge writes for models."""
+
+import re
+from urllib.parse import quote, urlencode
+
+from markupsafe import Markup, escape
+
+from agent_bridge.model import refs
+from agent_bridge.web.markup import visible
+
+PAGE_OF_ID = {"m": "thread", "t": "task", "d": "doc"}
+# The operations that list something, each with the page that does the same.
+PAGE_OF_OPERATION = {
+    "who": ("sessions", "Sessions"),
+    "tasks": ("tasks", "Tasks"),
+    "jobs": ("jobs", "Jobs"),
+    "docs": ("docs", "Documents"),
+    "inbox": ("inbox", "Inbox"),
+    "read": ("", "All traffic"),
+    "search": ("search", "Search"),
+    "needs": ("needs", "Needs you"),
+    "approvals": ("needs", "Needs you"),
+    "conflicts": ("review", "Review"),
+    "usage": ("usage", "Usage"),
+}
+ID = f"(?=[mtd]){refs.SHAPE}"  # an approval has no page of its own
+_SYNTAX = re.compile(
+    r"(?P<opening>Open it with )?\bread\(ref=\"(?P<read>[^\"\n]{1,200})\"[^)\n]{0,200}\)"
+    r"|(?P<settle>(?:(?:Answer with|[Rr]un):? )?(?:agent-bridge (?:decide|resume) \S+?(?: allow\|deny)?(?=\.?(?:\s|$))"
+    r"|decide\(approval=[^)\n]{0,200}\)))"
+    r"|`(?P<code>[^`\n]{1,200})`"
+    rf"|(?<![\w/.-])(?P<id>{ID})(?![\w/@-])"
+)
+
+
+def link(page: str, key: object = "", **options: object) -> str:
+    """Return the address of a page. Options that are empty are left out."""
+    address = f"#/{page}/{quote(str(key), safe='')}" if key else f"#/{page}"
+    given = {name: 1 if value is True else value for name, value in options.items() if value}
+    return f"{address}?{urlencode(given)}" if given else address
+
+
+def is_item(ref: str) -> bool:
+    return bool(re.fullmatch(ID, ref))
+
+
+def item_link(ref: str, **options: object) -> str:
+    """Return the address of a message, a task or a document."""
+    return link(PAGE_OF_ID[ref[0].lower()], ref.lower(), **options)
+
+
+def _anchor(address: str, label: str) -> Markup:
+    return Markup('<a class="link" href="{}">{}</a>').format(address, label)
+
+
+def _replacement(found: re.Match[str]) -> Markup:
+    if found["settle"]:
+        verb = "Settle it" if found["settle"][0].isupper() else "settle it"
+        return Markup("{} in {}").format(verb, _anchor("#/needs", "Needs you"))
+    name = found["read"] or found["code"] or found["id"]
+    if is_item(name):
+        return _anchor(item_link(name), f"Open {name}" if found["opening"] else name)
+    if name in PAGE_OF_OPERATION:
+        page, label = PAGE_OF_OPERATION[name]
+        return _anchor(link(page), label)
+    if found["code"]:
+        return Markup("<code>{}</code>").format(name)
+    if name.startswith("mail:"):
+        return _anchor(link("session", name.removeprefix("mail:")), "its Mail tab")
+    return _anchor(link("transcript", name), name)
+
+
+def linked(text: str) -> Markup:
+    """Return the bridge's own words as HTML, in which ids, calls and commands are links to their pages."""
+    text, pieces, end = visible(text), [], 0
+    for found in _SYNTAX.finditer(text):
+        pieces += [escape(text[end : found.start()]), _replacement(found)]
+        end = found.end()
+    return Markup("").join([*pieces, escape(text[end:])])
