@@ -7,6 +7,7 @@ from functools import partial
 
 from agent_bridge.clients.adapter import Adapter, Route, WakeFailed
 from agent_bridge.config import Config
+from agent_bridge.core.tasks.pools import Pools
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.app import PARTS
 from agent_bridge.daemon.clock import Clock
@@ -54,7 +55,7 @@ class World:
         self.human = Member(self, None)
 
     def _open(self):
-        self.hub = Hub(self.folder, self.config, replace(PARTS, services=[]), self.clock)
+        self.hub = Hub(self.folder, self.config, replace(PARTS, services=[Pools]), self.clock)
         self.hub.adapters = {"scripted": Scripted(self.hub)}
         self.hub.adapters["scripted"].agents = self.agents
         self.run(self.hub.start())

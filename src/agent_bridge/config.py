@@ -45,6 +45,11 @@ class Jobs(Section, frozen=True):
     reuse_approvals: bool = True
 
 
+class Checks(Section, frozen=True):
+    concurrency: Count = 2
+    time_limit: Seconds = 900
+
+
 class Project(Section, frozen=True):
     """What the user has set for a folder. It is never read from a repository, where an agent could change it."""
 
@@ -72,6 +77,7 @@ class Config(Section, frozen=True):
     bell: bool = True
     search: Search = field(default_factory=Search)
     jobs: Jobs = field(default_factory=Jobs)
+    checks: Checks = field(default_factory=Checks)
     projects: dict[str, Project] = {}  # by real path, each with what it inherits from the sections above it
     agents: dict[str, list[str]] = {}  # the command that starts each ACP agent, by the name that `spawn` takes
 

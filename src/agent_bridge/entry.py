@@ -5,7 +5,7 @@ import sys
 from agent_bridge.wire.home import home, system
 
 # Parts that only the bridge itself starts; each module has `main(args)`.
-PARTS = {"daemon": "daemon.main", "indexer": "search.indexer", "job": "runner.main"}
+PARTS = {"daemon": "daemon.main", "indexer": "search.indexer", "job": "runner.main", "check-runner": "runner.check"}
 
 
 def _options(args: list[str], *names: str) -> dict[str, str] | None:

@@ -130,7 +130,9 @@ def test_acknowledging_an_earlier_version_does_not_acknowledge_the_latest(world)
     assert author.docs().documents[0].acknowledged == {"reader": "fine"}
 
 
-@pytest.mark.parametrize("call", [("cancel", {"ref": "1"}), ("send", {"text": "x", "reply_to": "1"}), ("inbox", {"thread": "1"})])
+@pytest.mark.parametrize(
+    "call", [("cancel", {"ref": "1"}), ("send", {"text": "x", "reply_to": "1"}), ("inbox", {"thread": "1"})]
+)
 def test_a_bare_number_is_refused_where_it_could_mean_two_things(world, lead, call):
     worker = world.script("worker")
     lead.send("worker", "never push to main")

@@ -144,7 +144,7 @@ def test_a_check_runs_once_through_a_restart_and_others_wait_for_their_turn(worl
     (shop / "go").touch()
     assert [checked(world, task).status for task in ("t1", "t2")] == ["done", "done"]
     assert log.read_text().split() == ["start", "end", "start", "end"]
-    assert list((world.folder / "checks").iterdir()) == []
+    until(world, lambda: not any((world.folder / "checks").iterdir()))
 
 
 @pytest.mark.parametrize("change", ["cancel", "amend", "reassign"])

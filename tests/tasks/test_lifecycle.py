@@ -117,7 +117,9 @@ def test_git_is_asked_once_for_a_worktree_however_many_work_in_it(world, lead, s
     workers = [world.script(f"w{number}", sandbox.project) for number in range(4)]
     lead.group("team", add=[f"w{number}" for number in range(4)])
     task, run, asked = lead.delegate("#team", "go"), git.run, []
-    monkeypatch.setattr(git, "run", lambda folder, *words, **options: asked.append(words[0]) or run(folder, *words, **options))
+    monkeypatch.setattr(
+        git, "run", lambda folder, *words, **options: asked.append(words[0]) or run(folder, *words, **options)
+    )
     for worker in workers:
         worker.report(task.id, "done")
     assert asked == ["status"] and lead.take_wakes().count("Evidence:") == 4
@@ -142,5 +144,7 @@ def test_only_the_lifecycles_move_tasks_and_jobs():
         return {name for name, text in sources.items() if re.search(pattern, text)}
 
     assert all(name.startswith("core/tasks/") for name in files_with(r"\.update_part\("))
-    assert files_with(r"(tasks|store)\.update(_part)?\(ctx\.tx, (task|part)\b[^)]*\bstatus=") == {"core/tasks/lifecycle.py"}
+    assert files_with(r"(tasks|store)\.update(_part)?\(ctx\.tx, (task|part)\b[^)]*\bstatus=") == {
+        "core/tasks/lifecycle.py"
+    }
     assert files_with(r"\.update\(ctx\.tx, job\b[^)]*\bstate=") == {"core/jobs/lifecycle.py"}

@@ -2,14 +2,15 @@
 
 from agent_bridge.catalog import operations
 from agent_bridge.core import forgetting
+from agent_bridge.core.check_runs import CheckRuns
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.history import Indexing
-from agent_bridge.core.jobs import approvals, budget, masking
+from agent_bridge.core.jobs import approvals, budget, consent, masking
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.landing import conflicts
 from agent_bridge.core.mail import questions, urgent
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks import amendments, deadlines, results, waits
+from agent_bridge.core.tasks import amendments, checks, deadlines, pools, results, waits
 from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.settings import Settings
@@ -33,6 +34,9 @@ PARTS = Parts(
         bell.Bell,
         Web,
         runners.Runners,
+        CheckRuns,
+        checks.TaskChecks,
+        pools.Pools,
         conflicts.Lookout,
     ],
     subscribers=dict(
@@ -48,11 +52,22 @@ PARTS = Parts(
                 bell.on_posted,
                 outgoing.on_posted,
             ),
-            on(events.Settled, job_lifecycle.on_settled),
+            on(events.Disconnected, pools.on_disconnected),
+            on(events.Settled, job_lifecycle.on_settled, consent.on_settled),
             on(events.Withdrawn, questions.on_withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved, on_limit.on_moved),
             on(events.Limited, job_lifecycle.on_limited, on_limit.on_limited),
             on(events.RunEnded, on_limit.on_run_ended),
+            on(
+                events.Moved,
+                checks.on_moved,
+                consent.on_moved,
+                job_lifecycle.on_moved,
+                budget.on_moved,
+                outgoing.on_moved,
+                on_limit.on_moved,
+            ),
+            on(events.Limited, pools.on_limited, job_lifecycle.on_limited, on_limit.on_limited),
             on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
             on(events.Withdrawn, questions.on_withdrawn, forgetting.on_withdrawn, outgoing.on_withdrawn),
             on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved),
@@ -67,9 +82,12 @@ PARTS = Parts(
     sweeps=[
         limits.sweep,
         deadlines.sweep,
+        pools.sweep,
+        approvals.sweep,
     ],
     recoveries=[
         results.recover,
+        checks.recover,
         on_limit.recover,
     ],
 )

@@ -49,6 +49,8 @@ class Host(Runtime, Protocol):
 
     def moved_on(self, ctx: Context) -> None: ...
 
+    def tell_news(self) -> None: ...
+
     async def settle(self, session: int) -> bool: ...
 
     async def finish(self, ctx: Context, first: bool = False) -> None: ...
@@ -186,14 +188,13 @@ class Call(Generic[T]):
 
     async def _act(self, ctx: Context, work: Callable[[Context], T]) -> Reply[T]:
         def both() -> Reply[T]:
-            before, effects = self.tx.changes, len(ctx.after_commit)
+            before = self.tx.changes
             reply: Reply[T]
             try:
-                reply = Reply(self.store.transact(lambda: work(ctx)), wait=ctx.waiting)
+                reply = Reply(ctx.attempt(lambda: work(ctx)), wait=ctx.waiting)
             except Unavailable:
                 raise
             except BridgeError as error:
-                del ctx.after_commit[effects:]
                 reply = refusal(error)
             return self._seal(ctx, reply, before)
 
@@ -257,6 +258,7 @@ class Call(Generic[T]):
         timer = asyncio.get_running_loop().call_later(seconds, wait.end)
         try:
             with self.hub.waits.open(wait):
+                self.hub.tell_news()
                 while True:
                     wait.news.clear()
                     ctx = self._fresh(ctx)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -51,6 +52,7 @@ class Hub:
         self.peers = Peers()
         self.waits = Waits()
         self.holds: dict[asyncio.Task[None], Collection[int]] = {}
+        self.on_news: list[Callable[[], None]] = []
         self.on_process_end: list[Callable[[Process], None]] = []
         self.job_of: Callable[[Peer], int] = lambda peer: 0  # the session of the job that a connection comes from
         self.refresh_config: Callable[[], None] = lambda: None  # brings `config` up to date with its file
@@ -229,6 +231,11 @@ class Hub:
         for wait in self.waits.of_session(session):
             wait.news.set()
         self.courier.consider(session)
+        self.tell_news()
+
+    def tell_news(self) -> None:
+        for listener in self.on_news:
+            listener()
 
     def nudge_task(self, task: int) -> None:
         for wait in self.waits.for_task(task):
@@ -273,8 +280,13 @@ class Hub:
             self._bound[session] -= 1
             if self._bound[session] <= 0:
                 del self._bound[session]
+                if peer.mode == "api" and not self.closing:
+                    self.later(partial(self._disconnected, session))
         if not self.closing and any(deliveries.handed(self.store.tx, id) for id in peer.sessions):
             self.later(lambda ctx: self.release(ctx, peer.id))
+
+    def _disconnected(self, session: int, ctx: Context) -> None:
+        ctx.emit(events.Disconnected(self.session(session)))
 
     def release(self, ctx: Context, carrier: str, ticket: int | None = None) -> None:
         for session in deliveries.release(ctx.tx, carrier, ticket):

@@ -46,6 +46,7 @@ class Runtime(Protocol):
     home: Path
     config: Config
     store: Store
+    on_news: list[Callable[[], None]]  # called when a session is nudged, or begins to wait
 
     def now(self) -> float: ...
 
@@ -148,6 +149,15 @@ class Context:
     def emit(self, event: Event) -> None:
         """Let the event's subscribers act, in this transaction."""
         self.hub.emit(self, event)
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do `work` whole or not at all. If it raises, what it had put off until the commit is dropped too."""
+        effects = len(self.after_commit)
+        try:
+            return self.hub.store.transact(work)
+        except BaseException:
+            del self.after_commit[effects:]
+            raise
 
     def wait(self, seconds: float, sessions: Collection[int] = (), tasks: Collection[int] = ()) -> None:
         """Go on to the operation's `waits` function, which looks again at news for the caller or of those tasks."""

@@ -42,6 +42,12 @@ class Settled(Event):
     approval: Approval
 
 
+class Disconnected(Event):
+    """A program that used the Python API has closed its last connection."""
+
+    session: Session
+
+
 class Regrouped(Event):
     name: str
     before: list[Session]  # the members that the group had

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from agent_bridge.core.jobs import consent
 from agent_bridge.core.mail import posting, questions
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.posting import draft, notify, post
@@ -129,9 +130,11 @@ class Sender:
             return
         title = one_line(offer.title, 80)
         task = Task(0, ctx.caller.id, assignee.name, "pending", "", offer.topic, None, ctx.now, None, None, title, "")
-        lifecycle.begin(ctx, task, offer.text or title or "(empty)", [assignee], [])
+        task.check_command = offer.check
+        consent.begin(ctx, task, offer.text or title or "(empty)", [assignee], [])
         machines.cross(self.tx, task.id, offer.task, self.machine, offer.to)
-        machines.cross(self.tx, tasks.parts(self.tx, task.id)[0].offer or 0, offer.message, self.machine)
+        if message := tasks.parts(self.tx, task.id)[0].offer:
+            machines.cross(self.tx, message, offer.message, self.machine)
 
     def _report(self, report: packets.Report) -> None:
         assignee = roster.find(self.ctx, self.machine, report.assignee)

@@ -126,7 +126,11 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
     elif part.status == "offered" and not part.problem and (offer := messages.get(ctx.tx, part.offer)):
         delegator, text = describe(sessions.get(ctx.tx, task.delegator)), messages.whole_text(ctx.tx, offer)
         send(
-            ctx, machine, packets.Offer(shared, uid(ctx, "m", offer.id), delegator, name, task.title, task.topic, text)
+            ctx,
+            machine,
+            packets.Offer(
+                shared, uid(ctx, "m", offer.id), delegator, name, task.title, task.topic, text, task.check_command
+            ),
         )
 
 

@@ -122,6 +122,7 @@ class Offer(Packet):
     title: Word
     topic: Annotated[str, Meta(max_length=100)]
     text: Text
+    check: Word = ""  # the receiver runs it, with its own human's consent
 
 
 class Report(Packet):

@@ -21,7 +21,7 @@ JOB_MOVES: dict[JobState, set[JobState]] = {
     "ended": {"queued"},  # direct mail starts its next run
 }
 # `read` reaches outside the job's folder but changes nothing. `tool` is any other call, and may write.
-AskKind = Literal["read", "command", "edit", "tool", "spawn"]
+AskKind = Literal["read", "command", "edit", "tool", "spawn", "check", "land"]
 Answer = Literal["open", "allowed", "denied", "withdrawn"]
 Ending = Literal["done", "failed", "blocked", "timeout"]
 

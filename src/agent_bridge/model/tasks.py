@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from agent_bridge.model.checks import CheckRun
 from agent_bridge.model.text import count, one_line
 
 Open = Literal["pending", "offered", "accepted", "working", "blocked", "checking"]
@@ -21,6 +22,7 @@ Stuck = Literal[
     "error",  # the assignee's turn ended in an error
     "limited",  # the assignee has reached a usage limit
     "check",  # the check cannot start
+    "nobody_free",  # no member of its pool has been free for `stall_after`
     "remote",  # the assignee's machine says that it is stuck, for a reason that we have no name for
 ]
 
@@ -62,6 +64,10 @@ class Task(Struct):
     notice: int | None  # the message that told the delegator how it ended; 0 when none was needed
     title: str
     deliverable: str
+    check_command: str = ""  # its own; without one, its project's check applies
+    pool: str = ""  # the group of which one free member takes it
+    # What a pending task waits for besides the tasks before it: the human's consent to its check, or a free member.
+    waits_for: Literal["", "consent", "member"] = ""
 
 
 class Assignment(Struct):
@@ -77,6 +83,7 @@ class Assignment(Struct):
     stuck: Stuck
     problem: str
     retry_at: float | None  # when what it is stuck on should be over, on the wall clock
+    folder: str  # where the assignee was when it was offered
     base: str  # the commit that the assignee started from
     evidence: str  # an `Evidence`, as JSON
     result: str
@@ -91,11 +98,13 @@ class Evidence(Struct):
     uncommitted: list[str] = []  # also from before the task
     known: bool = True
     totals: dict[str, int] = {}  # the true length of each list above that was cut
+    check: CheckRun | None = None
 
     def render(self) -> str:
+        facts = [self.check.summary()] if self.check else []
         if not self.known:
-            return "Evidence: git could not be read."
-        facts = [f"branch {one_line(self.branch) or 'unknown'}"]
+            return f"Evidence: {'; '.join([*facts, 'git could not be read'])}."
+        facts.append(f"branch {one_line(self.branch) or 'unknown'}")
         if not (self.commits or self.changed):
             facts.append("nothing changed during the task")
             if self.uncommitted:

@@ -16,7 +16,6 @@ from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient
 from agent_bridge.core.sessions import identity
-from agent_bridge.core.tasks import lifecycle
 from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
@@ -35,7 +34,7 @@ from agent_bridge.views import approvals as approval_views
 from agent_bridge.views import changes
 from agent_bridge.views.approvals import ApprovalView
 from agent_bridge.views.changes import Diff
-from agent_bridge.views.delegation import Delegated, Wait, await_result, give
+from agent_bridge.views.delegation import Check, Delegated, Wait, await_result, give
 
 
 @op(tool=True)
@@ -46,6 +45,7 @@ def spawn(
     *,
     access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
     worktree: Annotated[bool, arg("Own branch from HEAD, committed for it")] = False,
+    check: Check = "",
     model: str = "",
     effort: Annotated[str, arg("Reasoning: low, medium, high")] = "",
     profile: Annotated[str, arg("A Codex profile or Claude Code agent")] = "",
@@ -69,20 +69,20 @@ def spawn(
     folder = _folder(ctx, folder, its_folder if access == "read" else "")
     creation.check(ctx, depth, model, folder)
     name = creation.free_name(ctx, client)
-    session = sessions.add(ctx.tx, name, "agent", client=client, access=access, job=-1, active_at=ctx.now)
-    given = give(ctx, Address(name, [session]), prompt, "", after or [], deadline, wait, "")
+    session = sessions.add(
+        ctx.tx, name, "agent", client=client, access=access, job=tasks.next_id(ctx.tx), active_at=ctx.now
+    )
+    identity.place(ctx, session, folder)
+    given = give(ctx, Address(name, [session]), prompt, "", after or [], deadline, wait, "", check)
     task = find_task(ctx, given.id)
-    sessions.update(ctx.tx, session, job=task.id, title=task.title, since=ctx.now)
+    sessions.update(ctx.tx, session, title=task.title, since=ctx.now)
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
     job.effort, job.profile = effort, profile
     if worktree:
         job.target = worktrees.checked_out(folder)
         job.worktree, job.branch = worktrees.choose(folder, f"{given.id}-{secrets.token_hex(2)}")
-    identity.place(ctx, session, folder)
     store.add(ctx.tx, job)
-    for part in tasks.parts(ctx.tx, task.id):
-        lifecycle.hand_to(ctx, part, session)  # now that it has a folder, and so a commit to start from
     given.recipients = [Recipient(name, "queued", creation.announce(ctx, job))]
     return given
 

@@ -21,7 +21,7 @@ from agent_bridge.core.mail.posting import (
     withdraw,
 )
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks import amendments, lifecycle
+from agent_bridge.core.tasks import amendments, checks, lifecycle
 from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
@@ -50,7 +50,7 @@ class Sent(Result):
 
     def render(self) -> str:
         if self.amends and not self.recipients:
-            return f"Sent {self.id}. It goes out with {self.amends}, once the tasks before that are done."
+            return f"Sent {self.id}. It goes out with {self.amends}, when that task starts."
         if self.answer:
             return f"Sent {self.id}, and it is answered.\n{self.answer.render()}"
         return joined(
@@ -278,6 +278,8 @@ def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t
     if refs.local(ref):
         if (task := find_task(ctx, ref)).ended_at:
             raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
+        if checks.retry(ctx, task):
+            return Done(f"The check of t{task.id} is running again.")
         limits.lift_for_task(ctx, task.id)
         return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)

@@ -7,7 +7,7 @@ from msgspec import field
 from agent_bridge.core import history
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
-from agent_bridge.core.tasks import amendments, lifecycle
+from agent_bridge.core.tasks import amendments, lifecycle, pools
 from agent_bridge.core.tasks.lookup import check_access, find_task, has_finished
 from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
@@ -21,24 +21,25 @@ from agent_bridge.model.times import moment
 from agent_bridge.store import deliveries, jobs, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.store.database import NEWEST
-from agent_bridge.views.delegation import MOST_LISTED, Delegated, Wait, await_result, give, in_full, settled
-from agent_bridge.views.tasks import TaskView, view
+from agent_bridge.views.delegation import MOST_LISTED, Check, Delegated, Wait, await_result, give, in_full, settled
+from agent_bridge.views.tasks import TaskView, view, waits_for
 
 
 @op(tool=True)
 def delegate(
     ctx: Context,
-    to: Annotated[str, arg("Session, line or #group")],
+    to: Annotated[str, arg("Session, line, #group (each member) or any:#group (one free member)")],
     prompt: Text,
     *,
     deliverable: str = "",
+    check: Check = "",
     after: Annotated[list[str] | None, arg("Tasks to finish first; it gets their results")] = None,
     deadline: Annotated[Seconds | None, arg("Seconds")] = None,
     wait: Wait = 0,
     topic: Annotated[str, arg("A label for its mail", hidden=True, max_length=100)] = "",
 ) -> Delegated:
     """Give a session a task. Then end the turn: one wake brings all results."""
-    return give(ctx, addresses.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic)
+    return give(ctx, pools.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic, check)
 
 
 delegate.waits(await_result)
@@ -55,6 +56,12 @@ class Updated(Result):
     def render(self) -> str:
         if self.deferred:
             return f"{self.id} will be done, with this result and your diff, when this turn ends."
+        if self.status == "checking":
+            return (
+                f"{self.id} is being checked. If the check fails, its output comes to you as mail; if not, it is done."
+            )
+        if self.status == "pending":
+            return f"{self.id} has gone back to its pool, for another member."
         if self.heard_by:
             return f"{self.id} had already ended as {self.status}. Your report went to {', '.join(self.heard_by)}."
         if self.late:
@@ -78,9 +85,10 @@ def report(
         raise BadInput(f"Progress {progress} is not a percentage.", "Give 0 to 100.")
     found = find_task(ctx, task)
     if not (part := store.part_of(ctx.tx, found.id, ctx.caller.id)):
-        raise Forbidden(f"t{found.id} is assigned to {found.address}, not to you.", "`tasks` lists yours.")
+        holder = f"another member of #{found.pool}" if found.pool else found.address
+        raise Forbidden(f"t{found.id} is assigned to {holder}, not to you.", "`tasks` lists yours.")
     if part.status == "pending":
-        raise Refused(f"t{found.id} waits for other tasks.", "It will come as mail when they are done.")
+        raise Refused(f"t{found.id} has not started: it waits for {waits_for(ctx, found)}.", "It will come as mail.")
     if part.status in FINAL:
         return _report_late(ctx, found, part, status, note)
     if status == "done":

@@ -26,7 +26,7 @@ def _stands_alone(process: psutil.Process) -> bool:
     """A job's shim may have started the daemon, or another job's runner."""
     with suppress(psutil.Error, OSError, ValueError, IndexError):
         words = process.cmdline()
-        return words[words.index(BOOT) + 2] in ("daemon", "job")
+        return words[words.index(BOOT) + 2] in ("daemon", "job", "check-runner")
     return False
 
 

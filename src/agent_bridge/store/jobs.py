@@ -80,6 +80,11 @@ def numbered(tx: Tx, job: Job, number: int) -> Approval | None:
     return tx.one(Approval, sql, session=job.session, run=job.run, number=number)
 
 
+def next_number(tx: Tx, session: int, run: int) -> int:
+    sql = "SELECT coalesce(max(number), 0) + 1 FROM approvals WHERE session = :session AND run = :run"
+    return int(tx.value(sql, session=session, run=run))
+
+
 def open_approvals(tx: Tx, session: int | None = None) -> list[Approval]:
     sql = f"{_APPROVALS} {_OPEN} AND session = coalesce(:session, session) ORDER BY id"
     return tx.all(Approval, sql, session=session)

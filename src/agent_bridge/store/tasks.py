@@ -27,6 +27,10 @@ def add(tx: Tx, task: Task, prompt: str, priors: list[int]) -> None:
         tx.run("INSERT OR IGNORE INTO task_order VALUES (:id, :prior)", id=task.id, prior=prior)
 
 
+def next_id(tx: Tx) -> int:
+    return int(tx.value("SELECT coalesce(max(id), 0) + 1 FROM tasks"))
+
+
 def get(tx: Tx, id: int) -> Task | None:
     return tx.one(Task, f"{SELECT} WHERE id = :id", id=id)
 
@@ -117,6 +121,28 @@ def batch_has_more(tx: Tx, task: Task) -> bool:
     sql = f"""SELECT 1 {fellows} AND NOT {stuck}
               AND (status != 'pending' OR NOT EXISTS (SELECT 1 {fellows} AND {stuck})) LIMIT 1"""
     return bool(task.batch and tx.value(sql, batch=task.batch, id=task.id))
+
+
+_POOLED = "INDEXED BY tasks_pooled WHERE pool != '' AND ended_at IS NULL"
+
+
+def waiting_for_members(tx: Tx, most: int = -1) -> list[Task]:
+    """Oldest first."""
+    return tx.all(Task, f"{SELECT} {_POOLED} AND waits_for = 'member' ORDER BY id LIMIT :most", most=most)
+
+
+def pool_holders(tx: Tx) -> dict[int, str]:
+    """The sessions that have a pooled task now, each with that task's pool."""
+    sql = f"""SELECT session, pool FROM assignments JOIN (SELECT id, pool FROM tasks {_POOLED} AND waits_for = '')
+              ON task = id WHERE status != 'pending'"""
+    return dict(tx.rows(sql))
+
+
+def stepped_by(tx: Tx, task: int, status: str) -> set[int]:
+    """The sessions that have taken a step of that kind."""
+    return set(
+        tx.column("SELECT session FROM task_steps WHERE task = :task AND status = :status", task=task, status=status)
+    )
 
 
 def given_open(tx: Tx, delegator: int, most: int) -> list[Task]:

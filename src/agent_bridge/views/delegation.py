@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
+from agent_bridge.core.jobs import consent
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import INTERRUPTED, if_interrupted
-from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks import pools
 from agent_bridge.core.tasks.lookup import check_access, find_task
 from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
@@ -14,11 +15,12 @@ from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Status, Task
 from agent_bridge.model.text import PAGE, PREVIEW, joined, one_line
-from agent_bridge.store import deliveries, jobs, messages
+from agent_bridge.store import deliveries, jobs, messages, sessions
 from agent_bridge.store import tasks as store
-from agent_bridge.views.tasks import TaskView, view
+from agent_bridge.views.tasks import TaskView, view, waits_for
 
 MOST_LISTED = 30
+Check = Annotated[str, arg("Shell command that must pass before it is done")]
 Wait = Annotated[Seconds, arg("Seconds")]
 
 
@@ -30,11 +32,12 @@ class Delegated(Result):
     task: TaskView | None = None  # once a wait has seen it end or get stuck
     timed_out: bool = False
     interrupted: bool = False
+    waits_for: str = ""  # in words, while it is pending
 
     def render(self) -> str:
         if self.task:
             return self.task.render()
-        state = "It waits for the tasks before it." if self.status == "pending" else render_recipients(self.recipients)
+        state = f"It waits for {self.waits_for}." if self.waits_for else render_recipients(self.recipients)
         later = joined(" ", self.timed_out and "It has not ended yet.", "The result will come as mail.")
         return joined("\n", f"Task {self.id}. {state}", later, self.interrupted and INTERRUPTED)
 
@@ -48,6 +51,7 @@ def give(
     deadline: float | None,
     wait: float,
     topic: str,
+    check: str = "",
 ) -> Delegated:
     if not prompt.strip():
         raise BadInput("The task is empty.", "Say what to do in `prompt`.")
@@ -63,10 +67,16 @@ def give(
     batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
     due = ctx.awake + deadline if deadline else None
     task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
-    readers = lifecycle.begin(ctx, task, prompt, to.recipients, priors)
+    task.check_command, task.pool = check.strip(), pools.group_of(to)
+    consent.begin(ctx, task, prompt, [sessions.get(ctx.tx, BRIDGE)] if task.pool else to.recipients, priors)
+    if task.pool:
+        pools.share_out(ctx)
+        task = store.known(ctx.tx, task.id)
     wait_for(ctx, [task], wait)
-    offer = messages.get(ctx.tx, store.parts(ctx.tx, task.id)[0].offer or 0)
-    return Delegated(f"t{task.id}", task.status, foresee(ctx, readers, offer) if offer else [], timed_out=wait > 0)
+    parts = store.parts(ctx.tx, task.id)
+    offer = messages.get(ctx.tx, parts[0].offer or 0)
+    recipients = foresee(ctx, [sessions.get(ctx.tx, part.session) for part in parts], offer) if offer else []
+    return Delegated(f"t{task.id}", task.status, recipients, timed_out=wait > 0, waits_for=waits_for(ctx, task))
 
 
 def _able_to_work(ctx: Context, to: Address) -> Address:

@@ -11,7 +11,7 @@ from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.limits import until
-from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Stuck
 from agent_bridge.model.text import count, duration, joined, listing, one_line, quote
 from agent_bridge.store import deliveries, jobs, sessions, tasks
@@ -108,6 +108,8 @@ def _tasks(ctx: Context) -> list[Need]:
         if part.stuck == "limited" and part.retry_at and sessions.get(ctx.tx, part.session).kind == "agent":
             continue  # it is listed with its session
         task, name = task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
+        if part.session == BRIDGE:  # which only holds it for the pool
+            name = task.address
         ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
         text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
         since = tasks.steps(ctx.tx, task.id, 1)[0][0]
@@ -115,6 +117,10 @@ def _tasks(ctx: Context) -> list[Need]:
             found.append(Need("task", ref, name, text, since, stuck, f"agent-bridge report {ref} done --note RESULT"))
             continue
         cure = f"agent-bridge resume {ref} | send --reply-to {ref} TEXT | reassign {ref} SESSION | cancel {ref}"
+        if part.stuck == "check":
+            cure = f"Mend the check, then: agent-bridge resume {ref}"
+        elif part.stuck == "nobody_free":
+            cure = f"Open a member of #{task.pool}, or: agent-bridge reassign {ref} SESSION"
         kind: Kind = "blocked" if part.status == "blocked" else "stalled"
         found.append(Need(kind, ref, name, text, since, stuck, cure, reason=part.stuck))
     return found

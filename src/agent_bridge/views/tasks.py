@@ -2,11 +2,14 @@
 
 from msgspec import Struct, field
 
-from agent_bridge.core.tasks import results
+from agent_bridge.core.mail.addresses import POOL
+from agent_bridge.core.tasks import checks, results
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.sessions import Session
+from agent_bridge.model.checks import CheckRun
+from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
-from agent_bridge.model.text import PREVIEW, duration, joined, one_line, quote
+from agent_bridge.model.text import PREVIEW, duration, joined, listing, one_line, quote
+from agent_bridge.search.masking import mask
 from agent_bridge.store import sessions, tasks
 
 
@@ -52,13 +55,16 @@ class TaskView(Struct):
     assignees: list[Assignee]
     timeline: list[Step]
     cancelled_by: str = ""
+    waits_for: str = ""  # in words, while it is pending
+    check: str = ""  # its own command
+    checks: list[CheckRun] = []  # that have run, oldest first
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
         facts = [
             self.progress is not None and self.status not in FINAL and f"{self.progress}%",
             self.inferred and "inferred from its final answer",
-            self.status == "pending" and f"after {', '.join(self.after)}",
+            self.waits_for and f"waits for {self.waits_for}",
             self.due_in is not None and f"due in {duration(self.due_in)}",
             self.problem,
             self._times(),
@@ -66,7 +72,7 @@ class TaskView(Struct):
         status = joined(", ", joined(" by ", self.status, self.cancelled_by), *facts)
         lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
         for each in self.assignees:
-            if len(self.assignees) > 1:
+            if len(self.assignees) > 1 or (self.to.startswith(POOL) and each.name != self.to):
                 lines.append(f"{each.name}: {each.status}")
             if each.evidence:
                 lines.append(one_line(each.evidence.render(), max(80, room // len(self.assignees))))
@@ -85,11 +91,24 @@ class TaskView(Struct):
         return joined(", ", ago >= 60 and f"{duration(ago)} ago", took >= 60 and f"took {duration(took)}")
 
 
+def waits_for(ctx: Context, task: Task) -> str:
+    """Say what a pending task waits for."""
+    if task.status != "pending":
+        return ""
+    if task.waits_for == "consent":
+        return "the human to allow its check"
+    if task.waits_for == "member":
+        return f"a member of #{task.pool}, as nobody is free"
+    return listing([f"t{prior.id}" for prior in tasks.priors(ctx.tx, task.id)])
+
+
 def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> TaskView:
     """`room` is shared by the assignees' results."""
     parts = tasks.parts(ctx.tx, task.id)
     share = room // len(parts)
     assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
+    if task.pool and parts[0].session == BRIDGE:  # which only holds it for the pool
+        assignees[0].name = task.address
     shown = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
     progress = [part.progress for part in parts if part.progress is not None]
     timeline = tasks.steps(ctx.tx, task.id, steps) if steps else []
@@ -113,6 +132,9 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         ended_at=task.ended_at,
         assignees=assignees,
         timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
+        waits_for=waits_for(ctx, task),
+        check=mask(task.check_command),
+        checks=checks.runs_of(ctx, task.id) if steps > 1 or steps < 0 else [],
         cancelled_by=results.ended_by(ctx, task),
     )
 

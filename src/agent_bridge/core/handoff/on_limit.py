@@ -118,14 +118,12 @@ def _try_each(id: int, details: str, traces: note.Traces, ctx: Context) -> None:
         return
     refusals = []
     for candidate in _candidates(ctx, source):
-        effects = len(ctx.after_commit)
         try:
-            ctx.hub.store.transact(partial(_try, ctx, id, candidate, traces))
+            ctx.attempt(partial(_try, ctx, id, candidate, traces))
             return
         except Unavailable:
             raise
         except BridgeError as error:
-            del ctx.after_commit[effects:]
             refusals.append(str(error))
     _hold(ctx, source, details)
     _ask_human(ctx, source, joined(" ", "on_limit found nobody to carry on.", *refusals))

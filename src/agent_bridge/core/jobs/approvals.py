@@ -14,7 +14,7 @@ from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.jobs import Answer, Approval, Ask, Job, Verdict
+from agent_bridge.model.jobs import Answer, Approval, Ask, AskKind, Job, Verdict
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import duration, joined, one_line, quote
 from agent_bridge.search.masking import mask_command
@@ -27,7 +27,10 @@ WANTS = {
     "edit": "change files",
     "tool": "call a tool",
     "spawn": "start with more than read access",
+    "check": "have this run as its task's check, outside any sandbox",
+    "land": "merge work into a branch",
 }
+NO_RUN = 0  # of a request that no job's client has made
 READ_ONLY = (
     f"This job has read access only. It may run git {', '.join(commands.LOOKING)}: "
     "one at a time, with the usual options and no pipe."
@@ -60,6 +63,17 @@ def request(ctx: Context, job: Job, number: int, ask: Ask) -> Approval:
         settle(ctx, approval, "allowed", first.decider or BRIDGE, "")
     else:
         _address(ctx, approval, whom)
+    return approval
+
+
+def ask_human(ctx: Context, task: int, kind: AskKind, detail: str) -> Approval:
+    """Ask the human to allow what the caller wants of the bridge itself. `events.Settled` brings the answer."""
+    me, deadline = ctx.caller.id, ctx.awake + ctx.config.jobs.approval_timeout
+    number = jobs.next_number(ctx.tx, me, NO_RUN)
+    approval = Approval(0, me, task, NO_RUN, number, kind, kind, HUMAN, ctx.now, deadline, mask_command(detail), "{}")
+    jobs.add_approval(ctx.tx, approval)
+    _address(ctx, approval, HUMAN)
+    ctx.hub.due(deadline)
     return approval
 
 
@@ -156,7 +170,7 @@ def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> str:
 def _address(ctx: Context, approval: Approval, whom: int, note: str = "") -> None:
     """Put the request to someone. Like a question, it ends a wait that they are in: see `if_interrupted`."""
     reader, ref = sessions.get(ctx.tx, whom), f"a{approval.id}"
-    message = draft(ctx, _text(ctx, approval, reader, note), sender=BRIDGE, task=approval.task)
+    message = draft(ctx, _text(ctx, approval, reader, note), sender=BRIDGE, task=approval.task or None)
     post(ctx, message, reader)
     jobs.update(ctx.tx, approval, addressee=whom, message=message.id)
     if whom == HUMAN:  # who may be sitting in `spawn --wait`, and would see nothing until the request was denied
@@ -178,7 +192,8 @@ def settle(ctx: Context, approval: Approval, answer: Answer, decider: int, reaso
         note += f", reusing a{approval.reuses}"
     if approval.for_job:
         note += ", for the rest of the job"
-    tasks.add_step(ctx.tx, approval.task, ctx.now, decider, answer, f"{note}. {reason}".strip())
+    if approval.task:
+        tasks.add_step(ctx.tx, approval.task, ctx.now, decider, answer, f"{note}. {reason}".strip())
     if answer == "allowed" and approval.kind != "read":
         jobs.forget_commands(ctx.tx, approval.session, but=approval.grant_key)
     ctx.emit(events.Settled(approval))
@@ -205,9 +220,11 @@ def _still_there(ctx: Context, supervisor: int) -> bool:
     return sessions.get(ctx.tx, supervisor).kind == "script" or can_answer(ctx, supervisor)
 
 
-def sweep(ctx: Context) -> None:
+def sweep(ctx: Context) -> float | None:
+    """Deny or pass on what has been neglected. Returns the next deadline."""
     for approval in filter(None, [jobs.approval(ctx.tx, id) for id in neglected(ctx)]):
         if approval.deadline <= ctx.awake:
             settle(ctx, approval, "denied", BRIDGE, f"No answer in {duration(ctx.config.jobs.approval_timeout)}.")
         else:
             escalate(ctx, approval, "Its supervisor cannot answer now.")
+    return min((deadline for *_, deadline in jobs.waits(ctx.tx)), default=None)

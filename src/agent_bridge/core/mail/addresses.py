@@ -5,12 +5,13 @@ import difflib
 from msgspec import Struct
 
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.errors import AmbiguousSession, NotFound, SelfSend, UnknownSession
+from agent_bridge.model.errors import AmbiguousSession, BadInput, NotFound, SelfSend, UnknownSession
 from agent_bridge.model.mail import is_broadcast
 from agent_bridge.model.sessions import Session, slug
 from agent_bridge.store import groups, sessions
 from agent_bridge.system import repos
 
+POOL = "any:"  # before a group, of which one free member takes a task
 BROADCAST_REACH = 86_400  # an offline session gets broadcasts for this long after it was last active
 
 
@@ -64,6 +65,8 @@ def resolve(ctx: Context, to: str) -> Address:
     """The recipients, never the caller among them."""
     to = to.strip()
     word, _, client = to.lower().partition(":")
+    if to.lower().startswith(f"{POOL}#"):
+        raise BadInput(f"Only a task can go to {to[:60]}.", f"Use `delegate`, or send this to {to[len(POOL) :][:60]}.")
     if to.startswith("#"):
         name = group(ctx, to)
         address = Address(f"#{name}", groups.members(ctx.tx, name))

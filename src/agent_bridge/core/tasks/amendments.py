@@ -36,7 +36,8 @@ def amend(ctx: Context, message: Message, task: Task, to: Address | None) -> Add
         notify(ctx, task.delegator, f"The human has amended t{task.id}:\n{quote(message.text)}", False, task.id)
     # An assignee that has not been offered the task yet gets its amendments with the offer.
     later = {part.session for part in parts if part.status == "pending"}
-    to = to or Address(task.address, [sessions.get(ctx.tx, part.session) for part in parts])
+    readers = [sessions.get(ctx.tx, part.session) for part in parts]
+    to = to or Address(readers[0].name if task.pool and not later else task.address, readers)
     return Address(to.name, [each for each in to.recipients if each.id not in later])
 
 

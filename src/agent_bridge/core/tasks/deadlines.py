@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from agent_bridge.core.tasks import lifecycle
+from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.tasks import Assignment
@@ -30,14 +31,12 @@ def sweep(ctx: Context) -> float | None:
 
 def _alone(ctx: Context, task: int, work: Callable[[], None]) -> bool:
     """Do one task's work whole or not at all, so that a fault with it cannot stop the others. Returns which."""
-    effects = len(ctx.after_commit)
     try:
-        ctx.hub.store.transact(work)
+        ctx.attempt(work)
     except Unavailable:
         raise
     except Exception:
         log.exception("t%d could not be swept", task)
-        del ctx.after_commit[effects:]
         return False
     return True
 
@@ -53,5 +52,7 @@ def _look_at_silence(ctx: Context, part: Assignment) -> None:
         tasks.update_part(ctx.tx, part, heard=ctx.awake)
     elif assignee.active_awake > ctx.awake - limit:
         tasks.update_part(ctx.tx, part, heard=assignee.active_awake)
+    elif task_of(ctx, part).pool and assignee.kind == "script" and not ctx.hub.observe(assignee).live:
+        lifecycle.flag(ctx, part, "offline", f"{assignee.name} went offline")  # a script's end shows in no other way
     else:
         lifecycle.flag(ctx, part, "silent", f"{assignee.name} has been silent for {duration(limit)}")

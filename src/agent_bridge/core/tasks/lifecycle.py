@@ -10,7 +10,7 @@ import msgspec
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.posting import draft, notify, post
-from agent_bridge.core.tasks import offers, results
+from agent_bridge.core.tasks import check_choice, offers, results
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
@@ -29,10 +29,44 @@ def begin(ctx: Context, task: Task, prompt: str, assignees: list[Session], prior
         tasks.assign(ctx.tx, task.id, each.id)
     if task.deadline:
         ctx.hub.due(task.deadline)
-    if all(prior.status == "done" for prior in priors):
-        return offer(ctx, task, tasks.parts(ctx.tx, task.id), prompt)
-    tasks.add_step(ctx.tx, task.id, ctx.now, task.delegator, "pending", "")
+    if task.pool or not _is_ready(ctx, task):
+        tasks.add_step(ctx.tx, task.id, ctx.now, task.delegator, "pending", "")
+    return start_if_ready(ctx, task, prompt)
+
+
+def _is_ready(ctx: Context, task: Task) -> bool:
+    return task.waits_for != "consent" and all(prior.status == "done" for prior in tasks.priors(ctx.tx, task.id))
+
+
+def start_if_ready(ctx: Context, task: Task, prompt: str | None = None) -> list[Session]:
+    """Offer a pending task, or put it before its pool, if it waits for nothing else. Returns who was offered it."""
+    if task.status != "pending" or not _is_ready(ctx, task):
+        return []
+    parts = tasks.parts(ctx.tx, task.id)
+    if not task.pool:
+        return offer(ctx, task, parts, prompt)
+    tasks.update(ctx.tx, task, waits_for="member")
+    unstick(ctx, parts[0])
     return []
+
+
+def give_to_member(ctx: Context, task: Task, member: Session) -> None:
+    """Offer a task that waits in its pool to one member."""
+    [part] = tasks.parts(ctx.tx, task.id)
+    tasks.update(ctx.tx, task, waits_for="")
+    hand_to(ctx, part, member)
+    earlier = tasks.last_step(ctx.tx, task.id, "returned")
+    note = _take_over_note(ctx, task, sessions.get(ctx.tx, earlier[1])) if earlier else ""
+    offer(ctx, task, [part], note=note, by=BRIDGE)
+
+
+def return_to_pool(ctx: Context, task: Task, part: Assignment, why: str) -> None:
+    """Take a pooled task from its member, so that another can have it. Meanwhile the bridge holds the assignment."""
+    tasks.add_step(ctx.tx, task.id, ctx.now, part.session, "returned", why)
+    _take_back(ctx, task, part, f"t{task.id} has gone back to #{task.pool} for another member. Stop work on it.")
+    _set(ctx, part, "pending", session=BRIDGE, offer=None)
+    _update_status(ctx, task)
+    start_if_ready(ctx, task)
 
 
 def begin_from_mail(ctx: Context, message: Message, assignee: Session) -> Task:
@@ -69,9 +103,10 @@ def offer(
 def hand_to(ctx: Context, part: Assignment, assignee: Session) -> None:
     """Make the assignment that session's, starting from now."""
     base = repos.head(repos.locate(assignee.folder)) if assignee.branch and assignee.kind != "remote" else ""
+    folder = assignee.folder or ctx.origin.folder or ctx.caller.folder  # the human has none of their own
     if assignee.id != part.session:
         tasks.unassign(ctx.tx, part.task, assignee.id)  # it may hold a part of this task already
-    tasks.update_part(ctx.tx, part, session=assignee.id, offered_at=ctx.now, base=base)
+    tasks.update_part(ctx.tx, part, session=assignee.id, offered_at=ctx.now, base=base, folder=folder)
     unstick(ctx, part)
 
 
@@ -82,9 +117,12 @@ def reassign(ctx: Context, task: Task, part: Assignment, to: Session, note: str 
     _take_back(ctx, task, part, f"t{task.id} has been handed to {to.name}. Stop work on it.")
     hand_to(ctx, part, to)
     if len(tasks.parts(ctx.tx, task.id)) == 1:
-        tasks.update(ctx.tx, task, address=to.name)
+        tasks.update(ctx.tx, task, address=to.name, pool="")
     tasks.add_step(ctx.tx, task.id, ctx.now, ctx.caller.id, "reassigned", f"from {former.name} to {to.name}")
-    if part.status != "pending":
+    if task.waits_for == "member":
+        tasks.update(ctx.tx, task, waits_for="")
+        offer(ctx, task, [part], by=ctx.caller.id)
+    elif part.status != "pending":
         offer(ctx, task, [part], note=note, by=ctx.caller.id)
     if ctx.caller.id != task.delegator:
         who = "The human" if ctx.caller.id == HUMAN else ctx.caller.name
@@ -112,17 +150,38 @@ def move(
 ) -> bool:
     """Record a step other than `done`, and take it if the table allows. Returns whether it was taken."""
     assert status != "done", "only `finish` leads to done"
+    if task.pool and status == "rejected" and part.offer and part.status not in FINAL:
+        tasks.add_step(ctx.tx, task.id, ctx.now, part.session, "rejected", note)
+        return_to_pool(ctx, task, part, "It rejected the task.")
+        return True
     return _step(ctx, task, part, status, note, progress, by)
 
 
 def finish(
-    ctx: Context, task: Task, part: Assignment, result: str, inferred: bool = False, evidence: Evidence | None = None
-) -> bool:
-    """Take an assignee's word that its work is complete, however that word came. Returns False if it came too late."""
-    if part.status not in FINAL:
-        tasks.update_part(ctx.tx, part, inferred=inferred)
-        results.attach(ctx, part, evidence)
-    return _step(ctx, task, part, "done", result, 100)
+    ctx: Context,
+    task: Task,
+    part: Assignment,
+    result: str,
+    inferred: bool = False,
+    evidence: Evidence | None = None,
+    checked: bool = False,
+) -> None:
+    """Take an assignee's word that its work is complete, however that word came.
+
+    If a check applies, the task is `checking` until `core/tasks/checks.py` calls this again with `checked`.
+    """
+    if part.status in FINAL:
+        _step(ctx, task, part, "done", result)  # the table refuses it, and the timeline shows it as late
+        return
+    tasks.update_part(ctx.tx, part, inferred=inferred)
+    results.attach(ctx, part, evidence)
+    if not checked and check_choice.choose(ctx, task, part):
+        _step(ctx, task, part, "checking", result)
+    elif checked or not task.check_command or (evidence and evidence.check and evidence.check.verdict == "passed"):
+        _step(ctx, task, part, "done", result, 100)
+    else:  # an earlier release on the assignee's machine knows nothing of checks
+        why = f"The assignee's machine did not run the check. Upgrade agent-bridge there. It reported:\n{result}"
+        _step(ctx, task, part, "failed", why, by=BRIDGE)
 
 
 def keep_result(ctx: Context, task: Task, part: Assignment, result: str) -> None:
@@ -139,13 +198,15 @@ def set_inferable(ctx: Context, part: Assignment, inferable: bool) -> None:
 
 def flag(ctx: Context, part: Assignment, reason: Stuck, problem: str, retry_at: float | None = None) -> None:
     """Show that an open task is going nowhere, and tell its delegator unless it knows."""
-    if part.stuck or part.status in ("pending", "blocked", "checking") or part.status in FINAL:
-        return
     task = task_of(ctx, part)
+    unwatched = ("blocked", "checking") if reason == "nobody_free" else ("blocked", "checking", "pending")
+    if _moves_on(ctx, task, part, reason, problem) or part.stuck or part.status in (*unwatched, *FINAL):
+        return
     tasks.add_step(ctx.tx, task.id, ctx.now, BRIDGE, "stalled", problem)
     tasks.update_part(ctx.tx, part, stuck=reason, problem=problem, retry_at=retry_at)
     ctx.emit(events.Moved(task, part))
-    cure = f'To prompt it, use send(reply_to="t{task.id}", text=...). To give up on it, use cancel(ref="t{task.id}").'
+    prompt = f'To prompt it, use send(reply_to="t{task.id}", text=...).'
+    cure = f'{"It keeps waiting." if reason == "nobody_free" else prompt} To give up, use cancel(ref="t{task.id}").'
     notify(ctx, task.delegator, f"t{task.id} is not finished: {problem}. {cure}", task=task.id)
 
 
@@ -159,17 +220,31 @@ def block(
     note: str = "",
 ) -> None:
     """Block a task for its assignee, which cannot report that itself. `note` says more than `problem` does."""
-    _step(
-        ctx,
-        task_of(ctx, part),
-        part,
-        "blocked",
-        note or problem,
-        by=by,
-        stuck=reason,
-        problem=problem,
-        retry_at=retry_at,
-    )
+    task = task_of(ctx, part)
+    if not _moves_on(ctx, task, part, reason, problem):
+        _step(ctx, task, part, "blocked", note or problem, by=by, stuck=reason, problem=problem, retry_at=retry_at)
+
+
+def _moves_on(ctx: Context, task: Task, part: Assignment, reason: Stuck, problem: str) -> bool:
+    """Return a pooled task to its pool if its member has gone or run out. Work that is handed in stays."""
+    if not task.pool or reason not in ("offline", "limited") or part.status in ("pending", "checking", *FINAL):
+        return False
+    return_to_pool(ctx, task, part, problem)
+    return True
+
+
+def hold_check(ctx: Context, task: Task, part: Assignment, problem: str) -> None:
+    """Show that work which has been handed in cannot be checked."""
+    tasks.add_step(ctx.tx, task.id, ctx.now, BRIDGE, "stalled", problem)
+    tasks.update_part(ctx.tx, part, stuck="check", problem=problem)
+    ctx.emit(events.Moved(task, part))
+
+
+def hand_back(ctx: Context, task: Task, part: Assignment, why: str, text: str) -> None:
+    """Return work to its assignee to be mended. The delegator is not told."""
+    _step(ctx, task, part, "working", why, by=BRIDGE)
+    tasks.update_part(ctx.tx, part, inferable=True, inferred=False, evidence="")
+    post(ctx, draft(ctx, text, "rework", sender=BRIDGE, task=task.id), sessions.get(ctx.tx, part.session))
 
 
 def turn_away(ctx: Context, part: Assignment, why: str, by: int = BRIDGE) -> None:
@@ -204,7 +279,8 @@ def call_off(ctx: Context, task: Task, status: Status, reason: str) -> tuple[lis
     for part in tasks.parts(ctx.tx, task.id):
         if part.status not in FINAL:
             reached = _recall(ctx, task, part, f"t{task.id} {word}. Stop work on it. {reason}".strip())
-            (told if reached else spared).append(sessions.name_of(ctx.tx, part.session))
+            if part.session != BRIDGE:
+                (told if reached else spared).append(sessions.name_of(ctx.tx, part.session))
             move(ctx, task, part, status, reason, by=ctx.caller.id)
     return spared, told
 
@@ -260,7 +336,7 @@ def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
         if deliveries.withdraw(ctx.tx, message.id, part.session) and message.id == part.offer:
             reached = True
     assignee = sessions.get(ctx.tx, part.session)
-    if reached and assignee.kind != "remote":
+    if reached and assignee.kind != "remote" and assignee.id != ctx.caller.id:
         post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, quiet=bool(assignee.job or assignee.limit_text))
     return reached or (assignee.kind == "remote" and bool(part.offer))  # its own daemon tells it
 
@@ -282,8 +358,7 @@ def _follow_parts(ctx: Context, task: Task) -> None:
         return
     if task.status == "done":
         for follower in tasks.followers(ctx.tx, task.id):
-            if all(prior.status == "done" for prior in tasks.priors(ctx.tx, follower.id)):
-                offer(ctx, follower, tasks.parts(ctx.tx, follower.id))
+            start_if_ready(ctx, follower)
     else:
         _cancel_followers(ctx, task)
     results.conclude(ctx, task)
