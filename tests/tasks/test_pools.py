@@ -95,7 +95,7 @@ def test_a_pool_in_which_nobody_works_is_shown_as_stuck_and_still_serves_a_latec
 
 
 def test_a_script_that_closes_its_connection_loses_its_pooled_task(team):
-    lead, first, second = (team.script(name) for name in ("lead", "first", "second"))
+    lead, first, second = team.join("lead", "first", "second")
     lead.group("crew", add=["first", "second"])
     task = lead.delegate("any:#crew", "one")
     assert first.inbox(wait=30).messages[0].task == task.id

@@ -15,7 +15,7 @@ from agent_bridge.daemon.connections import callers, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.settings import Settings
 from agent_bridge.kernel import events
-from agent_bridge.kernel.parts import Parts, on
+from agent_bridge.kernel.parts import Parts, by_event, on
 from agent_bridge.machines import forgetting as outbox_forgetting
 from agent_bridge.machines import outgoing
 from agent_bridge.machines.service import Machines
@@ -39,45 +39,39 @@ PARTS = Parts(
         pools.Pools,
         conflicts.Lookout,
     ],
-    subscribers=dict(
-        [
-            on(
-                events.Posted,
-                limits.on_posted,
-                approvals.forget_commands_after_mail,
-                waits.show_question,
-                amendments.on_posted,
-                job_lifecycle.on_posted,
-                urgent.note_urgent,
-                bell.on_posted,
-                outgoing.on_posted,
-            ),
-            on(events.Disconnected, pools.on_disconnected),
-            on(events.Settled, job_lifecycle.on_settled, consent.on_settled),
-            on(events.Withdrawn, questions.on_withdrawn, outgoing.on_withdrawn),
-            on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved, on_limit.on_moved),
-            on(events.Limited, job_lifecycle.on_limited, on_limit.on_limited),
-            on(events.RunEnded, on_limit.on_run_ended),
-            on(
-                events.Moved,
-                checks.on_moved,
-                consent.on_moved,
-                job_lifecycle.on_moved,
-                budget.on_moved,
-                outgoing.on_moved,
-                on_limit.on_moved,
-            ),
-            on(events.Limited, pools.on_limited, job_lifecycle.on_limited, on_limit.on_limited),
-            on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
-            on(events.Withdrawn, questions.on_withdrawn, forgetting.on_withdrawn, outgoing.on_withdrawn),
-            on(events.Moved, job_lifecycle.on_moved, budget.on_moved, outgoing.on_moved),
-            on(events.TurnEnded, conflicts.on_turn_ended),
-            on(events.Forgotten, outbox_forgetting.on_forgotten),
-            on(events.Regrouped, outgoing.on_regrouped),
-            on(events.Saved, outgoing.on_saved),
-            on(events.Acknowledged, outgoing.on_acknowledged),
-            on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over),
-        ]
+    subscribers=by_event(
+        on(
+            events.Posted,
+            limits.on_posted,
+            approvals.forget_commands_after_mail,
+            waits.show_question,
+            amendments.on_posted,
+            job_lifecycle.on_posted,
+            urgent.note_urgent,
+            bell.on_posted,
+            outgoing.on_posted,
+        ),
+        on(events.Disconnected, pools.on_disconnected),
+        on(events.Settled, job_lifecycle.on_settled, consent.on_settled),
+        on(events.RunEnded, on_limit.on_run_ended),
+        on(
+            events.Moved,
+            checks.on_moved,
+            consent.on_moved,
+            job_lifecycle.on_moved,
+            budget.on_moved,
+            outgoing.on_moved,
+            on_limit.on_moved,
+        ),
+        on(events.Limited, pools.on_limited, job_lifecycle.on_limited, on_limit.on_limited),
+        on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
+        on(events.Withdrawn, questions.on_withdrawn, forgetting.on_withdrawn, outgoing.on_withdrawn),
+        on(events.TurnEnded, conflicts.on_turn_ended),
+        on(events.Forgotten, outbox_forgetting.on_forgotten),
+        on(events.Regrouped, outgoing.on_regrouped),
+        on(events.Saved, outgoing.on_saved),
+        on(events.Acknowledged, outgoing.on_acknowledged),
+        on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over),
     ),
     sweeps=[
         limits.sweep,

@@ -26,3 +26,10 @@ class Parts:
 def on(kind: type[E], *subscribers: Callable[[Context, E], None]) -> tuple[type[Event], Subscribers]:
     """Pair an event with its subscribers, so that the type checker sees that they fit."""
     return kind, subscribers
+
+
+def by_event(*entries: tuple[type[Event], Subscribers]) -> dict[type[Event], Subscribers]:
+    """Gather the entries that `on` makes. A second one for an event would silently replace the first."""
+    if len(subscribers := dict(entries)) != len(entries):
+        raise ValueError("An event is listed twice.")
+    return subscribers

@@ -31,7 +31,9 @@ def announce(ctx: Context, job: Job) -> str:
     """Ask the human about a new job that is held. Returns what its caller can expect."""
     if job.state == "held":
         return f"it starts once the human allows a{_ask_human(ctx, job)}"
-    if tasks.known(ctx.tx, job.task).status == "pending":
+    if (task := tasks.known(ctx.tx, job.task)).waits_for == "consent":
+        return "it starts once the human allows its check"
+    if task.status == "pending":
         return "it starts once the tasks before it are done"
     if ctx.config.project(job.folder).budget is not None:
         return "it starts in its turn, if today's budget allows"
