@@ -177,7 +177,7 @@ def test_a_resumed_session_is_woken_with_what_waited_and_gets_its_brief(desk, wi
 
 
 def test_a_usage_limit_blocks_the_task(desk, planner):
-    desk.model.on(NOTICE, Call("inbox"), *[UsageLimit()] * 20, session=planner.session)
+    desk.model.on(NOTICE, Call("inbox"), *[UsageLimit()] * 20)
     ref = desk.peer.delegate(planner.name, "Count the lines.").id
     planner.until(lambda: task(desk, ref).status == "blocked", "the task to be blocked")
     assert "usage limit" in task(desk, ref).problem

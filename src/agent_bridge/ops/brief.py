@@ -42,7 +42,7 @@ async def brief(
     is_asked_for = of == "project" or bool(since)
     project = addresses.project(ctx)
     if is_asked_for or (project and not of):
-        found = await digests.build(ctx, project, _start(ctx, project, since))
+        found = await digests.build(ctx, project, _start(ctx, project, since), is_short=not is_asked_for)
         found.for_model = ctx.caller.kind == "agent"
         if is_asked_for:
             await digests.add_cost(ctx, found)

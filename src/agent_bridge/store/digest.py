@@ -41,11 +41,11 @@ def ended_tasks(
 
 
 def finished_branches(tx: Tx, project: str, since: float) -> list[FinishedBranch]:
-    """Return each branch on which a task was done since then, with the latest such task."""
+    """Return each branch with the commits of a task that was given since then and is done."""
     sql = """SELECT sessions.project, evidence ->> 'branch' AS its_branch, tasks.id, max(ended_at)
-             FROM tasks INDEXED BY tasks_ended CROSS JOIN assignments ON task = tasks.id
+             FROM assignments INDEXED BY assignments_committed CROSS JOIN tasks ON task = tasks.id
              CROSS JOIN sessions ON sessions.id = session
-             WHERE ended_at >= :since AND tasks.status = 'done' AND evidence GLOB '*"commits":[[]"*'
+             WHERE offered_at >= :since AND tasks.status = 'done' AND evidence GLOB '*"commits":[[]"*'
              AND :project IN ('', sessions.project) AND kind != 'remote' GROUP BY 1, 2"""
     return tx.all(FinishedBranch, sql, project=project, since=since)
 

@@ -23,6 +23,7 @@ from agent_bridge.views import needs
 
 SCREEN_LINES, SCREEN_COLUMNS = 23, 100
 MOST_LINES = 200  # of one section
+FAILURES_IN_SHORT = 5
 UNLANDED_FOR = 30 * 86_400  # work that has not landed is listed for this long, however lately the human looked
 COST_PATIENCE = 2.0
 UNLIMITED = 1 << 30
@@ -111,16 +112,21 @@ class Digest(Result):
         return f"More: agent-bridge digest {since}{scope} --all | needs | read REF"
 
 
-async def build(ctx: Context, project: str, since: float) -> Digest:
-    """Return the digest without its cost. An empty path means all projects."""
+async def build(ctx: Context, project: str, since: float, is_short: bool = False) -> Digest:
+    """Return the digest without its cost. An empty path means all projects.
+
+    A short one leaves out the work that is simply done, and has only the latest few failures.
+    """
+    most = FAILURES_IN_SHORT if is_short else MOST_LINES
     branches = store.finished_branches(ctx.tx, project, min(since, ctx.now - UNLANDED_FOR))
     unmerged = await asyncio.to_thread(_unmerged, branches) if branches else []
     ended = landings.ended(ctx.tx, project, since, UNLIMITED)
     unlanded = _unlanded(ctx, project, unmerged)
     landed = [_landing_line(ctx, each) for each in ended if each.state == "landed"]
-    failed, failed_count = _ended_tasks(ctx, project, since, ["failed", "timeout", "rejected"], [])
+    failed, failed_count = _ended_tasks(ctx, project, since, ["failed", "timeout", "rejected"], [], most)
     not_landed = [_landing_line(ctx, each) for each in ended if each.state == "failed" and each.fault]
-    done, done_count = _ended_tasks(ctx, project, since, ["done"], [each.ref for each in unlanded + landed])
+    listed = [each.ref for each in unlanded + landed]
+    done, done_count = ([], 0) if is_short else _ended_tasks(ctx, project, since, ["done"], listed, most)
     found = [
         _section("needs", _needs(ctx, project)),
         _section("failed", not_landed + failed, len(not_landed) + failed_count),
@@ -153,9 +159,9 @@ def _needs(ctx: Context, project: str) -> list[DigestLine]:
 
 
 def _ended_tasks(
-    ctx: Context, project: str, since: float, statuses: list[str], but: list[str]
+    ctx: Context, project: str, since: float, statuses: list[str], but: list[str], most: int
 ) -> tuple[list[DigestLine], int]:
-    rows, total = store.ended_tasks(ctx.tx, project, since, statuses, but, MOST_LINES)
+    rows, total = store.ended_tasks(ctx.tx, project, since, statuses, but, most)
     lines = []
     for task in rows:
         result = next((part.result for part in tasks.parts(ctx.tx, task.id) if part.status == task.status), "")

@@ -22,5 +22,6 @@ ALTER TABLE sessions ADD COLUMN allowance TEXT NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN handoff INTEGER;
 
 -- For the digest.
-CREATE INDEX tasks_ended ON tasks (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX tasks_ended ON tasks (ended_at, status, delegator) WHERE ended_at IS NOT NULL;
+CREATE INDEX assignments_committed ON assignments (offered_at) WHERE evidence GLOB '*"commits":[[]"*';
 CREATE INDEX sessions_asking ON sessions (asked_at) WHERE question != '';
