@@ -45,6 +45,7 @@ OPERATIONS: tuple[Op[..., Any], ...] = (
     lookup.snapshot,
     lookup.log,
     machines.link,
+    machines.retire,
     machines.unlink,
     mail.send,
     mail.inbox,

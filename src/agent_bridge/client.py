@@ -153,6 +153,7 @@ class Bridge:
     needs = _method(needs.needs)
     link = _method(operations.link)
     unlink = _method(operations.unlink)
+    retire = _method(operations.retire)
     status = _method(upkeep.status)
     archive = _method(upkeep.archive)
     export = _method(upkeep.export)

@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from agent_bridge import shim
@@ -70,3 +71,11 @@ def test_a_release_that_is_slow_to_load_is_not_taken_for_a_frozen_daemon(team):
     team.human.status()
     slow = Release(team, "99.0.0", {"daemon/connections/stdio.py": "import time; time.sleep(2)"})
     assert "99.0.0 is running" in slow.run("status").stdout
+
+
+def test_a_frozen_indexer_is_replaced(team):
+    team.join("ana").send("human", "zebra crossing")
+    assert team.human.search("zebra", scope="all").hits
+    indexer = psutil.Process(team.human.status().details["indexer_pid"])
+    indexer.suspend()
+    assert team.human.search("zebra", scope="all").hits and gone(indexer)

@@ -7,7 +7,8 @@ import pytest
 
 from agent_bridge.machines.node import Node
 from agent_bridge.machines.settings import Settings
-from tests.link.conftest import drained, free_port, link_of, take
+from agent_bridge.model import errors
+from tests.link.conftest import drained, eventually, free_port, link_of, take
 from tests.link.test_faults import as_machine
 from tests.rig.sandbox import until
 
@@ -72,3 +73,29 @@ def test_a_server_that_demands_a_size_for_each_stream_gets_one_that_fits(nats, h
     until(lambda: len(ana.who().sessions) == 2)
     ana.send("bo@b", "hello")
     assert take(bo, 1)[0].text == "hello" and stream(nats).config.max_bytes == 1 << 26
+
+
+def test_nothing_waits_for_a_retired_machine_and_it_may_still_return(nats, homes, linked):
+    ana, bo, _ = linked
+    human = homes[0].human
+    theirs = bo.delegate("ana@a", "review")
+    take(ana, 1)
+    with pytest.raises(errors.Refused, match="is online"):
+        human.retire("b")
+    homes[1].human.unlink()
+    until(lambda: link_of(ana)["online"] == ["c"])
+    ana.group("crew", add=["ana", "bo@b"])
+    ours, sent = ana.delegate("bo@b", "build"), ana.send("bo@b", "are you there?")
+    assert homes[0].run("retire", "b").stdout == "b is retired: 2 open tasks ended, and 1 message went unread.\n"
+    assert [each.status for each in ana.tasks([f"{theirs.id}@b", ours.id]).tasks] == ["cancelled", "failed"]
+    assert any(f"read {sent.id}." in mail.text for mail in ana.inbox().messages)
+    assert "bo@b" not in ana.who().render()
+    with pytest.raises(errors.BridgeError, match="retired"):
+        ana.send("bo@b", "hello")
+    ana.save("Plan", "written meanwhile", context="c")
+    assert "b" not in link_of(ana)["backlog"]
+
+    nats.link(homes[1], "b")
+    assert eventually(lambda: bo.show("Plan")).text == "written meanwhile"
+    ana.send("bo@b", "welcome back")
+    until(lambda: "welcome back" in [mail.text for mail in bo.inbox().messages])

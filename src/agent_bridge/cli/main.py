@@ -30,7 +30,7 @@ SECTIONS = {
     "Sessions and mail": "who needs digest inbox send watch cancel me group pause resume",
     "Tasks and jobs": "delegate tasks report reassign handoff brief spawn jobs diff approvals decide prune",
     "History and documents": "search read transcripts projects stats usage save docs ack forget",
-    "Several machines": "link unlink nats-config",
+    "Several machines": "link unlink retire nats-config",
 }
 
 

@@ -1,7 +1,7 @@
 """`@op`, and what is derived from a declaration: validation and the input schema."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast, get_type_hints, overload
 
@@ -18,6 +18,10 @@ class Result(Struct):
 
     def render(self) -> str:
         raise NotImplementedError
+
+    def render_in_pieces(self) -> Iterator[str]:
+        """A result that can be very long yields its text a little at a time, so that other calls get their turn."""
+        yield self.render()
 
 
 class Done(Result):

@@ -8,9 +8,10 @@ import msgspec
 
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Text, arg, op
+from agent_bridge.machines import retirement
 from agent_bridge.machines.service import Machines
 from agent_bridge.machines.settings import NEEDS, Allowance, Settings
-from agent_bridge.model.errors import Refused
+from agent_bridge.model.errors import NotFound, Refused
 from agent_bridge.model.text import count
 from agent_bridge.store import machines
 
@@ -61,3 +62,18 @@ async def unlink(ctx: Context) -> Done:
     await service.close()
     kept = sum(machines.backlog(ctx.tx).values())
     return Done(f"Unlinked. {count(kept, 'packet')} will be sent if you link again." if kept else "Unlinked.")
+
+
+@op(human=True)
+def retire(ctx: Context, machine: str) -> Done:
+    """Give up on another machine that will not come back.
+
+    What waits to be sent to it is dropped, its open tasks end, and the senders are told. If it does come online again,
+    it is linked as before.
+    """
+    known, node = machines.names(ctx.tx), ctx.hub.service(Machines).node
+    if machine not in known:
+        raise NotFound(f"No linked machine is called {machine[:60]!r}.", f"Known: {', '.join(known) or 'none'}.")
+    if node and machine in node.status()["online"]:
+        raise Refused(f"{machine} is online.", "Run `agent-bridge unlink` there first.")
+    return Done(retirement.retire(ctx, machine))

@@ -31,7 +31,7 @@ class Other:
 
 
 class Presence:
-    """It lasts for one connection. `met` is called with each machine whose store we have not heard from before."""
+    """It lasts for one connection. `met` is called with each machine that comes within reach."""
 
     def __init__(self, hub: Runtime, name: str, epoch: str, say: Say, met: Callable[[str], None]) -> None:
         self._hub, self._name, self._epoch, self._say, self._met = hub, name, epoch, say, met
@@ -109,6 +109,7 @@ class Presence:
             return
         other.heard, other.skew = asyncio.get_running_loop().time(), self._hub.now() - beat.now
         if beat.epoch != other.epoch:
+            await self._hub.run(lambda ctx: machines.welcome_back(ctx.tx, name))
             other.epoch = beat.epoch
             self._met(name)
         if beat.digest != other.digest:
@@ -126,7 +127,8 @@ class Presence:
         other.digest = beat.digest
 
     async def out_of_reach(self, name: str) -> None:
-        self.others[name].heard = self.others[name].digest = None
+        other = self.others[name]
+        other.heard, other.digest, other.epoch = None, None, ""
         await self._hub.run(lambda ctx: roster.take_offline(ctx, machines.sessions_of(ctx.tx, name)))
 
     async def drop_silent(self, seconds: float) -> None:

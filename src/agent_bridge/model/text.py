@@ -1,12 +1,13 @@
 """How words from users and agents are cut, quoted and kept from acting on a terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 MARK = "[agent-bridge]"
 WITHDRAWN = "(withdrawn)"
 FORGOTTEN = "(forgotten)"  # stands in the place of a text that the human has erased
 MAX_TEXT = 16 * 1024 * 1024
+PIECE = 32_000  # characters of a long text that are worked on in one turn of the event loop
 PREVIEW = 4_000
 PAGE = 24_000  # characters in one result: clients cut or spill from about 40,000
 
@@ -22,6 +23,23 @@ def printable(text: str) -> str:
 def quote(text: str) -> str:
     """Frame another's words. Every line is marked, so no text can end the frame."""
     return "\n".join(f"> {line}" for line in text.splitlines() or [""])
+
+
+def quote_in_pieces(text: str) -> Iterator[str]:
+    """Yield the same as `quote`, each piece from at most `PIECE` characters of the text."""
+    yield "> "
+    start, line_ended = 0, False
+    while start < len(text):
+        end = start + PIECE
+        if text[end - 1 : end + 1] == "\r\n":
+            end += 1
+        lines = f"{text[start:end]}.".splitlines()  # the dot shows whether the piece ends with its line
+        last = lines.pop().removesuffix(".")
+        if line_ended:
+            yield "\n> "
+        line_ended = not last
+        yield "\n> ".join(lines if line_ended else [*lines, last])
+        start = end
 
 
 def quoted_size(text: str) -> int:

@@ -1,5 +1,6 @@
 """Stored words for programs: one text in one piece, the mail as a filtered list, and the latest snapshot."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from agent_bridge.core import documents
@@ -12,7 +13,7 @@ from agent_bridge.model import refs, times
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.refs import Ref
-from agent_bridge.model.text import PAGE, quote
+from agent_bridge.model.text import PAGE, quote, quote_in_pieces
 from agent_bridge.store import aliases, messages, records, sessions, tasks
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
@@ -28,7 +29,11 @@ class Shown(Result):
     message: Mail | None = None
 
     def render(self) -> str:
-        return f"{self.heading}\n{quote(self.text)}"
+        return "".join(self.render_in_pieces())
+
+    def render_in_pieces(self) -> Iterator[str]:
+        yield f"{self.heading}\n"
+        yield from quote_in_pieces(self.text)
 
 
 @op(reads=True)

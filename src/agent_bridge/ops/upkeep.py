@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,10 +17,11 @@ from agent_bridge.model.errors import BadInput, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
 from agent_bridge.store import documents, messages, records, sessions, tasks
+from agent_bridge.store.database import NEWEST
 from agent_bridge.version import VERSION
 from agent_bridge.views import tasks as task_views
 
-BATCH = 200
+BYTES_AT_ONCE = 32_000
 
 
 class Status(Result):
@@ -105,43 +107,55 @@ async def export(ctx: Context, folder: str) -> Done:
     target = _target(ctx, folder)
     try:
         (target / "documents").mkdir(parents=True)
-        for name, rows in (("messages", _message_rows), ("tasks", _task_rows)):
-            with (target / f"{name}.jsonl").open("wb") as file:
-                done = 0
-                while batch := rows(ctx, done):
-                    file.write(msgspec.json.Encoder().encode_lines(batch))
-                    done += len(batch)
-                    await asyncio.sleep(0)
+        await _write_lines(target / "messages.jsonl", _message_rows(ctx))
+        await _write_lines(target / "tasks.jsonl", _task_rows(ctx))
         done = 0
         while versions := documents.versions_after(ctx.tx, done, 1):
-            _write_version(ctx, target / "documents", versions[0])
+            await _write_version(ctx, target / "documents", versions[0])
             done = versions[0].id
-            await asyncio.sleep(0)
     except OSError as error:
         raise Unavailable(f"{target} cannot be written ({error.strerror}).", "Choose another place.") from error
     return Done(f"Exported to {target}.")
 
 
-def _message_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
-    return [
-        msgspec.to_builtins(present(ctx, each))
-        | {"text": messages.whole_text(ctx.tx, each), "more": 0, "withdrawn": bool(each.withdrawn)}
-        | {"receipts": {reader.name: reader.receipt for reader in receipts(ctx, each)}}
-        for each in messages.after(ctx.tx, after, BATCH)
-    ]
+async def _write_lines(path: Path, rows: Iterator[dict[str, Any]]) -> None:
+    """Hold one large row or a few small ones at a time. Other calls are served while a thread writes them."""
+    encoder, lines = msgspec.json.Encoder(), bytearray()
+    with path.open("wb") as file:
+        for row in rows:
+            encoder.encode_into(row, lines, len(lines))
+            lines += b"\n"
+            del row
+            if len(lines) >= BYTES_AT_ONCE:
+                await asyncio.to_thread(file.write, lines)
+                lines.clear()
+        file.write(lines)
 
 
-def _task_rows(ctx: Context, after: int) -> list[dict[str, Any]]:
-    found = filter(None, (tasks.get(ctx.tx, id) for id in range(after + 1, after + 1 + BATCH)))
-    views = [(task_views.view(ctx, task, 1 << 40, steps=-1), tasks.prompt(ctx.tx, task.id)) for task in found]
-    return [msgspec.to_builtins(view) | {"prompt": prompt} for view, prompt in views]
+def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
+    done = 0
+    while found := messages.after(ctx.tx, done, 1):
+        message, done = found[0], found[0].id
+        yield (
+            msgspec.to_builtins(present(ctx, message))
+            | {"text": messages.whole_text(ctx.tx, message), "more": 0, "withdrawn": bool(message.withdrawn)}
+            | {"receipts": {reader.name: reader.receipt for reader in receipts(ctx, message)}}
+        )
 
 
-def _write_version(ctx: Context, folder: Path, version: documents.Version) -> None:
+def _task_rows(ctx: Context) -> Iterator[dict[str, Any]]:
+    id = 1
+    while task := tasks.get(ctx.tx, id):
+        view = task_views.view(ctx, task, room=NEWEST, steps=NEWEST)
+        yield msgspec.to_builtins(view) | {"prompt": tasks.prompt(ctx.tx, id)}
+        id += 1
+
+
+async def _write_version(ctx: Context, folder: Path, version: documents.Version) -> None:
     document = documents.get(ctx.tx, version.document)
     assert document
     front = {"title": document.title, "kind": document.kind, "context": version.context}
     front["author"] = sessions.name_of(ctx.tx, version.author)
     head = "".join(f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in front.items())
     name = f"d{document.id}.{version.number}-{slug(document.title) or document.kind}.md"
-    (folder / name).write_bytes(f"---\n{head}---\n{version.body}".encode())
+    await asyncio.to_thread((folder / name).write_bytes, f"---\n{head}---\n{version.body}".encode())

@@ -25,6 +25,7 @@ from agent_bridge.search.protocol import (
     frame,
 )
 from agent_bridge.system.databases import remove_database
+from agent_bridge.system.exits import until_stalled
 from agent_bridge.wire.home import launch_command
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ PATIENCE_SECONDS = 10
 # For what cannot be answered in part, such as one long transcript. Both stay within the 25 s that clients allow a call.
 GRACE_SECONDS = 10
 STUCK_SECONDS = 120
+FROZEN_SECONDS = 5  # of neither computing nor reading, with a question open
 
 
 class Notes(Protocol):
@@ -146,7 +148,7 @@ class History:
 
     async def _round_trip(self, request: Request, data: bytes) -> Reply:
         async with self._turn:
-            # The second try is for an indexer that left, being idle, just as it was asked.
+            # The second try is for an indexer that left, being idle, just as it was asked, or that is frozen.
             for _ in range(2):
                 if self._closed:
                     break
@@ -155,10 +157,26 @@ class History:
                 try:
                     async with asyncio.timeout(STUCK_SECONDS):
                         child = await self._running()
-                        assert child.stdin and child.stdout
+                        assert child.stdin
                         child.stdin.write(data)
-                        size = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
-                        return msgpack.decode(await child.stdout.readexactly(size), type=Reply)
+                        return await _reply_of(child)
                 except (OSError, EOFError, RuntimeError):
                     await self._stop()
         return Reply(error=(Unavailable.code, "The indexer stopped. Mail is not affected; the daemon's log says why."))
+
+
+async def _reply_of(child: Process) -> Reply:
+    """Read the indexer's reply. One that is frozen is killed, which ends the read with an `EOFError`."""
+
+    async def kill_if_frozen() -> None:
+        await until_stalled(child.pid, FROZEN_SECONDS)
+        with suppress(ProcessLookupError):
+            child.kill()
+
+    assert child.stdout
+    watching = asyncio.create_task(kill_if_frozen())
+    try:
+        size = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
+        return msgpack.decode(await child.stdout.readexactly(size), type=Reply)
+    finally:
+        watching.cancel()

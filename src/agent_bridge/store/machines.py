@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from agent_bridge.model.sessions import Session
-from agent_bridge.store import sessions
+from agent_bridge.store import records, sessions
 from agent_bridge.store.database import Tx
 
 PIECE = 60_000  # bytes; under the smallest payload limit that a server is likely to have
@@ -17,7 +17,33 @@ class Crossing(Struct):
 
 
 def names(tx: Tx) -> list[str]:
-    return tx.column("SELECT name FROM machines")
+    """Return the machines that we know of, less those that are retired."""
+    return [name for name in tx.column("SELECT name FROM machines") if not is_retired(tx, name)]
+
+
+def is_retired(tx: Tx, machine: str) -> bool:
+    return bool(records.fact(tx, f"retired {machine}"))
+
+
+def retire(tx: Tx, machine: str) -> int:
+    """Returns how many pieces were dropped. Its count of pieces stays, so that no number is used twice."""
+    records.set_fact(tx, f"retired {machine}", 1)
+    return tx.run("DELETE FROM outbox WHERE machine = :machine", machine=machine)
+
+
+def welcome_back(tx: Tx, machine: str) -> None:
+    """A retired machine that is heard from again has missed documents, so it is due their history once more."""
+    if is_retired(tx, machine):
+        sql = "DELETE FROM facts WHERE key = 'retired ' || :machine OR key GLOB 'history for ' || :machine || '/*'"
+        tx.run(sql, machine=machine)
+
+
+def all_sessions_of(tx: Tx, machine: str) -> list[Session]:
+    return tx.all(Session, f"{sessions.SELECT} WHERE kind = 'remote' AND name GLOB '*@' || :machine", machine=machine)
+
+
+def tasks_owned_by(tx: Tx, machine: str) -> list[int]:
+    return tx.column("SELECT id FROM crossings WHERE kind = 't' AND machine = :machine", machine=machine)
 
 
 def add(tx: Tx, machine: str) -> None:
@@ -31,6 +57,8 @@ def sessions_of(tx: Tx, machine: str) -> list[Session]:
 
 
 def enqueue(tx: Tx, machine: str, packet: bytes) -> None:
+    if is_retired(tx, machine):
+        return
     starts = range(0, len(packet), PIECE)
     sql = "INSERT INTO machines VALUES (:machine, :more) ON CONFLICT DO UPDATE SET sent = sent + :more RETURNING sent"
     last = tx.value(sql, machine=machine, more=len(starts))

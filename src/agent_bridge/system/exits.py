@@ -55,9 +55,9 @@ async def until_stalled(pid: int, seconds: int) -> None:
     """Return once the process has ended, or has neither computed nor waited for the disk for so long."""
     last, still = None, 0
     with suppress(psutil.Error):
-        process = psutil.Process(pid)
         while still < seconds:
             await asyncio.sleep(1)
+            process = psutil.Process(pid)
             spent = process.cpu_times()
             working = spent != last or process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
             last, still = spent, 0 if working else still + 1

@@ -30,7 +30,11 @@ Frame = tuple[bytes, int, bytes]
 
 
 def pack(kind: bytes, number: int = 0, payload: bytes = b"") -> bytes:
-    return b"%b %d %d\n%b" % (kind, number, len(payload), payload)
+    return header(kind, number, len(payload)) + payload
+
+
+def header(kind: bytes, number: int, length: int) -> bytes:
+    return b"%b %d %d\n" % (kind, number, length)
 
 
 def join(*fields: str) -> bytes:

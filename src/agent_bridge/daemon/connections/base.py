@@ -77,7 +77,7 @@ class Connection(Peer):
 
     def send(self, kind: bytes, number: int = 0, payload: bytes = b"") -> None:
         if not self._transport.is_closing():
-            self._transport.write(frames.pack(kind, number, payload))
+            self._transport.writelines([frames.header(kind, number, len(payload)), payload])
 
     def close(self) -> None:
         self._transport.close()

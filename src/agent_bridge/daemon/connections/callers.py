@@ -1,5 +1,8 @@
 """The connections that do not speak MCP: the Python API, subcommands, command hooks and a plugin's relay."""
 
+import asyncio
+import io
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +16,7 @@ from agent_bridge.daemon.dispatch import FAILED, Reply, refusal
 from agent_bridge.model.errors import BadInput, BridgeError, by_code
 from agent_bridge.model.events import HookOutput
 from agent_bridge.model.sessions import Claim
-from agent_bridge.model.text import printable
+from agent_bridge.model.text import PIECE, joined, printable
 from agent_bridge.oneshot import AGAIN
 from agent_bridge.wire import frames
 
@@ -72,22 +75,40 @@ class CommandConnection(Connection):
             reply = await dispatch.call(self.hub, call.op, call.arguments, request)
         except BridgeError as error:
             reply = refusal(error)
-        return reply_kind(reply.confirm), _pack(self._output(reply, as_json))
+        return reply_kind(reply.confirm), await self._output(reply, as_json)
 
-    def _output(self, reply: Reply[Any], as_json: bool) -> HookOutput:
-        from agent_bridge.cli import derived
-
+    async def _output(self, reply: Reply[Any], as_json: bool) -> bytes:
+        """Return the same form as `_pack`. Other calls are served between the pieces of a long text."""
         status = by_code(reply.error.code).exit_status if reply.error else 0
         if getattr(reply.result, "again", False):
             status = AGAIN
             if not reply.carried:
-                return HookOutput(status=status)
+                return _pack(HookOutput(status=status))
         complaint = printable(f"Error: {reply.error.message}\n") if reply.error else ""
-        if as_json:
-            return HookOutput(printable(msgspec.json.encode(reply.json_form()).decode()) + "\n", complaint, status)
-        text = printable("\n\n".join(filter(None, [reply.banner(), reply.result and reply.result.render()])))
-        text = derived.colour(text) if self.facts.get("colour") else text
-        return HookOutput(text and text + "\n", complaint, status)
+        output = io.BytesIO()
+        output.write(b"%c" % status)
+        for number, piece in enumerate(_json_pieces(reply) if as_json else self._text_pieces(reply)):
+            if number > 1:
+                await asyncio.sleep(0)
+            output.write(piece.encode())
+        if output.tell() > 1:
+            output.write(b"\n")
+        output.write(b"\0" + complaint.encode())
+        return output.getvalue()
+
+    def _text_pieces(self, reply: Reply[Any]) -> Iterator[str]:
+        from agent_bridge.cli import derived
+
+        pieces = reply.result.render_in_pieces() if reply.result else iter(())
+        head = printable(joined("\n\n", reply.banner(), next(pieces, "")))
+        yield derived.colour(head) if self.facts.get("colour") else head
+        yield from map(printable, pieces)  # the rest is quoted, and quotes get no colour
+
+
+def _json_pieces(reply: Reply[Any]) -> Iterator[str]:
+    text = msgspec.json.encode(reply.json_form()).decode()
+    for start in range(0, len(text), PIECE):
+        yield printable(text[start : start + PIECE])
 
 
 class HookConnection(Connection):

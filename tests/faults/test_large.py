@@ -1,0 +1,35 @@
+"""One caller's large text neither holds up the others nor swells the daemon."""
+
+import json
+from unittest import mock
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_bridge.model import text as texts
+from tests.faults.probes import linux
+
+
+@given(st.text("a.>\n\r\x0b\u2028", max_size=12), st.integers(1, 4))
+def test_a_text_quoted_in_pieces_is_the_same_wherever_it_is_cut(text, piece):
+    with mock.patch.object(texts, "PIECE", piece):
+        assert "".join(texts.quote_in_pieces(text)) == texts.quote(text)
+
+
+def peak_mib(daemon):
+    with open(f"/proc/{daemon.pid}/status", encoding="ascii") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) >> 10
+
+
+@linux
+def test_export_and_show_need_little_more_memory_than_one_message(team):
+    ana, text = team.join("ana"), "xy\n" * 700_000
+    for _ in range(25):
+        ana.send("human", text)
+    team.run("status")
+    before = peak_mib(team.daemon())
+    ana.export("out")
+    assert team.run("show", "m1").stdout.endswith("\n" + "> xy\n" * 700_000)
+    assert peak_mib(team.daemon()) < before + 25
+    with (team.sandbox.project / "out" / "messages.jsonl").open() as file:
+        assert [json.loads(line)["text"] == text for line in file] == [True] * 25
