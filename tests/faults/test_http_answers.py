@@ -10,7 +10,7 @@ import pytest
 from tests.rig.sandbox import until
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "inbox"}}
-DOORS = {"mcp": ("/mcp?name=bot", CALL)}
+DOORS = {"mcp": ("/mcp?name=bot", CALL), "api": ("/api/inbox?as=bot", {})}
 
 
 @pytest.fixture(params=DOORS)

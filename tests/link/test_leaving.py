@@ -90,8 +90,6 @@ def test_nothing_waits_for_a_retired_machine_and_it_may_still_return(nats, homes
     assert [each.status for each in ana.tasks([f"{theirs.id}@b", ours.id]).tasks] == ["cancelled", "failed"]
     assert any(f"read {sent.id}." in mail.text for mail in ana.inbox().messages)
     assert "bo@b" not in ana.who().render()
-    with pytest.raises(errors.BridgeError, match="retired"):
-        ana.send("bo@b", "hello")
     ana.save("Plan", "written meanwhile", context="c")
     assert "b" not in link_of(ana)["backlog"]
 

@@ -19,6 +19,7 @@ from agent_bridge.model.process import NO_PROCESS
 from agent_bridge.model.sessions import Claim
 from agent_bridge.ops.board import mail, review, team
 from agent_bridge.version import VERSION
+from agent_bridge.web.evidence import Answer
 from agent_bridge.web.links import linked
 
 T = TypeVar("T")
@@ -77,7 +78,10 @@ async def call(request: Request) -> Response:
     if key := request.headers.get(RETRY_HEADER):
         peer.id = hashlib.sha256(msgspec.json.encode([key, name, script]) + body).hexdigest()[:32]
         asked.number, asked.replay = 1, True
-    reply = await while_connected(request, dispatch.call(hub, op, arguments_in(body), asked))
+    peer.confirms = not from_board  # mail stays on show in the board's conversations, whatever becomes of an answer
+    with Answer(hub, request.scope, peer, asked.number) as watched:
+        reply = await while_connected(request, dispatch.call(hub, op, arguments_in(body), asked))
+        watched.confirm = reply.confirm
     answer = reply.json_form()
     if from_board:  # which tells the human what happened in the operation's own words
         answer["html"] = str(linked(reply.error.message if reply.error else reply.unwrap().render()[:MOST_SAID]))
