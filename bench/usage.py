@@ -7,13 +7,12 @@ from functools import partial
 
 import psutil
 
-from agent_bridge.search.masking import mask
 from bench import corpus
 from bench.hcom import PEERS
 from bench.stage import stage
 from bench.table import faster, figure
 from bench.timing import Took, medians, timed
-from tests.rig.sandbox import BRIDGE, REPOSITORY, need, until
+from tests.rig.sandbox import BRIDGE, need, until
 from tests.team import gone
 
 VERSION = "20.0.24"
@@ -62,6 +61,3 @@ def rows(quick):
         yield faster("`usage` by session", by_session, reference, "ccusage", 20, 50)
         yield faster("`usage` when the indexer has left and must start", cold, reference, "ccusage")
         yield figure("Size of `usage.db`", sum(map(os.path.getsize, bench.home.glob("usage.db*"))) / 1e6, unit="MB")
-    texts = [path.read_text() for path in REPOSITORY.glob("src/**/*.py")]
-    (seconds,) = medians(lambda: [mask(text) for text in texts])
-    yield figure("Masking our own source", sum(map(len, texts)) / corpus.MB / seconds, unit="MB/s")
