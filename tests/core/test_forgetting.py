@@ -232,6 +232,15 @@ def test_withdrawn_mail_cannot_be_read_probed_or_exported(team, write):
     assert "(withdrawn)" in exported and SLIP not in exported.replace(f'"topic":"{SLIP}"', "")
 
 
+def test_withdrawn_mail_that_had_continued_a_job_leaves_its_task_too(world):
+    job = spawn(world.human)
+    job.finish()
+    sent = world.human.send(job.name, SLIP)
+    assert SLIP in world.human.read("t2").render()
+    world.human.cancel(sent.id)
+    assert SLIP not in world.human.read("t2").render() + world.human.tasks().render() + world.human.jobs().render()
+
+
 def test_mail_that_an_earlier_release_withdrew_is_hidden_too(world):
     ana, bo = world.script("ana"), world.script("bo")
     ana.send("bo", SLIP, data={"label": SLIP})

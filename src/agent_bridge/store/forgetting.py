@@ -128,9 +128,9 @@ def erase_quotes(tx: Tx, selection: Selection) -> None:
               (SELECT task, text FROM messages WHERE id IN {MESSAGES} AND task IS NOT NULL)"""
     tx.run(sql, **ids)
     # A message that starts an ended job again is copied into a new task, as its prompt and title.
-    continued = f"""(SELECT assignments.task FROM messages JOIN deliveries ON message = id
-                     JOIN assignments ON assignments.session = deliveries.session AND offer = id
-                     WHERE id IN {MESSAGES} AND kind = 'mail')"""
+    continued = f"""(SELECT task FROM assignments
+                     WHERE session IN (SELECT session FROM deliveries WHERE message IN {MESSAGES})
+                     AND +offer IN (SELECT id FROM messages WHERE id IN {MESSAGES} AND kind = 'mail'))"""
     tx.run(f"UPDATE prompts SET text = :forgotten WHERE task IN {continued}", forgotten=FORGOTTEN, **ids)
     tx.run(f"UPDATE tasks SET title = :forgotten WHERE id IN {continued}", forgotten=FORGOTTEN, **ids)
     for opening, tasks in _QUOTING_TASKS.items():
