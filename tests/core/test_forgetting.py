@@ -97,6 +97,19 @@ def test_what_is_forgotten_is_in_no_file_and_the_rest_is_whole(team, write):
     assert files_with(team.home, SLIP) == []
 
 
+def test_a_checks_output_is_masked_and_goes_with_its_task(team, sandbox):
+    bo = team.join("bo")
+    team.run("--as", "bo", "me")
+    (sandbox.project / "said").write_text(f"{SLIP}\nAPI_KEY=Zq7xK29vLm4Tw\n")
+    given = team.human.delegate("bo", "work", check="cat said").id
+    bo.inbox(), bo.report(given, "done", note="finished")
+    until(lambda: team.human.tasks([given]).tasks[0].status == "done", "the check")
+    assert f"{SLIP}\nAPI_KEY=[secret]" in team.human.tasks([given]).tasks[0].checks[0].output
+    team.human.forget([given], yes=True)
+    assert "(forgotten)" in team.human.read(given).render() and team.human.tasks([given]).render()
+    assert files_with(team.home, SLIP) == files_with(team.home, "zq7xk29") == []
+
+
 def test_all_before_a_date_goes_but_for_work_that_is_still_open(world):
     ana, bo = world.script("ana"), world.script("bo")
     mail(ana, bo, SLIP), document(ana, bo, SLIP)

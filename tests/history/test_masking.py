@@ -33,6 +33,7 @@ KEY_LINE = "PRIVATE KEY-----"
         ("export DB_PASSWORD=swordfish", "export DB_PASSWORD=[secret]"),
         ("DB_PASSWORD=my_old_word", "DB_PASSWORD=[secret]"),
         ("password: swordfish", "password: [secret]"),
+        ("\x1b[1mtoken\x1b[0m: \x1b[32m{}\x1b[0m", "token: [secret]"),
         ("password=swordfish", "password=[secret]"),
         ("AWS_SECRET_ACCESS_KEY = a/{}", "AWS_SECRET_ACCESS_KEY = [secret]"),
         ('{{"api_key": "swordfish"}}', '{"api_key": "[secret]"}'),
@@ -91,6 +92,7 @@ def test_secrets_are_masked(form, masked):
         "postgres://app:${DB_PASSWORD}@db/main",
         "docker run -u 1000:1000 -p 8080:80 image",
         "mysql -u root -p shop",
+        "\x1b[32mpassed\x1b[0m",
         "commit 5f6e183a1e624741bebd3b9c3b004fda5f6e183a",
     ],
 )

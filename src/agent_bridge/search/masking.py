@@ -57,6 +57,7 @@ for _rule in _RULES:
 _ANY.Compile()
 _PATTERNS = [re2.compile(rule.encode(), _OPTIONS) for rule in _RULES]
 _MEANS_NOTHING_TO_A_SHELL = re.compile(rb"[\w+=@%:,.!#^-][\w+=@%:,.!#^/-]*")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _RUN = re.compile(rb"[A-Za-z0-9]{8,}")
 
 Span = tuple[int, int, bytes]  # a start, an end, and what takes its place
@@ -64,7 +65,8 @@ Span = tuple[int, int, bytes]  # a start, an end, and what takes its place
 
 def mask(text: str) -> str:
     """Return the text with a marker in the place of each secret and of image data."""
-    data = text.encode(errors="replace")
+    # A terminal's colours can stand between a name and its value, so a text with a secret loses them.
+    data = (_COLOUR.sub("", text) if "\x1b" in text else text).encode(errors="replace")
     spans = sorted(_spans(data))
     return _replaced(data, spans) if spans else text
 
