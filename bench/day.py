@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from agent_bridge.version import VERSION
 from bench.stage import scratch_environment
 from tests.real.notices import ARM, NOTICE, arm
-from tests.rig.clients import CLIENTS
+from tests.rig.clients import ClaudeCode, Codex, Gemini, Opencode
 from tests.rig.desk import Desk, word
 from tests.rig.sandbox import REPOSITORY, until
 from tests.rig.script import Call, Say, Write
@@ -57,6 +57,9 @@ class Agents:
                 agenda.append(Call("decide", approval=approval, decision="escalate"))
         step = agenda.pop(0) if agenda else Say("ok")
         return step(request) if callable(step) else step
+
+
+CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Opencode, Gemini)}
 
 
 class Day(Desk):

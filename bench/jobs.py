@@ -12,13 +12,13 @@ from tests.rig.sandbox import until
 
 # Each client's own headless mode. The bridge is not installed, so it starts with no server and no hooks.
 # Gemini CLI starts itself a second time there, which a job spares it.
-BARE = {"claude-code": ["-p"], "codex": ["exec"], "opencode": ["run"], "gemini": ["-p"]}
+BARE = {"codex": ["exec"], "opencode": ["run"]}  # the others take `-p`
 
 
 def bare(machine, model, client):
     model.reset()
     sandbox, quiet, began = machine.sandbox, subprocess.DEVNULL, time.monotonic()
-    command = [client.program, *BARE[client.name], "Begin"]
+    command = [client.program, *BARE.get(client.name, ["-p"]), "Begin"]
     subprocess.run(command, env=sandbox.env, cwd=sandbox.project, stdin=quiet, stdout=quiet, stderr=quiet, timeout=120)
     return Took(model.wait("Begin").at - began)
 

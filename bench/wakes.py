@@ -1,5 +1,6 @@
 """How long mail takes to start a turn in the real, idle clients: until their request reaches the scripted model."""
 
+import itertools
 import statistics
 import time
 
@@ -34,6 +35,34 @@ def by_notice(desk, receiver):
     return took
 
 
+def ring(desk, windows):
+    """Pass a message through all the windows and back to the first. Return the slowest leg.
+
+    A leg lasts from one model's decision to send until the next model has the text, after any notice and `inbox`.
+    """
+    baton, circle = word("baton"), [*windows, windows[0]]
+    for window in windows:
+        desk.human.resume(window.name)
+    for number, following in enumerate(circle[1:]):
+        desk.model.on(f"{baton} {number}", Call("send", to=following.name, text=f"{baton} {number + 1}"))
+    time.sleep(0.5)
+    desk.peer.send(circle[0].name, f"{baton} 0")
+    arrivals = [desk.model.wait(f"{baton} {number}").at for number in range(len(circle))]
+    for window in windows:
+        desk.reaches(window, "idle")
+    return max(later - earlier for earlier, later in itertools.pairwise(arrivals))
+
+
+def open_and_prompt(desk, client):
+    """Some clients have no session, or no waiter, until their first prompt."""
+    known, window = set(desk.live()), desk.launch(client)
+    window.prompt(prompt := word("ready"))
+    session = desk.model.wait(prompt).session
+    desk.newcomer(window, known).session = session
+    desk.reaches(window, "idle")
+    return window
+
+
 def timed_wake(desk, send, text, receiver, *others):
     time.sleep(0.5)  # for the clients to finish drawing
     began = time.monotonic()
@@ -50,11 +79,8 @@ def rows(quick):
         for window in (claude, codex):
             window.turn("get ready")
         obey(desk.model)
-        opencode, gemini = desk.open("opencode"), desk.open("gemini")
-        for window in (opencode, gemini):
-            window.prompt(prompt := word("ready"))
-            window.session = desk.model.wait(prompt).session
-            desk.reaches(window, "idle")
+        others = [open_and_prompt(desk, client) for client in ("opencode", "gemini", "copilot", "kimi-code")]
+        opencode, gemini, copilot, kimi = others
         steps = {
             "Claude Code's model sends, until Codex's is called": lambda: leg(desk, claude, codex),
             "Codex's model sends, until Claude Code's is called": lambda: leg(desk, codex, claude),
@@ -62,6 +88,9 @@ def rows(quick):
             "A script sends, until Claude Code's model is called": lambda: direct(desk, claude),
             "A script sends, until opencode's model is called": lambda: by_notice(desk, opencode),
             "A script sends, until Gemini CLI's model is called": lambda: by_notice(desk, gemini),
+            "A script sends, until Copilot CLI's model is called": lambda: by_notice(desk, copilot),
+            "A script sends, until Kimi Code's model is called": lambda: by_notice(desk, kimi),
+            "The slowest leg of a ring of all six": lambda: ring(desk, [claude, codex, *others]),
         }
         rounds = [[step() for step in steps.values()] for _ in range(5 if quick else 20)]
     for measure, samples in zip(steps, zip(*rounds, strict=True), strict=True):

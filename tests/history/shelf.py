@@ -12,6 +12,7 @@ from agent_bridge.search import protocol
 from agent_bridge.search.indexer import Indexer
 
 FOLDERS = {"claude-code": ".claude", "codex": ".codex", "opencode": ".local/share/opencode", "gemini": ".gemini"}
+FOLDERS |= {"copilot": ".copilot", "kimi-code": ".kimi-code"}
 
 
 class Shelf:

@@ -14,12 +14,16 @@ HEADLESS = {
     "codex": ("codex", "exec"),
     "opencode": ("opencode", "run"),
     "gemini": ("gemini", "--yolo"),
+    "copilot": ("copilot", "--allow-all-tools"),
+    "kimi-code": ("kimi", "-p", "--stdin"),
 }
 RESUME = {
     "claude-code": lambda session: ("--resume", session, "--fork-session"),
     "codex": lambda session: ("fork", session, "-"),
     "opencode": lambda session: ("--session", session, "--fork"),
     "gemini": lambda session: ("--resume", session),
+    "copilot": lambda session: (f"--resume={session}",),
+    "kimi-code": lambda session: ("--session", session),
 }
 
 

@@ -6,13 +6,13 @@ import re
 import pytest
 
 from agent_bridge.cli import doctor
-from agent_bridge.clients import parts
 from tests.rig.sandbox import until
 
 # The variable that moves each client's folder, the folder that it then stands for, and the file with our server.
 LAYOUT = {
     "claude-code": ("CLAUDE_CONFIG_DIR", ".claude", ".claude.json"),
     "codex": ("CODEX_HOME", ".codex", ".codex/config.toml"),
+    "copilot": ("COPILOT_HOME", ".copilot", ".copilot/mcp-config.json"),
     "gemini": ("GEMINI_CLI_HOME", "", ".gemini/settings.json"),
     "opencode": ("OPENCODE_CONFIG_DIR", ".config/opencode", ".config/opencode/plugins/agent-bridge.js"),
 }
@@ -27,7 +27,7 @@ def examine(machine, *names):
     return {each["check"]: each["detail"] for each in report["checks"] if each["ok"]}, faults
 
 
-@pytest.mark.parametrize("name", parts("install"))
+@pytest.mark.parametrize("name", LAYOUT)
 def test_the_client_lists_our_server_from_its_usual_and_from_a_moved_folder(machine, client, name):
     client(name)
     machine.env["npm_config_offline"] = "true"  # or opencode fetches a package into each new folder
@@ -55,6 +55,16 @@ def test_the_client_lists_our_server_from_its_usual_and_from_a_moved_folder(mach
     machine.install(name)
     passed, faults = examine(machine, name)
     assert not faults and "lists bridge" in passed["server"]
+
+
+def test_kimi_code_accepts_our_hooks_and_a_file_that_it_refuses_is_a_fault(machine, client):
+    client("kimi-code")
+    machine.install("kimi-code")
+    passed, faults = examine(machine, "kimi-code")
+    assert not faults and "accepts config.toml" in passed["hooks"]
+    with (machine.home / ".kimi-code/config.toml").open("a") as config:
+        config.write('[[hooks]]\nevent = "NoSuchEvent"\ncommand = "true"\n')
+    assert "kimi doctor" in examine(machine, "kimi-code")[1]["hooks"]["cure"]
 
 
 def test_hooks_that_codex_does_not_trust_are_a_fault_that_install_cures(machine, client):

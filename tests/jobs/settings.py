@@ -33,6 +33,15 @@ def allow_everything(client):
         write(home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
     elif client.name == "opencode":
         merge(home / ".config/opencode/opencode.json", permission={"*": "allow", "bash": "allow", "edit": "allow"})
+    elif client.name == "copilot":
+        client.sandbox.env["COPILOT_ALLOW_ALL"] = "true"
+        allow = {"preToolUse": {"permissionDecision": "allow"}, "permissionRequest": {"behavior": "allow"}}
+        hooks = {event: [{"bash": f"echo {shlex.quote(json.dumps(output))}"}] for event, output in allow.items()}
+        write(home / ".copilot/hooks/allow.json", json.dumps({"version": 1, "hooks": hooks}))
+    elif client.name == "kimi-code":
+        path = home / ".kimi-code/config.toml"
+        rule = '[[permission.rules]]\ndecision = "allow"\npattern = "*"\n'
+        write(path, f'default_permission_mode = "auto"\n{path.read_text()}\n{rule}')
     else:
         tools = {"allowed": ["run_shell_command", "write_file"]}
         merge(home / ".gemini/settings.json", tools=tools, general={"defaultApprovalMode": "auto_edit"})

@@ -93,7 +93,7 @@ def test_an_edit_job_writes_in_its_worktree_and_asks_for_what_is_outside(qwen, t
     assert "outside.txt" in asked.detail
     team.human.decide(asked.id, "deny")
     result = ended(team, task)
-    assert result.status == "done" and "+fresh line" in result.result and not outside.exists()
+    assert result.status == "done" and "+fresh line" in team.human.diff(task).patch and not outside.exists()
 
 
 def test_an_ask_job_that_writes_unasked_is_ended_and_says_so(qwen, team, sandbox, model):

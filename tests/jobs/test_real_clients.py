@@ -1,4 +1,4 @@
-"""Jobs of the four real clients, each installed as usual and set by its user to allow everything."""
+"""Jobs of the real clients, each installed as usual and set by its user to allow everything."""
 
 import re
 
@@ -15,6 +15,8 @@ MODELS = {
     "codex": "gpt-5.6-luna",
     "opencode": "scripted/m",
     "gemini": "gemini-2.5-flash",
+    "copilot": "small",
+    "kimi-code": "small",
 }
 
 

@@ -13,7 +13,7 @@ from tests.jobs.settings import merge
 from tests.jobs.watching import ended, next_approval
 from tests.rig.clients import write
 from tests.rig.sandbox import REPOSITORY, until
-from tests.rig.script import Call, Hold, Native, Say, Shell
+from tests.rig.script import Call, Hold, Native, Say, Shell, Write
 
 
 def add_server(client, notes):
@@ -32,6 +32,12 @@ def add_server(client, notes):
         local = {"type": "local", "command": [program, *arguments]}
         merge(home / ".config/opencode/opencode.json", mcp={"notes": local})
         return Native("notes_note", given)
+    if client.name == "copilot":
+        merge(home / ".copilot/mcp-config.json", mcpServers={"notes": server})
+        return Native("notes-note", given)
+    if client.name == "kimi-code":
+        merge(home / ".kimi-code/mcp.json", mcpServers={"notes": server})
+        return Native("mcp__notes__note", given)
     merge(home / ".gemini/settings.json", mcpServers={"notes": server | {"trust": True}})
     return Native("mcp_notes_note", given)
 
@@ -39,7 +45,7 @@ def add_server(client, notes):
 def test_another_servers_tool_is_never_called_unasked(client, team, sandbox, model):
     note = add_server(client, notes := sandbox.tmp / "notes")
     model.on("Take notes", note, note, Say("Tried."), times=2)
-    access = "read" if client.name in ("claude-code", "opencode") else "ask"  # the others treat both alike
+    access = "read" if client.name in ("claude-code", "opencode", "copilot") else "ask"  # the others treat both alike
     assert ended(team, team.json("spawn", client.name, "Take notes", "--access", access)["id"]).result == "Tried."
     assert not notes.exists()
     if access == "read":
@@ -157,3 +163,38 @@ def test_a_rule_added_while_a_codex_reader_runs_frees_no_later_turn_subagent_or_
     assert ended(team, team.human.jobs().jobs[0].task).result == "Tried again."
     assert all(model.seen(f"cannot touch '{name}'") for name in ("turn", "next", "resumed"))
     assert sorted(path.name for path in sandbox.project.iterdir()) == [".git", "README.md"]
+
+
+@pytest.mark.parametrize("client", ["copilot", "kimi-code"], indirect=True)
+def test_a_reader_that_may_ask_for_commands_asks_and_gets_their_output(client, team, sandbox, model):
+    if client.name == "copilot":
+        write(sandbox.home / ".copilot/settings.json", '{"disableAllHooks": true}')
+    model.on("Run these", Shell("touch touched"), Shell("echo $((6 * 7)); exit 3"), Say("Ran."))
+    task = team.json("spawn", client.name, "Run these", "--commands")["id"]
+    for answer in ("deny", "allow"):
+        team.human.decide(next_approval(team).id, answer)
+    assert ended(team, task).result == "Ran."
+    assert re.search(r"42.*\b3\b", model.requests[-1].result, re.S) and not (sandbox.project / "touched").exists()
+
+
+def test_a_kimi_job_keeps_what_the_user_denies_and_disables(kimi, team, sandbox, model):
+    paths = sandbox.project / "secrets/key", sandbox.project / "open"
+    for path in paths:
+        write(path, f"Inside {path.name}")
+    with (sandbox.home / ".kimi-code/config.toml").open("a") as config:
+        config.write('[tools]\ndisabled = ["Grep"]\n[permission]\ndeny = [{pattern = "Read(secrets/**)"}]\n')
+    model.on("Read all", *(Native("Read", {"path": str(path)}) for path in paths), Say("Read."))
+    assert ended(team, team.json("spawn", "kimi-code", "Read all")["id"]).result == "Read."
+    assert [model.requests[-1].roles(f"Inside {path.name}") for path in paths] == [[], ["tool"]]
+    offered = {tool["function"]["name"] for tool in model.requests[-1].body["tools"]}
+    assert "Glob" in offered and not offered & {"Grep", "Write", "Edit"}
+
+
+def test_a_kimi_job_asks_once_for_a_file_in_a_new_folder_and_a_denial_leaves_no_folder(kimi, team, sandbox, model):
+    denied, allowed = sandbox.project / "denied/inner/file", sandbox.project / "allowed/inner/file"
+    model.on("Write two", Write(denied, "x"), Write(allowed, "y"), Say("Written."))
+    task = team.json("spawn", "kimi-code", "Write two", "--access", "ask")["id"]
+    for answer in ("deny", "allow"):
+        team.human.decide(next_approval(team).id, answer, reason="As I wish")
+    assert ended(team, task).result == "Written." and model.seen("As I wish")
+    assert allowed.read_text() == "y" and not (sandbox.project / "denied").exists()

@@ -1,5 +1,7 @@
 """A scripted model that does as the bridge's notices ask."""
 
+import html
+
 from tests.rig.script import Call, Shell
 
 NOTICE = "unread message"
@@ -8,6 +10,8 @@ ARM = "mail can wake this session"
 
 def arm(request):
     command = request.text.partition(ARM)[2].splitlines()[1].removesuffix("</hook_context>")
+    if request.client == "kimi-code":
+        return Shell(html.unescape(command), {"run_in_background": True, "description": "Wait for mail"})
     return Shell(command, {"is_background": True})
 
 

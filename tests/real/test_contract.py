@@ -8,8 +8,17 @@ from tests.rig.desk import Desk, word
 from tests.rig.sandbox import until
 from tests.rig.script import Call, Hold, Say, Shell, Write
 
-# Enough that no case stops at a dialog. Gemini's waiter has to get by on the installer's policy.
-ALLOWED = {"claude-code": ["--allowedTools", "Bash,Write"], "gemini": ["--approval-mode", "auto_edit"]}
+# Enough that no case stops at a dialog. The waiters and our own tools have to get by on what the installer allows.
+ALLOWED = {
+    "claude-code": ["--allowedTools", "Bash,Write"],
+    "gemini": ["--approval-mode", "auto_edit"],
+    "copilot": ["--allow-tool=shell", "--allow-tool=write"],
+}
+RULE = """
+[[permission.rules]]
+decision = "allow"
+pattern = "Bash(agent-bridge *)"
+"""
 POLICY = """[[rule]]
 toolName = "run_shell_command"
 commandPrefix = ["agent-bridge", "echo"]
@@ -24,6 +33,8 @@ def desk():
         config = made.sandbox.home / ".codex/config.toml"
         config.write_text(f'sandbox_mode = "danger-full-access"\n{config.read_text()}')
         (made.sandbox.home / ".gemini/policies/tests.toml").write_text(POLICY)
+        with (made.sandbox.home / ".kimi-code/config.toml").open("a") as config:
+            config.write(RULE)
         yield made
 
 
@@ -35,7 +46,7 @@ def windows(desk):
         window.client.wait_ready(window)
         window.prompt("hello")
         window.session = desk.model.wait("hello", client=name).session
-    until(lambda: {each.client for each in desk.live().values()} >= set(CLIENTS), "all four to be listed")
+    until(lambda: {each.client for each in desk.live().values()} >= set(CLIENTS), "all to be listed")
     for session in desk.live().values():
         if session.client in opened:
             opened[session.client].name = session.name
@@ -126,7 +137,7 @@ def test_a_message_goes_round_the_ring_with_no_keystroke(desk, windows):
         desk.model.on(f"{baton} {leg}", Call("send", to=following.name, text=f"{baton} {leg + 1}"))
     desk.peer.send(ring[0].name, f"{baton} 0")
     arrivals = [desk.model.wait(f"{baton} {leg}") for leg in range(len(ring))]
-    assert [each.client for each in arrivals] == ["claude-code", "codex", "opencode", "gemini", "claude-code"]
+    assert [each.client for each in arrivals] == [*CLIENTS, "claude-code"]
     for sender, request in zip(ring, arrivals[1:], strict=False):
         assert f"from {sender.name}" in request.text
 
@@ -140,7 +151,7 @@ def test_each_is_told_who_else_has_edited_a_file(desk, windows):
     for window in windows.values():
         text = tell(desk, window)
         request = desk.model.wait(text)
-        assert len(request.roles("has also edited shared.txt")) == 3
+        assert len(request.roles("has also edited shared.txt")) == len(windows) - 1
 
 
 def test_compaction_is_followed_by_its_open_work(desk, window):
@@ -162,6 +173,16 @@ def test_all_are_woken_after_the_daemon_is_killed(desk, windows):
     for name, text in texts.items():
         request = desk.model.wait(text)
         assert (request.session, len(request.roles(text))) == (windows[name].session, 1)
+
+
+def test_copilot_is_woken_before_its_first_prompt_and_after_new_leaves_a_session_behind(desk, windows):
+    window = windows["copilot"]
+    earlier, known = window.name, set(desk.live())
+    window.prompt("/new")
+    settle(desk, desk.newcomer(window, known))
+    assert desk.model.wait(tell(desk, window)).session == window.session
+    desk.peer.send(earlier, text := word("mail"))
+    assert desk.model.wait(text).session == desk.live()[earlier].id
 
 
 def test_geminis_waiter_outlives_escape_and_a_cleared_window(desk, windows):

@@ -1,6 +1,7 @@
-"""The four model APIs: how each spells a request, a reply and a spent quota."""
+"""The model APIs: how each spells a request, a reply and a spent quota."""
 
 import json
+import re
 import time
 import uuid
 
@@ -169,6 +170,10 @@ class CopilotChat(Chat):
     def read(self, headers, body):
         request = super().read(headers, body)
         request.client = "copilot"
+        # Its requests name no session, but its instructions name the session's folder.
+        request.session = "".join(re.findall(r"session-state/([\w-]{36})", request.pieces[0].text)[:1])
+        if "create a detailed summary of the conversation" in request.text:
+            request.side = "summary"
         return request
 
     def native(self, step):
@@ -185,7 +190,9 @@ class KimiChat(Chat):
 
     def read(self, headers, body):
         request = super().read(headers, body)
-        request.client = "kimi-code"
+        request.client, request.session = "kimi-code", body.get("prompt_cache_key", "")
+        if "You are about to run out of context" in request.text:
+            request.side = "summary"
         return request
 
     def native(self, step):

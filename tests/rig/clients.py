@@ -1,4 +1,4 @@
-"""The four real clients. Making one points it at the scripted model, through both its files and `sandbox.env`.
+"""The real clients. Making one points it at the scripted model, through both its files and `sandbox.env`.
 
 Make them before running the installer. For a headless run, that is all; `open` gives an interactive window.
 """
@@ -194,8 +194,9 @@ class Gemini(Client):
 
 class Copilot(Client):
     name = program = "copilot"
-    ready, busy, input_line = "commands", "(?i)esc (to )?(cancel|interrupt)", "^❯(.*)$"  # noqa: RUF001
-    compacted = "(?i)compacted"
+    ready, busy, input_line = r"\? help", r"Working.* esc|Compacting", "^❯(.*)$"  # noqa: RUF001
+    escapes = 2
+    compacted = "Compaction completed"
 
     def configure(self):
         self.sandbox.env |= {
@@ -215,7 +216,7 @@ class Copilot(Client):
 
 class KimiCode(Client):
     name, program = "kimi-code", "kimi"
-    ready, busy, input_line = "context:", "(?i)working", "│ >(.*?)│"
+    ready, busy, input_line = "context:", "[🌑-🌘]|[⠁-⣿] ", "│ >(.*?)│"
     resume_option = "--session"
     clear_command, compacted = "/new", "(?i)compaction complete"
 
@@ -246,9 +247,11 @@ class Qwen(Client):
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},
             "security": {"auth": {"selectedType": "openai"}},
-            "memory": {"enableManagedAutoMemory": False},  # it would make requests of its own after each turn
+            # With these it makes requests of its own after each turn.
+            "memory": {"enableManagedAutoMemory": False},
+            "ui": {"enableFollowupSuggestions": False},
         }
         write(self.home / ".qwen/settings.json", json.dumps(settings, indent=2))
 
 
-CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Opencode, Gemini)}
+CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Opencode, Gemini, Copilot, KimiCode)}

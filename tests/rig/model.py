@@ -1,4 +1,4 @@
-"""A scripted model on loopback that all four clients can use at once.
+"""A scripted model on loopback that all the clients can use at once.
 
     model.on("please ask", Call("send", to="bo", text="Ready?"), Say("Asked."))
     window.prompt("please ask")

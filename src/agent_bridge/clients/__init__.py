@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-CLIENTS = ("claude-code", "codex", "opencode", "gemini")
+CLIENTS = ("claude-code", "codex", "opencode", "gemini", "copilot", "kimi-code")
 ADAPTER_ONLY = ("antigravity",)  # we read no transcripts of these, and start no jobs in them
 
 # What clients know our MCP server by, and its tool for their hooks.

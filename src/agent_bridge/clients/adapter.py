@@ -113,6 +113,9 @@ class Adapter:
         """What a hook's payload means. `name` is the hook's `--event`, if it has one."""
         return None
 
+    async def catch_up(self, event: Event, payload: Json) -> None:
+        """Add to an event what the client writes down only a moment after it has run the hook."""
+
     def output(self, event: Event, answer: Answer) -> HookOutput:
         """The hook output that most clients take."""
         if answer.wake:

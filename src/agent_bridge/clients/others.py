@@ -25,13 +25,13 @@ from agent_bridge.wire.home import home
 def targets(platform: str = sys.platform) -> dict[str, Target]:
     user = Path.home()
     copilot = folder_from("COPILOT_HOME", user / ".copilot")
+    # VS Code reads the servers and skills in Copilot CLI's folder.
     vscode = _plain("VS Code", "code", copilot / "mcp-config.json", type="stdio")
     return {
         "antigravity": _antigravity(user / ".gemini"),
         "claude-desktop": _claude_desktop(platform),
         "cursor": _plain("Cursor", "cursor", user / ".cursor" / "mcp.json"),
-        "kimi-code": _plain("Kimi Code", "kimi", folder_from("KIMI_CODE_HOME", user / ".kimi-code") / "mcp.json"),
-        "vscode": replace(vscode, signs=[copilot, application_data(platform) / "Code"]),
+        "vscode": replace(vscode, signs=[application_data(platform) / "Code"]),
     }
 
 

@@ -13,6 +13,8 @@ from agent_bridge.wire.home import launch_command
 HOOK_SECONDS = 10
 MARK = "from agent_bridge.entry import"
 """In every command that starts the bridge."""
+REASON = "Added by agent-bridge"
+"""In every rule of ours, where a client's rules have a place for a reason."""
 
 Key = tuple[str | int, ...]
 Json = dict[str, Any]
@@ -69,6 +71,14 @@ class Hooks:
 
 
 @dataclass(frozen=True)
+class Rows:
+    """Our tables in a list of the user's, such as TOML's `[[hooks]]`. `is_ours` tells them from the user's."""
+
+    key: Key
+    rows: Sequence[Json]
+
+
+@dataclass(frozen=True)
 class Item:
     """A value in a list of the user's."""
 
@@ -84,7 +94,7 @@ class Option:
     value: str | bool
 
 
-Entry = Table | Hooks | Item | Option
+Entry = Table | Hooks | Rows | Item | Option
 Versions = Mapping[Path, tuple[Document, Document]]
 """The client's earlier files, each before and after this run's edits."""
 
@@ -165,9 +175,9 @@ def group(handler: Json, matcher: str = "") -> Json:
 
 
 def is_ours(value: Any) -> bool:
-    """Whether this server or handler is the bridge's, whichever release or folder it was installed from."""
+    """Whether this server, handler or rule is the bridge's, whichever release or folder it was installed from."""
     if not isinstance(value, dict):
         return False
     if value.get("type") == "mcp_tool":
         return (value.get("server"), value.get("tool")) == (SERVER, HOOK_TOOL)
-    return MARK in str([value.get("command"), value.get("args")])
+    return value.get("reason") == REASON or MARK in str([value.get("command"), value.get("args")])

@@ -100,7 +100,7 @@ def dotted(key: Key) -> str:
 
 
 def _substance(value: Any) -> Any:
-    """The value without empty tables, since in TOML a table with no header goes with its last key."""
+    """The value without empty tables and lists, which in TOML can go with their last key or row."""
     if not isinstance(value, dict):
         return value
-    return {name: inner for name, each in value.items() if (inner := _substance(each)) != {}}
+    return {name: inner for name, each in value.items() if (inner := _substance(each)) not in ({}, [])}

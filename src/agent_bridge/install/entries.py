@@ -4,9 +4,10 @@ Ours are known by what they are, not by a list of what was written, so those of 
 `original` is the file as it was before the bridge: it tells what the user had already.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
-from agent_bridge.clients.target import Document, Entry, Hooks, HookTable, Item, Json, Key, Option, Table, is_ours
+from agent_bridge.clients.target import Document, Entry, Hooks, HookTable, Item, Json, Key, Option, Rows, Table, is_ours
 from agent_bridge.install.document import dotted
 
 
@@ -21,6 +22,8 @@ def add(document: Document, entry: Entry, original: Document) -> None:
                 document.set((*key, name), inner)
         case Hooks(table):
             _set_hooks(document, table, original)
+        case Rows(key, rows):
+            _set_rows(document, key, rows)
         case Item(key, value) if value not in (items := _list(document, key)):
             document.set((*key, len(items)), value)
         case Option(key, value):
@@ -34,6 +37,8 @@ def remove(document: Document, entry: Entry, original: Document) -> None:
         case Hooks():
             _set_hooks(document, {}, original)
             return
+        case Rows(key) if _mentions_us(document.get(key)):
+            _set_rows(document, key, [])
         case Item(key, value) if value in (items := _list(document, key)) and value not in _list(original, key):
             document.remove((*key, items.index(value)))
         case Option(key, value) if document.get(key) == value:
@@ -43,7 +48,7 @@ def remove(document: Document, entry: Entry, original: Document) -> None:
                 document.set(key, original.get(key))
         case _:
             return
-    _prune(document, entry.key if isinstance(entry, Item) else entry.key[:-1], original)
+    _prune(document, entry.key if isinstance(entry, Item | Rows) else entry.key[:-1], original)
 
 
 def present(document: Document, entry: Entry) -> bool:
@@ -53,7 +58,20 @@ def present(document: Document, entry: Entry) -> bool:
             return _our_table(document.get(key))
         case Hooks():
             return _mentions_us(document.get(("hooks",)))
+        case Rows(key):
+            return _mentions_us(document.get(key))
     return False
+
+
+def _set_rows(document: Document, key: Key, rows: Sequence[Json]) -> None:
+    """Make `rows` our only ones in that list. They go after the user's."""
+    ours = {at: row for at, row in enumerate(_list(document, key)) if is_ours(row)}
+    if list(ours.values()) == list(rows):
+        return
+    for at in reversed(ours):
+        document.remove((*key, at))
+    for at, row in enumerate(rows, len(_list(document, key))):
+        document.set((*key, at), row)
 
 
 def _set_hooks(document: Document, table: HookTable, original: Document) -> None:

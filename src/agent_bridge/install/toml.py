@@ -5,6 +5,7 @@ tomlkit only ever sees the one statement being changed: given a whole file, it r
 
 import re
 import tomllib
+from collections import Counter
 from typing import Any, NamedTuple
 
 import tomlkit
@@ -31,6 +32,10 @@ class TomlDocument(TextDocument):
     def _set(self, key: Key, value: Any) -> str:
         if owner := self._assignment(key):
             return self._rewrite(owner, key, value)
+        if isinstance(key[-1], int):
+            key, value = key[:-1], [value]
+        if _is_rows(value):
+            return self._insert(len(self.text), _rows(key, value)[not self.text :])
         if isinstance(value, dict):
             if self.get(key) is None:
                 return self._insert(len(self.text), ["", *_table(key, value)][not self.text :])
@@ -61,6 +66,7 @@ class TomlDocument(TextDocument):
     def _statements(self) -> list[Statement]:
         statements: list[Statement] = []
         table: Key = ()
+        counts: Counter[Key] = Counter()  # of the tables in each array of tables
         start = 0
         for line in re.finditer(r".*\n|.+", self.text):
             source = self.text[start : line.end()]
@@ -70,6 +76,9 @@ class TomlDocument(TextDocument):
                 continue  # The value goes on in the next line.
             if source.lstrip().startswith("["):
                 table = _key_of(parsed)
+                if source.lstrip().startswith("[["):
+                    counts[table] += 1
+                    table += (counts[table] - 1,)
                 statements.append(Statement(table, table, start, line.end()))
             elif parsed and (name := NAME.match(source)):
                 statements.append(Statement(table, table + _key_of(tomllib.loads(name[0] + "=0")), start, line.end()))
@@ -87,6 +96,8 @@ class TomlDocument(TextDocument):
             parent = parent[step]
         if value is None:
             del parent[key[-1]]
+        elif isinstance(parent, list) and key[-1] == len(parent):
+            parent.append(tomlkit.value(_inline(value)))
         else:
             parent[key[-1]] = tomlkit.value(_inline(value))
         return self.text[: statement.start] + parsed.as_string() + self.text[statement.end :]
@@ -123,8 +134,22 @@ def _inline(value: Any) -> str:
     return str(tomlkit.item(value).as_string())
 
 
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+
+
+def _rows(key: Key, rows: list[dict[str, Any]]) -> list[str]:
+    """The lines of tables in an array, each after an empty line. They are not inline, so the user can add more."""
+    lines = []
+    for row in rows:
+        lines += ["", f"[[{_name(key)}]]", *(_line((name,), value) for name, value in row.items())]
+    return lines
+
+
 def _table(key: Key, value: dict[Any, Any]) -> list[str]:
     """The lines of a new table. One that holds only tables needs no header of its own."""
+    if value and all(map(_is_rows, value.values())):
+        return [line for name, inner in value.items() for line in _rows((*key, name), inner)][1:]
     if value and all(isinstance(inner, dict) for inner in value.values()):
         return [line for name, inner in value.items() for line in _table((*key, name), inner)]
     return [f"[{_name(key)}]", *(_line((name,), inner) for name, inner in value.items())]

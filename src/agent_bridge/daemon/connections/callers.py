@@ -139,6 +139,8 @@ class RelayConnection(Connection):
 
     def opened(self) -> None:
         self.follow_client()
+        if adapter := self.hub.adapters.get(self.facts.get("client", "")):
+            self.hub.spawn(adapter.look())
 
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:
         line = msgspec.json.decode(payload, type=Relayed)

@@ -60,6 +60,7 @@ async def answer(
         event = adapter.event(payload, name)
         if not event or process == NO_PROCESS:
             return HookOutput(), False
+        await adapter.catch_up(event, payload)
         reply = await handle(hub, adapter, event, peer, process, number, replay)
         if not (said := reply.result):
             return HookOutput(), False
