@@ -70,6 +70,11 @@ def test_all_that_a_job_leaves_is_committed_and_no_hook_runs(sandbox, tree):
     assert tree.save() == work
 
 
+def test_a_repository_that_the_job_made_is_named_and_kept(tree):
+    tree.sh("git init -q inner; echo x > inner/file")
+    assert "inner/ is a repository of its own" in tree.save().summary and "inner/" in tree.remove()
+
+
 def test_the_summary_stays_short_however_much_has_changed(tree):
     tree.sh("for n in $(seq 300); do seq $n > file$n; done")
     assert tree.save().summary.endswith("file297, file296 and 295 more files (+45150 -0).")

@@ -22,16 +22,15 @@ def save(worktree: str, branch: str, start: str, target: str, subject: str) -> W
     """Commit the job's work and describe it. Returns None if it has no worktree. No failure of git is raised."""
     if not (start and os.path.isdir(root := worktrees.root_of(worktree, branch))):
         return None
-    problem = ""
+    problem, nested = "", []
     try:
         try:
-            commit(root, branch, subject)
+            nested = commit(root, branch, subject)
             head = git.run(root, "rev-parse", "HEAD").strip()
         except git.GitFailed as error:
             problem, head = str(error), snapshot(root)
         base = own_base(root, start, target)
         changed = files(root, base, head)
-        nested = [path for path in _leftovers(root) if path.endswith("/")]
     except (git.GitFailed, OSError) as error:
         return Work("", "", f"The work in {root} could not be committed: {error}", committed=False)
     if problem:
@@ -43,8 +42,11 @@ def save(worktree: str, branch: str, start: str, target: str, subject: str) -> W
     return Work(base, head, summary, committed=not problem)
 
 
-def commit(root: str, branch: str, subject: str) -> None:
-    """Commit all that the job has left, on its branch. That also concludes a merge whose conflicts it has resolved."""
+def commit(root: str, branch: str, subject: str) -> list[str]:
+    """Commit all that the job has left, on its branch. That also concludes a merge whose conflicts it has resolved.
+
+    Returns the folders that could not be committed, because each is a repository of its own.
+    """
     worktrees.verify(root)
     git_dir = Path(repos.locate(root).git_dir)
     if (git_dir / "rebase-merge").exists() or (git_dir / "rebase-apply").exists():
@@ -61,15 +63,17 @@ def commit(root: str, branch: str, subject: str) -> None:
         git.run(root, "update-ref", f"refs/heads/{branch}", "HEAD")
         git.run(root, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
     _stage(root, leftovers, {})
+    nested = [path for path in leftovers if path.endswith("/")]
     if (git_dir / "MERGE_HEAD").exists():
         message = ["--no-edit", "--cleanup=strip"]
     elif git.attempt(root, "diff-index", "--cached", "--quiet", "HEAD").returncode:
         message = ["--cleanup=whitespace", f"--message={subject or 'Save the work of a job'}"]
     else:
-        return
+        return nested
     # Signing could wait for a passphrase that nobody is there to give.
     options = ["-c", "gc.auto=0", "-c", "maintenance.auto=false", "commit", "--quiet", "--no-gpg-sign", "--no-status"]
     git.run(root, *options, "--allow-empty", *message, env=git.author(root))
+    return nested
 
 
 def snapshot(root: str) -> str:

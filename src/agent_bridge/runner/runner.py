@@ -115,8 +115,9 @@ class Runner:
             text = text[:MOST_ANSWER] + "\nThe answer is cut here; the job's transcript has the rest."
         outcome = Outcome(status, text)
         if (place := self.workplace) and (plan := place.plan).base:
-            self.unsaved = False
-            self.news.base, self.news.work = plan.base, await place.save()
+            if self.unsaved:  # else a check may be running there, whose files are not the job's work
+                self.unsaved = False
+                self.news.base, self.news.work = plan.base, await place.save()
             outcome.changes = place.summary()
             seen = await asyncio.to_thread(evidence.gather, plan.worktree, plan.base, self.began)
             outcome.evidence = msgspec.json.encode(seen).decode()
