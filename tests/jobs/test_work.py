@@ -43,8 +43,6 @@ def test_work_is_committed_however_the_job_ends(team, sandbox, how):
     assert sandbox.run("git", "show", f"{job.branch}:draft").stdout == "half\n"
     shown = team.run("tasks", task).stdout
     assert shown.count(job.changes) == 1 and (how == "kill" or "cancelled by the human" in shown)
-    if how == "freeze":
-        runner.resume()
     until(lambda: not job_processes(sandbox))
     assert f"prune {task} --force" in team.run("prune").stdout
     assert "Name the tasks" in team.run("prune", "--force", check=False).stderr

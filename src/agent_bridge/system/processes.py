@@ -46,12 +46,6 @@ def parent(pid: int) -> int:
     return 0
 
 
-def is_suspended(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-    return False
-
-
 def kill(pid: int) -> None:
     with suppress(psutil.Error):
         psutil.Process(pid).kill()

@@ -224,8 +224,7 @@ class Runners(Service):
 
     async def _wind_up(self, job: Job, outcome: Outcome) -> None:
         """Do what a dead or frozen runner would have done: end its processes and commit the job's work."""
-        # A runner that someone has suspended is theirs to resume. It then hears that its run is over, and leaves.
-        if processes.alive(job.runner) and not processes.is_suspended(job.runner_pid):
+        if processes.alive(job.runner):  # while it lives, its client stays as a zombie that only it can reap
             processes.kill(job.runner_pid)
         await asyncio.to_thread(tree.end, job.runner)
         saved = None
