@@ -90,6 +90,9 @@ def test_nothing_waits_for_a_retired_machine_and_it_may_still_return(nats, homes
     assert [each.status for each in ana.tasks([f"{theirs.id}@b", ours.id]).tasks] == ["cancelled", "failed"]
     assert any(f"read {sent.id}." in mail.text for mail in ana.inbox().messages)
     assert "bo@b" not in ana.who().render()
+    for address in ({"to": "bo@b"}, {"reply_to": "m1"}):
+        with pytest.raises(errors.UnknownSession, match="retired"):
+            ana.send(text="hello", **address)
     ana.save("Plan", "written meanwhile", context="c")
     assert "b" not in link_of(ana)["backlog"]
 

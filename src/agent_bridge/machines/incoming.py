@@ -193,7 +193,7 @@ class Sender:
         held = documents.version(self.tx, copy.id, paper.number) if copy else None
         if held and (held.context, held.body) == (paper.context, paper.body):
             return
-        at = min(self.ctx.now, paper.at + self.skew) if paper.at else self.ctx.now
+        at = min(self.ctx.now, paper.at + self.skew)
         author = roster.learn(self.ctx, self.machine, self.epoch, paper.author, at)
         if held and paper.history:
             documents.insert(self.tx, Version(0, held.document, held.number, author.id, at, paper.context, paper.body))
@@ -207,5 +207,5 @@ class Sender:
     def _acknowledgement(self, packet: packets.Acknowledgement) -> None:
         reader = self.acting(packet.reader).caller
         for document in filter(None, (documents.get(self.tx, id) for id in self._ours(packet.uid, "d"))):
-            version = min(document.version, packet.version or document.version)
+            version = min(document.version, packet.version)
             documents.acknowledge(self.tx, document.id, version, reader.id, self.ctx.now, packet.note)

@@ -99,6 +99,8 @@ def send(
         address = amended
     if not address:
         raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
+    for recipient in address.recipients:
+        addresses.check_not_retired(ctx, recipient)
     address = addresses.via_line(ctx, address) if via_line else address
     readers = post(ctx, message, address)
     if parent:

@@ -8,7 +8,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import AmbiguousSession, BadInput, NotFound, SelfSend, UnknownSession
 from agent_bridge.model.mail import is_broadcast
 from agent_bridge.model.sessions import Session, slug
-from agent_bridge.store import groups, sessions
+from agent_bridge.store import groups, machines, sessions
 from agent_bridge.system import repos
 
 POOL = "any:"  # before a group, of which one free member takes a task
@@ -77,10 +77,16 @@ def resolve(ctx: Context, to: str) -> Address:
     elif found.kind == "bridge":
         raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
     else:
+        check_not_retired(ctx, found)
         found = in_its_place(ctx, found, ctx.caller.id)
         return Address(found.name, [found])
     address.recipients = [each for each in address.recipients if each.id != ctx.caller.id]
     return address
+
+
+def check_not_retired(ctx: Context, recipient: Session) -> None:
+    if recipient.kind == "remote" and machines.is_retired(ctx.tx, recipient.name.partition("@")[2]):
+        raise UnknownSession(f"{recipient.name} is on a machine that was retired.", "Choose another from `who`.")
 
 
 def in_its_place(ctx: Context, session: Session, sender: int) -> Session:

@@ -27,10 +27,10 @@ def wait_for(ctx: Context, awaited: list[Task], seconds: float) -> None:
             raise Refused(
                 f"That wait would never end: {cycle}.", "Go on without `wait`, or finish your own task first."
             )
-        onward = {id for id in ctx.hub.blocked_on(path[-1]) or () if id > 0} - reached
+        onward = (ctx.hub.blocked_on(path[-1]) or set()) - reached
         reached |= onward
         paths += [[*path, id] for id in onward]
-    ctx.wait(seconds, workers | {-task.id for task in awaited})
+    ctx.wait(seconds, sessions=workers, tasks=[task.id for task in awaited])
 
 
 def show_question(ctx: Context, event: events.Posted) -> None:
