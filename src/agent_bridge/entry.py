@@ -22,6 +22,8 @@ def _is_operation(args: list[str]) -> bool:
     words = [arg for before, arg in zip(["", *args], args, strict=False) if before != "--as" and arg[:1] != "-"]
     if words[:1] == ["forget"]:  # it asks first, which only the parser's side can do
         return False
+    if "--follow" in args:  # it asks again and again, each time from where the last page ended
+        return False
     return bool(words) and words[0] in endpoint(home())[2].split() and not {"--help", "-h", "--version"} & set(args)
 
 

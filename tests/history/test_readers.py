@@ -70,6 +70,7 @@ def test_claude_counts_only_what_the_human_typed(shelf):
 
     image = {"type": "image", "source": {"type": "base64", "data": "QUJD" * 50}}
     wrapped = f'<cross-session-message from-name="agent-bridge">\n{WAKE}\n</cross-session-message>'
+    wrapped = f"Another Claude session sent a message:\n{wrapped}\n\nIt was not typed by your user."
     records = [
         claude_record("user", "<system-reminder>a <b> rule</system-reminder>\n<ide_selection>x</ide_selection>fix it"),
         claude_record("user", "<command-message>init</command-message><command-name>/init</command-name>"),
@@ -88,7 +89,7 @@ def test_claude_counts_only_what_the_human_typed(shelf):
         {"type": "ai-title", "aiTitle": "Guessed"},
     ]
     append(claude_path(shelf.home), records)
-    typed = [("user", "fix it"), ("user", "/init"), ("peer", wrapped), ("user", "[image]"), ("user", "typed meanwhile")]
+    typed = [("user", "fix it"), ("user", "/init"), ("peer", WAKE), ("user", "[image]"), ("user", "typed meanwhile")]
     assert shelf.turns(SESSION) == typed
     assert shelf.read(SESSION).session.title == "Mine"
     assert [hit.role for hit in shelf.search("sidetrack").hits] == ["peer"]

@@ -19,6 +19,7 @@ from agent_bridge.wire.home import check_owner, home
 # The commands that are not operations, by the module that has them.
 MODULES = {
     "setup": ("up", "install", "uninstall"),
+    "history": ("restore",),
     "doctor": ("doctor",),
     "nats": ("nats-config",),
     "service": ("board", "mcp", "stop", "token", "completion"),
@@ -59,6 +60,8 @@ class Commands(click.Group):
         command.callback = lambda **_: sys.exit(oneshot.command(home(), sys.argv[1:]))
         if cmd_name == "forget":
             command.callback = import_module("agent_bridge.cli.forget").ask_first
+        if cmd_name == "read":
+            command.callback = import_module("agent_bridge.cli.history").read
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -120,6 +120,8 @@ class Plan(Struct):
     title: str = ""  # for the commit of its work
     effort: str = ""
     profile: str = ""
+    accounts: list[str] = []  # the client's data folders, in one of which is the session to resume or fork
+    transcript: str = ""  # that session's, if the bridge saw it run
 
 
 def out_of_time(limit: float) -> str:

@@ -7,6 +7,7 @@ from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import arg, op
 from agent_bridge.model import refs
+from agent_bridge.model.errors import BadInput
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE
 from agent_bridge.search.protocol import Read
@@ -33,6 +34,9 @@ async def read(
     tools: bool = False,
     thinking: Annotated[bool, arg("Include thinking", hidden=True)] = False,
     regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
+    follow: Annotated[
+        bool, arg("Keep printing a transcript as it grows. With `cursor`, a call waits for new entries", hidden=True)
+    ] = False,
 ) -> Reading:
     """Read a transcript, thread, task or document."""
     if ref.strip().startswith(DIFF):
@@ -41,7 +45,11 @@ async def read(
         found = _stored(ctx, ref.strip(), last, query, cursor)
     if not found:
         asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")
-        found = await transcript_views.transcript(ctx, asked, compact=format == "compact")
+        found = await transcript_views.transcript(ctx, asked, compact=format == "compact", follow=follow)
+    if follow and not (found and found.newer):
+        if not found:
+            addresses.session(ctx, ref)
+        raise BadInput(f"{ref[:60]!r} has no transcript to follow.", "`watch` prints mail as it comes.")
     if not found:
         session = addresses.session(ctx, ref)
         found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)

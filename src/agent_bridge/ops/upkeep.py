@@ -93,7 +93,7 @@ def _target(ctx: Context, path: str) -> Path:
 async def backup(ctx: Context, file: str) -> Done:
     """Copy the store to a new file, while mail goes on.
 
-    To restore it, stop the daemon, remove `bridge.db*` from the bridge's folder and put the copy there as `bridge.db`.
+    `agent-bridge restore FILE` goes back to it.
     """
     target = _target(ctx, file)
     await asyncio.to_thread(ctx.hub.store.backup, target)

@@ -20,7 +20,7 @@ from agent_bridge.clients.driver import ClientFailed, Driver
 from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict, out_of_time
 from agent_bridge.model.process import JOB_VARIABLE, mark
 from agent_bridge.model.text import MARK, MAX_TEXT, joined, quote
-from agent_bridge.runner import child, tree
+from agent_bridge.runner import accounts, child, tree
 from agent_bridge.runner.reporter import Reporter
 from agent_bridge.runner.workplace import Workplace
 from agent_bridge.system import evidence, git, processes
@@ -145,6 +145,7 @@ class Runner:
 
     async def _start(self, plan: Plan, text: str) -> None:
         asyncio.get_running_loop().call_later(plan.time_limit, self.rests, "timeout", out_of_time(plan.time_limit))
+        accounts.enter(plan)
         driver = registry.driver_for(plan.client)(self, plan)
         program = child.locate(driver.program)  # before there is a worktree to clear away
         if not (os.path.isdir(plan.folder) or os.path.isdir(driver.folder)):

@@ -149,10 +149,10 @@ class Store:
                 ) from error
 
     def _damaged(self, reason: str) -> str:
-        # A log that stayed behind would be played into the backup.
+        # A log that stayed behind would be played into the new store.
         return (
-            f"{self.path} is damaged ({reason}). It is untouched: run `agent-bridge stop` and move all "
-            f"{self.path.name}* files away. Then put a backup in its place, or start afresh."
+            f"{self.path} is damaged ({reason}). It is untouched. Use a backup with `agent-bridge restore FILE`, "
+            f"or run `agent-bridge stop` and move all {self.path.name}* files away to start afresh."
         )
 
     def _explain(self, error: Exception) -> Unavailable:

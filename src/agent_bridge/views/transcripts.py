@@ -1,5 +1,6 @@
 """A page of a transcript, as `read` shows it."""
 
+import asyncio
 from datetime import datetime
 
 from agent_bridge.clients import CLIENTS
@@ -10,15 +11,17 @@ from agent_bridge.core.history import (
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import UnknownSession
+from agent_bridge.model.mail import HOW_TO_TAKE_MAIL
 from agent_bridge.model.text import count, joined, one_line
 from agent_bridge.search import protocol
 from agent_bridge.search.protocol import Passage
 from agent_bridge.views.reading import Entry, Reading
 
 COMPACT_WIDTH = 180
+FOLLOW_SECONDS, LOOK_EVERY = 15, 0.25
 
 
-async def transcript(ctx: Context, question: protocol.Read, compact: bool) -> Reading | None:
+async def transcript(ctx: Context, question: protocol.Read, compact: bool, follow: bool = False) -> Reading | None:
     """The transcript half of `read`. Nothing, if the session has no transcript."""
     ref = question.session
     known = ctx.caller if ref == "me" else addresses.find_session(ctx, ref)
@@ -27,6 +30,11 @@ async def transcript(ctx: Context, question: protocol.Read, compact: bool) -> Re
     question.session, question.width = known.native_id if known else ref, COMPACT_WIDTH * compact
     try:
         page, _ = await ask(ctx, question, protocol.Page)
+        for _attempt in range(int(FOLLOW_SECONDS / LOOK_EVERY)):
+            if page.entries or not (follow and question.cursor):
+                break
+            await asyncio.sleep(LOOK_EVERY)
+            page, _ = await ask(ctx, question, protocol.Page)
     except UnknownSession:
         return None
     about = page.session
@@ -53,4 +61,5 @@ def _entry(line: Passage, compact: bool) -> Entry:
         facts.append(f'{line.more} more characters at cursor="{line.rest}"')
     shown = joined(", ", *facts)
     heading = f"{line.role} ({shown}):" if shown else f"{line.role}:"
-    return Entry(line.role, line.text, heading, line.at or None, kind=line.kind, rest=line.rest, position=line.position)
+    text = line.text.replace(HOW_TO_TAKE_MAIL, "", 1) if line.role == "peer" else line.text
+    return Entry(line.role, text, heading, line.at or None, kind=line.kind, rest=line.rest, position=line.position)

@@ -13,6 +13,8 @@ COMMAND = re.compile(r"<command-(?:name|args)>((?:[^<]++|<(?!/?command-))*+)")
 # Lines that begin with `!` run in the shell, and those that begin with `#` go into the project's memory.
 PREFIXED = {"bash-input": "!", "user-memory-input": "#"}
 FROM_PEER = ("<cross-session-message", "<teammate-message", "Another Claude session sent a message")
+PEER_MESSAGE = re.compile(r"<((?:cross-session|teammate)-message)([^<>]*)>((?:[^<]++|<(?!/?\1))*+)</\1>")
+SENDER = re.compile(r'(?:from-name|teammate_id)="([^"]*)"')
 FROM_CLIENT = (
     *("<command-", "<local-command-", "<bash-", "<task-notification", "<user-prompt-submit-hook"),
     *("[Request interrupted by user", "Caveat: The messages below were generated", "Stop hook feedback:"),
@@ -43,7 +45,7 @@ def read(record: Record, content: Any, delegated: bool) -> list[Said]:
     text = "\n".join(records.texts(content))
     origin = record["origin"].get("kind") if isinstance(record.get("origin"), dict) else None
     if origin == "peer" or text.startswith(FROM_PEER) or records.from_bridge(text):
-        return [Said("peer", "text", text)]
+        return [Said("peer", "text", _unwrapped(text))]
     if origin in (None, "human") and (mid_turn := MID_TURN.match(text)):
         return [Said("user", "text", mid_turn[1])]
     typed = _as_typed(text, origin == "human")
@@ -53,6 +55,17 @@ def read(record: Record, content: Any, delegated: bool) -> list[Said]:
     if not typed and any(block.get("type") == "image" for block in blocks):
         typed = "[image]"
     return [Said("peer" if delegated else "user", "text", typed)]
+
+
+def _unwrapped(text: str) -> str:
+    """Gives peers' messages without the client's long warning around them. Our own mail names its sender itself."""
+    messages = []
+    for _, attributes, body in PEER_MESSAGE.findall(text):
+        sender = SENDER.search(attributes)
+        messages.append(
+            body.strip() if records.from_bridge(body) or not sender else f"From {sender[1]}: {body.strip()}"
+        )
+    return "\n\n".join(messages) or text
 
 
 def _as_typed(text: str, is_human: bool = False) -> str:

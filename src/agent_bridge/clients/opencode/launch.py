@@ -136,7 +136,7 @@ def _stored(columns: str, session: str) -> Any:
     """From the session's row in the client's own database; None if it cannot be read."""
     import apsw
 
-    path = str(data_folder(os.environ) / "opencode.db")
+    path = str(data_folder(os.environ) / (os.environ.get("OPENCODE_DB") or "opencode.db"))
     with suppress(apsw.Error), closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)) as store:
         store.set_busy_timeout(1000)
         return store.execute(f"SELECT {columns} FROM session WHERE id = ?", (session,)).fetchone()

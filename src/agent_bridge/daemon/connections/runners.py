@@ -151,6 +151,8 @@ class Runners(Service):
         arguments = driver.idle_arguments(cast(Access, sessions.get(ctx.tx, job.session).access))
         if not arguments or job.worktree or job.session not in admission.admitted(ctx):
             return []
+        if job.fork or job.run > 1:  # It may belong to another account than the caller's.
+            return []
         return [job.folder, driver.program, *arguments]
 
     def _launch_through_caller(self, job: Job) -> bool:
