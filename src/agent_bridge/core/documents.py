@@ -1,5 +1,6 @@
 """Finding and acknowledging documents."""
 
+from agent_bridge.core import exclusion
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
@@ -14,6 +15,8 @@ def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
     named = refs.expect(ref, "d")
     if not (document := store.get(ctx.tx, named.number)):
         raise NotFound(f"There is no document d{named.number}.", 'read(ref="docs") lists them.')
+    if exclusion.hides_document(ctx, document):
+        raise exclusion.refusal(f"d{document.id}")
     wanted = document.version if named.version is None else named.version
     if not (version := store.version(ctx.tx, document.id, wanted)):
         raise NotFound(f"There is no {named}.", f"d{document.id} has versions 1 to {document.version}.")

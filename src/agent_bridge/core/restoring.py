@@ -7,8 +7,8 @@ from filelock import FileLock, Timeout
 
 from agent_bridge.core.history import INDEX_FILE
 from agent_bridge.model.errors import Unavailable
-from agent_bridge.search import index
 from agent_bridge.store import restoring
+from agent_bridge.system.databases import remove_database
 
 TRIES = 10
 
@@ -22,7 +22,7 @@ def restore(backup: Path, home: Path, stop_daemon: Callable[[], object]) -> Path
             stop_daemon()
             try:
                 with FileLock(home / "daemon.lock", mode=0o600).acquire(timeout=1, poll_interval=0.005):
-                    index.delete(home / INDEX_FILE)
+                    remove_database(home / INDEX_FILE)
                     return restoring.replace_store(copy, home)
             except Timeout:
                 continue

@@ -1,7 +1,7 @@
 """The one list of what the daemon is made of. No part registers itself by being imported."""
 
 from agent_bridge.catalog import operations
-from agent_bridge.core import forgetting
+from agent_bridge.core import exclusion, forgetting
 from agent_bridge.core.check_runs import CheckRuns
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.history import Indexing
@@ -80,6 +80,7 @@ PARTS = Parts(
         approvals.sweep,
     ],
     recoveries=[
+        exclusion.drop_prompts,
         results.recover,
         checks.recover,
         on_limit.recover,

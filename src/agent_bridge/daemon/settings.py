@@ -9,6 +9,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from agent_bridge import config
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.core.sessions import identity
 from agent_bridge.kernel.context import Context, Runtime, Service
@@ -81,6 +82,8 @@ def _apply(ctx: Context, before: config.Config) -> None:
     """Act on the settings that are not simply read when they are needed."""
     if ctx.config.human != before.human:
         identity.name_human(ctx, slug(ctx.config.human))
+    if ctx.config.search != before.search:
+        exclusion.drop_prompts(ctx)
     ctx.hub.due(0)
     # After each commit the daemon looks at the queue of jobs, for which there may be more room now.
     records.set_fact(ctx.tx, "settings changed", ctx.now)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import msgspec
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.tasks import results
 from agent_bridge.kernel import events
@@ -162,6 +163,9 @@ def on_saved(ctx: Context, event: events.Saved) -> None:
     """A document from before the link was not written for others, so it stays here until it is saved again."""
     id = event.document
     if not ((known := machines.names(ctx.tx)) or here(ctx)):
+        return
+    document = documents.get(ctx.tx, id)
+    if document and not document.address and exclusion.covers_document(ctx, document):
         return
     unshared = not machines.crossing(ctx.tx, "d", id)
     latest = _paper(ctx, id)

@@ -1,5 +1,8 @@
 """Sessions as other machines see them, and theirs as we keep them: a `remote` record called `name@machine`."""
 
+from msgspec.structs import replace
+
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail.addresses import BROADCAST_REACH
 from agent_bridge.core.sessions import identity
 from agent_bridge.core.tasks import lifecycle
@@ -30,7 +33,8 @@ def describe(each: Session) -> Who:
 
 def ours(ctx: Context) -> list[Who]:
     found = sessions.lines(ctx.tx) + sessions.recent(ctx.tx, ctx.now - BROADCAST_REACH, MOST_SESSIONS, remote=False)
-    return [describe(ctx.hub.observe(each)) for each in [sessions.get(ctx.tx, HUMAN), *found[:MOST_SESSIONS]]]
+    listed = [ctx.hub.observe(each) for each in [sessions.get(ctx.tx, HUMAN), *found[:MOST_SESSIONS]]]
+    return [describe(replace(each, title="", status="") if exclusion.covers(ctx, each) else each) for each in listed]
 
 
 def named(ctx: Context, full_name: str) -> Session | None:

@@ -122,6 +122,7 @@ class Plan(Struct):
     profile: str = ""
     accounts: list[str] = []  # the client's data folders, in one of which is the session to resume or fork
     transcript: str = ""  # that session's, if the bridge saw it run
+    excluded: list[str] = []  # entries of `search.exclude` whose sessions this job may not copy
 
 
 def out_of_time(limit: float) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.jobs.approvals import escalate, may_allow, settle
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
@@ -10,7 +11,7 @@ from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
 from agent_bridge.model.jobs import Answer
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import quote
-from agent_bridge.store import jobs
+from agent_bridge.store import jobs, sessions
 from agent_bridge.views.approvals import ApprovalView, view
 
 
@@ -71,4 +72,5 @@ def approvals(
 ) -> Approvals:
     """List the open requests of jobs, each in full."""
     found = jobs.open_approvals(ctx.tx) + jobs.answered_approvals(ctx.tx, answered)
-    return Approvals([view(ctx, each) for each in found])
+    shown = [each for each in found if not exclusion.hides_session(ctx, sessions.get(ctx.tx, each.session))]
+    return Approvals([view(ctx, each) for each in shown])

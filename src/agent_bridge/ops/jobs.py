@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from agent_bridge.clients import CLIENTS, registry
-from agent_bridge.core import usage
+from agent_bridge.core import exclusion, usage
 from agent_bridge.core.jobs import admission, creation, masking
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
@@ -104,6 +104,8 @@ def _source(ctx: Context, client: str, fork: str) -> tuple[str, str]:
     if not addresses.find_session(ctx, fork) and len(fork) >= 24 and fork.replace("-", "").replace("_", "").isalnum():
         return fork.lstrip("-"), ""  # an id from the history, of a session that never met the bridge
     source = addresses.session(ctx, fork)
+    if exclusion.hides_session(ctx, source):
+        raise exclusion.refusal(source.name)
     if not source.native_id or source.kind != "agent":
         raise Refused(f"{source.name} has no conversation to copy here.", "Choose an agent's session from `who`.")
     if source.client != client:
@@ -211,7 +213,7 @@ async def jobs(
 
 async def _listed(ctx: Context, found: list[Job], room: int) -> Jobs:
     """Show the jobs with the usage in their transcripts. A job without one has what its client reported."""
-    views = {job.session: _view(ctx, job, room) for job in found}
+    views = {job.session: _view(ctx, job, room) for job in found if not exclusion.hides_task(ctx, job.task)}
     for session, tally in (await usage.of_jobs(ctx, list(views))).items():
         view = views[session]
         view.input_tokens, view.output_tokens, view.cost = tally.all_input_tokens, tally.output_tokens, tally.cost

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from agent_bridge.core import documents
+from agent_bridge.core import documents, exclusion
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import find_message, present, shown_size
 from agent_bridge.core.tasks.lookup import find_task
@@ -119,6 +119,8 @@ def log(
     most = MOST_SCANNED if len(keys) > 1 or received else limit
 
     def wanted(each: Message) -> bool:
+        if exclusion.hides_message(ctx, each):
+            return False
         chain = each.thread or each.id
         mine = received and each.sender == keys.get("session")
         return not mine and keys.get("thread", chain) == chain and topic.lower() in ("", each.topic.lower())

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import present
 from agent_bridge.core.mail.urgent import (
@@ -69,5 +70,7 @@ def overview(ctx: Context) -> Overview:
         members=[member(each) for each in recent],
         lines=[line_view(ctx, each) for each in sessions.lines(ctx.tx)[: session_views.MOST_LISTED]],
         unread_urgent=unread_urgent(ctx.tx),
-        questions=[present(ctx, each) for each in pending.questions(ctx.tx, MOST)],
+        questions=[
+            present(ctx, each) for each in pending.questions(ctx.tx, MOST) if not exclusion.hides_message(ctx, each)
+        ],
     )

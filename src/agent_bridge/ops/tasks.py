@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
-from agent_bridge.core import history
+from agent_bridge.core import exclusion, history
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
 from agent_bridge.core.tasks import amendments, lifecycle, pools
@@ -181,8 +181,8 @@ def tasks(
         found = store.changed(ctx.tx, *wanted, moment(since, ctx.now), project)
     else:
         found = store.listing(ctx.tx, *wanted)
-    views = [view(ctx, task, 300, steps=1) for task in found[:limit]]
-    return Tasks(views, views[-1].id if len(found) > limit else None)
+    views = [view(ctx, task, 300, steps=1) for task in found[:limit] if not exclusion.hides_task(ctx, task.id)]
+    return Tasks(views, f"t{found[limit - 1].id}" if len(found) > limit else None)
 
 
 @tasks.waits

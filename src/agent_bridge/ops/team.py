@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from agent_bridge.core import history
+from agent_bridge.core import exclusion, history
 from agent_bridge.core.handoff import note, request, transfer
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.sessions import brief, lines
@@ -12,7 +12,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
-from agent_bridge.model.sessions import HUMAN, Access, check_name
+from agent_bridge.model.sessions import HUMAN, Access, Session, check_name
 from agent_bridge.model.text import PAGE, joined, one_line
 from agent_bridge.search.masking import mask
 from agent_bridge.search.protocol import Listing, Sessions
@@ -53,6 +53,8 @@ async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended
     wanted = query.lower()
     since = 0 if past else ctx.now - LATELY
     found = sessions.matching(ctx.tx, query, MOST_COUNTED) if query else sessions.recent(ctx.tx, since, MOST_COUNTED)
+    if query:  # A match on a hidden title or status would tell what it says.
+        found = [each for each in found if not exclusion.hides_session(ctx, each) or _is_called(each, wanted)]
     found.sort(key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project))
     shown = [view(ctx, each) for each in found[:MOST_LISTED]]
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
@@ -60,6 +62,10 @@ async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended
     if past and history.has_folders(ctx):
         await _add_transcripts(ctx, result, query)
     return result
+
+
+def _is_called(session: Session, wanted: str) -> bool:
+    return wanted in f"{session.name} {session.client} {session.state} {session.folder} {session.branch}".lower()
 
 
 async def _add_transcripts(ctx: Context, result: Who, query: str) -> None:

@@ -9,11 +9,12 @@ from typing import Annotated, Any
 
 import msgspec
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail.forecast import receipts
 from agent_bridge.core.mail.posting import present
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, arg, op
-from agent_bridge.model.errors import BadInput, Refused, Unavailable
+from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
 from agent_bridge.store import documents, messages, records, sessions, tasks
@@ -95,6 +96,8 @@ async def backup(ctx: Context, file: str) -> Done:
 
     `agent-bridge restore FILE` goes back to it.
     """
+    if exclusion.may_hide(ctx):
+        raise Forbidden("The store may hold the text of an excluded project.", "Ask the human to back it up.")
     target = _target(ctx, file)
     await asyncio.to_thread(ctx.hub.store.backup, target)
     records.forget_epoch(target)
@@ -136,6 +139,8 @@ def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
     done = 0
     while found := messages.after(ctx.tx, done, 1):
         message, done = found[0], found[0].id
+        if exclusion.hides_message(ctx, message):
+            continue
         yield (
             msgspec.to_builtins(present(ctx, message))
             | {"text": messages.whole_text(ctx.tx, message), "more": 0, "withdrawn": bool(message.withdrawn)}
@@ -146,14 +151,17 @@ def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
 def _task_rows(ctx: Context) -> Iterator[dict[str, Any]]:
     id = 1
     while task := tasks.get(ctx.tx, id):
-        view = task_views.view(ctx, task, room=NEWEST, steps=NEWEST)
-        yield msgspec.to_builtins(view) | {"prompt": tasks.prompt(ctx.tx, id)}
+        if not exclusion.hides_task(ctx, id):
+            view = task_views.view(ctx, task, room=NEWEST, steps=NEWEST)
+            yield msgspec.to_builtins(view) | {"prompt": tasks.prompt(ctx.tx, id)}
         id += 1
 
 
 async def _write_version(ctx: Context, folder: Path, version: documents.Version) -> None:
     document = documents.get(ctx.tx, version.document)
     assert document
+    if exclusion.hides_document(ctx, document):
+        return
     front = {"title": document.title, "kind": document.kind, "context": version.context}
     front["author"] = sessions.name_of(ctx.tx, version.author)
     head = "".join(f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in front.items())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
-from agent_bridge.core import history
+from agent_bridge.core import exclusion, history
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.usage import measure
 from agent_bridge.kernel.context import Context
@@ -121,5 +121,5 @@ def _row(ctx: Context, by: Grouping, key: str, tally: Tally) -> Row:
     if by == "session" and key and (known := history.known_as(ctx, key)):
         row.key = known.name
     elif by == "task" and key and (task := tasks.get(ctx.tx, int(key[1:]))):
-        row.title = task.title
+        row.title = "" if exclusion.hides_task(ctx, task.id) else task.title
     return row

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import cast
 
 from agent_bridge import clients
+from agent_bridge.clients.driver import ClientFailed
 from agent_bridge.model.jobs import Plan
-from agent_bridge.model.transcript import Reader
+from agent_bridge.model.transcript import Bookmark, Facts, Reader
+from agent_bridge.system import exclusions, repos
 
 # A transcript's address holds at least so much of its session's id.
 ID_PART = 8
@@ -25,9 +27,22 @@ def enter(plan: Plan) -> None:
     for part in session, session[:ID_PART]:
         for account in [*sorted(seen_in, key=len, reverse=True), current, *plan.accounts]:
             if found := reader.find(account, part):
+                address = max(found, key=lambda each: found[each].modified_ns)
+                if plan.fork and plan.excluded:
+                    _refuse_excluded(reader, address, plan.excluded)
                 if account != current:
                     os.environ.pop(package.FOLDER_VARIABLE, None)
                     os.environ.update(clients.account_variables(plan.client, account))
                 if hasattr(reader, "variables"):
-                    os.environ.update(reader.variables(max(found, key=lambda address: found[address].modified_ns)))
+                    os.environ.update(reader.variables(address))
                 return
+
+
+def _refuse_excluded(reader: Reader, address: str, excluded: list[str]) -> None:
+    """The daemon cannot tell where a session began that never met the bridge, but its transcript can."""
+    mark = Bookmark(Facts())
+    for _ in reader.read(address, mark):
+        if mark.facts.folder:
+            break
+    if exclusions.of(excluded).cover(mark.facts.folder, repos.locate(mark.facts.folder).project):
+        raise ClientFailed("That session belongs to a project that is excluded from history.")

@@ -3,7 +3,6 @@
 Transcripts are read in the order of their last change, so that in a new index higher ids mean more recent work.
 """
 
-import difflib
 import logging
 import os
 import time
@@ -326,9 +325,9 @@ class Library:
 
 
 def _mistyped(entry: Exclusion, folders: list[str]) -> BadInput:
-    parent = os.path.dirname(entry.path)
-    named_so = [each for each in folders if os.path.basename(each) == os.path.basename(entry.path)]
-    close = named_so or difflib.get_close_matches(entry.path, [*listing(parent)[1], *folders], 1, 0.9)
+    known = [str(each) for folder in folders for each in (folder, *Path(folder).parents)]
+    close = [each for each in [*listing(os.path.dirname(entry.path))[1], *known] if entry.may_mean(each)]
+    close.sort(key=lambda each: os.path.basename(each).casefold() != os.path.basename(entry.path).casefold())
     guess = f"Did you mean {close[0]}? " if close else ""
     return BadInput(
         f"search.exclude has {entry.written!r}, but there is no folder {entry.path}, and no session is known there.",

@@ -76,7 +76,7 @@ class Vocabulary:
         return sorted(found)
 
     def stem(self, word: str) -> str:
-        return self._stems(word)[0]
+        return self.stems(word)[0]
 
     def forms(self, word: str) -> tuple[list[str], list[str]]:
         """Gives the forms of a word that have its English stem, and other words that begin much like it.
@@ -85,19 +85,22 @@ class Vocabulary:
         """
         if not word.isalpha() and word.isascii():
             return [word], []
-        family = FAMILIES.get(word, [word])
+        family = FAMILIES.get(word) or FAMILIES.get(self.stem(word)) or [word]
         stem = self.stem(family[0])
         shared = 5 if word.isascii() else 3
-        start = shared_start(family[0], stem)[:shared]
+        base = shared_start(family[0], stem)
+        start = base[:shared]
         if len(start) < 2:
-            return family, []
+            return [word], []
         listed = self._db.execute(NEARBY, (start, start + "\U0010ffff")).get or ""
-        nearby = sorted(zip(listed.split(" "), self._stems(listed), strict=False), key=lambda each: len(each[0]))
+        nearby = sorted(zip(listed.split(" "), self.stems(listed), strict=False), key=lambda each: len(each[0]))
         same = [other for other, its_stem in nearby if its_stem == stem and other not in family]
-        alike = [other for other, its_stem in nearby if its_stem != stem and _begin_alike(word, other, shared)]
+        others = [other for other, its_stem in nearby if its_stem != stem]
+        alike = [other for other in others if _begin_alike(word, other, shared) or _begin_alike(base, other, shared)]
         return family + same[:MOST_FORMS], alike[:MOST_FORMS]
 
-    def _stems(self, words: str) -> list[str]:
+    def stems(self, words: str) -> list[str]:
+        """Gives the stem of each of some words, which are in indexed form."""
         found = self._stemmer(
             words.encode(), apsw.FTS5_TOKENIZE_AUX, None, include_offsets=False, include_colocated=False
         )

@@ -164,6 +164,12 @@ def was_sent_to(tx: Tx, message: int, session: int, line: int | None) -> bool:
     return bool(tx.value(sql, message=message, session=session, line=line))
 
 
+def told_of_document(tx: Tx, document: int, session: int) -> bool:
+    sql = """SELECT 1 FROM messages CROSS JOIN deliveries ON message = messages.id AND session = :session
+             WHERE document = :document LIMIT 1"""
+    return bool(tx.value(sql, document=document, session=session))
+
+
 def unanswered_about(tx: Tx, task: int, session: int, since: float) -> list[Message]:
     """The mail about a task, sent after `since`, that the session has been shown and has not answered."""
     sql = f"""SELECT {messages.COLUMNS} FROM messages CROSS JOIN deliveries ON id = message AND session = :session

@@ -106,6 +106,10 @@ def free_name(tx: Tx, wanted: str) -> str:
     return next(name for name in numbered if name.lower() not in lowered)
 
 
+def with_prompts(tx: Tx) -> list[Session]:
+    return tx.all(Session, f"{SELECT} WHERE kind = 'agent' AND title || doing || question || instruction != ''")
+
+
 def instruction(tx: Tx, id: int) -> str:
     text: str = tx.value("SELECT instruction FROM sessions WHERE id = :id", id=id)
     return text

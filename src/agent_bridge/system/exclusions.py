@@ -1,14 +1,18 @@
 """What `search.exclude` means: the folders whose text stays inside them, however the user has spelled them."""
 
+import difflib
 import glob
 import os
 import re
 import sys
+import time
 import unicodedata
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import PurePath
 
+KEPT_SECONDS = 5
+ALIKE = 0.8
 WILDCARDS = re.compile(r"[*?[]")
 # These systems' disks usually take names in any case, and `realpath` does not correct it.
 IGNORES_CASE = sys.platform in ("darwin", "win32")
@@ -45,6 +49,14 @@ class Exclusion:
     def covers(self, folder: str) -> bool:
         return any(_begins_with(_names(folder), pattern) for pattern in self._patterns)
 
+    def may_mean(self, folder: str) -> bool:
+        """Whether this entry names no folder, and looks like an attempt to name that one."""
+        if self.folders or not folder:
+            return False
+        written, actual = PurePath(self.path.casefold()), PurePath(folder.casefold())
+        is_alike = difflib.SequenceMatcher(None, written.name, actual.name).ratio() >= ALIKE
+        return written.name == actual.name or (written.parent == actual.parent and is_alike)
+
 
 class Exclusions:
     def __init__(self, written: list[str]) -> None:
@@ -53,12 +65,21 @@ class Exclusions:
     def cover(self, *folders: str) -> bool:
         return any(entry.covers(folder) for entry in self.entries for folder in folders if folder)
 
+    def may_mean(self, folder: str) -> bool:
+        return any(entry.may_mean(folder) for entry in self.entries)
+
+
+def of(written: list[str]) -> Exclusions:
+    """Gives the same object for a few seconds, since making one looks at the disk."""
+    return _lately(tuple(written), int(time.monotonic() // KEPT_SECONDS))
+
+
+@lru_cache(maxsize=1)
+def _lately(written: tuple[str, ...], _period: int) -> Exclusions:
+    return Exclusions(list(written))
+
 
 @lru_cache(maxsize=4096)
-def is_excluded(written: tuple[str, ...], *folders: str) -> bool:
-    return Exclusions(list(written)).cover(*folders)
-
-
 def _names(path: str) -> tuple[str, ...]:
     path = unicodedata.normalize("NFC", path)
     return PurePath(path.casefold() if IGNORES_CASE else path).parts

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agent_bridge.core import usage
+from agent_bridge.core import exclusion, usage
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.errors import Unavailable
@@ -136,6 +136,9 @@ async def build(ctx: Context, project: str, since: float, is_short: bool = False
         _section("questions", _questions(ctx, project, since)),
         _section("documents", _documents(ctx, project, since)),
     ]
+    for section in found:
+        shown = [line for line in section.lines if not exclusion.hides(ctx, line.ref, line.session)]
+        section.lines, section.total = shown, section.total - len(section.lines) + len(shown)
     return Digest(project, since, ctx.now, [each for each in found if each.total])
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from agent_bridge.core import exclusion
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model import paging
@@ -43,7 +44,7 @@ def view(ctx: Context, each: Document) -> DocumentView:
 
 def listing(ctx: Context, kind: DocumentKind | None, limit: int, cursor: int) -> "Documents":
     found, following = paging.page(store.listing(ctx.tx, limit + 1, kind, cursor), limit, cursor)
-    return Documents([view(ctx, each) for each in found], following)
+    return Documents([view(ctx, each) for each in found if not exclusion.hides_document(ctx, each)], following)
 
 
 class Documents(Result):

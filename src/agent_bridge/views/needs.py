@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.core.sessions import limits
@@ -45,6 +46,7 @@ class Need(Struct):
 def gather(ctx: Context) -> list[Need]:
     """Return every need, with what holds up the most work first."""
     found = [need for each in (_questions, _sessions, _limits, _tasks, _approvals) for need in each(ctx)]
+    found = [need for need in found if not exclusion.hides(ctx, need.ref, need.session)]
     holder = cache(partial(sessions.named, ctx.tx))
     for need in found:
         need.age = round(ctx.now - need.since)

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from agent_bridge.core import documents
+from agent_bridge.core import documents, exclusion
 from agent_bridge.core.mail.forecast import Recipient, receipts, render_recipients
 from agent_bridge.core.mail.posting import find_message, present, shown_size
 from agent_bridge.core.tasks import results
@@ -100,7 +100,8 @@ def conversation(ctx: Context, ref: str, by: str, key: int | str, last: int, cur
     entries: list[Entry] = []
     room, older = PAGE, None
     for seen, message in enumerate(found):
-        if wanted := not query or (not message.withdrawn and query.lower() in message.text.lower()):
+        fits = not query or (not message.withdrawn and query.lower() in message.text.lower())
+        if wanted := fits and not exclusion.hides_message(ctx, message):
             room -= shown_size(message)
         if len(entries) == last or (room < 0 and entries) or message.id <= floor or seen == 1000:
             older = f"{OLDER}{message.id + 1}"

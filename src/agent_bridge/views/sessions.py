@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from agent_bridge.core import history
+from agent_bridge.core import exclusion, history
 from agent_bridge.core.sessions import work
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
@@ -76,6 +76,7 @@ class SessionView(Struct):
 def view(ctx: Context, session: Session) -> SessionView:
     session = ctx.hub.observe(session)
     allowance = msgspec.json.decode(session.allowance, type=Allowance) if session.allowance else None
+    is_hidden = exclusion.hides_session(ctx, session)
     return SessionView(
         name=session.name,
         client=session.client or session.kind,
@@ -88,8 +89,8 @@ def view(ctx: Context, session: Session) -> SessionView:
         folder=session.folder,
         project=session.project,
         branch=session.branch,
-        title=session.title,
-        status=session.status,
+        title="" if is_hidden else session.title,
+        status="" if is_hidden else session.status,
         line=sessions.name_of(ctx.tx, session.line) if session.line else None,
         unread=deliveries.count_unread(ctx.tx, session.id, 100),
         wakeable=ctx.hub.can_wake(session),

@@ -107,7 +107,7 @@ def _changes(record: Record, position: int, mark: Bookmark) -> list[Change]:
         if role == "user" and (facts.parent or records.from_bridge(text)):
             role = "peer"
         # An older fork copies its parent's records, header included, so copies agree in root and turn.
-        origin = string(body.get("id")) if form == ITEM else ""
+        origin = string(body.get("id")) if form == ITEM else string(body.get("call_id"))
         origin = f"{origin}:{at}" if origin else f"{memo.get('root', facts.id)}:{len(prompts)}"
         final = {"final_answer": True, "commentary": False}.get(string(body.get("phase")))
         changes.append(Entry(position + slot, role, text, at, shape, origin, final, files))

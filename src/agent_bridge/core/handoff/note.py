@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from agent_bridge.core import history
+from agent_bridge.core import exclusion, history
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Session
@@ -40,6 +40,8 @@ class Traces(Struct):
 
 async def gather(ctx: Context, source: Session) -> Traces:
     """Read the source's transcript and worktree. Call it outside a transaction."""
+    if exclusion.hides_session(ctx, source):
+        raise exclusion.refusal(source.name)
     traces = Traces()
     if source.branch and source.kind != "remote" and os.path.isdir(source.folder):
         traces.worktree = await asyncio.to_thread(evidence.gather, source.folder, "", ctx.now)

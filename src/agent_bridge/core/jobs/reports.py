@@ -7,6 +7,7 @@ they are. For anyone else's mail it gets a fixed notice.
 import secrets
 
 from agent_bridge.clients import CLIENTS
+from agent_bridge.core import exclusion
 from agent_bridge.core.jobs import approvals, masking, work
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.jobs.admission import admitted
@@ -105,6 +106,7 @@ def _plan(ctx: Context, job: Job, me: Session) -> Plan:
         title=one_line(mask(tasks.prompt(ctx.tx, job.task)[:2000]).strip().partition("\n")[0], 72),
         effort=job.effort,
         profile=job.profile,
+        excluded=[] if job.spawner == HUMAN or exclusion.covers(ctx, me) else ctx.config.search.exclude,
         accounts=[str(folder) for folder in ctx.hub.folders(job.client)] if job.client in CLIENTS else [],
         transcript=next((each.transcript for each in sessions.with_native_id(ctx.tx, me.native_id or job.fork)), ""),
     )

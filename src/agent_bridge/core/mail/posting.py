@@ -2,6 +2,7 @@
 
 import msgspec
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail import turn_rule
 from agent_bridge.core.mail.addresses import Address, in_its_place
 from agent_bridge.kernel import events
@@ -120,6 +121,8 @@ def remind(ctx: Context, to: int, text: str) -> None:
 
 def find_message(ctx: Context, ref: str) -> Message:
     if message := messages.get(ctx.tx, refs.expect(ref, "m").number):
+        if exclusion.hides_message(ctx, message):
+            raise exclusion.refusal(f"m{message.id}")
         return message
     raise NotFound(f"There is no message {ref}.", "Use an id from `inbox`, `read` or `search`.")
 

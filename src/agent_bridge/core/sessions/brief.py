@@ -1,5 +1,6 @@
 """What a successor needs, built from the store with no help from a model."""
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
@@ -24,12 +25,16 @@ def for_newcomer(ctx: Context, member: Session) -> str:
 
 
 def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
+    if exclusion.hides_session(ctx, subject):
+        return f"{subject.name} works in a project that is excluded from history."
     tx = ctx.tx
     line = subject.id if subject.kind == "line" else subject.line
     team = sessions.on_line(tx, line) if line else [subject]
     people = [subject, *team] if subject.kind == "line" else [subject]
 
-    def words(text: str, author: int) -> str:
+    def words(ref: str, text: str, author: int) -> str:
+        if exclusion.hides(ctx, ref):
+            return ""
         return f" {one_line(text, 70)!r}" if quotes or author == subject.id else ""
 
     def owners(task: Task) -> str:
@@ -41,7 +46,8 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         return "; ".join(names)
 
     def row(task: Task, whose: str) -> str:
-        return f"t{task.id} {task.status}, {whose}{words(task.title, 0 if quotes else tasks.author(tx, task.id))}"
+        ref, author = f"t{task.id}", 0 if quotes else tasks.author(tx, task.id)
+        return f"{ref} {task.status}, {whose}{words(ref, task.title, author)}"
 
     ids = [each.id for each in people]
     given = [task for id in ids for task in tasks.given_open(tx, id, MOST_ROWS)]
@@ -59,9 +65,12 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         "Tasks to do": [row(task, f"for {sessions.name_of(tx, task.delegator)}") for task in taken],
         "Results not yet collected": [row(task, f"by {owners(task)}") for task in ended],
         "Results already read": [row(task, f"by {owners(task)}") for task in fellows],
-        "Questions asked": [f"m{each.id} to {each.address}{words(each.text, each.sender)}" for each in asked],
+        "Questions asked": [
+            f"m{each.id} to {each.address}{words(f'm{each.id}', each.text, each.sender)}" for each in asked
+        ],
         "Questions to answer": [
-            f"m{each.id} from {sessions.name_of(tx, each.sender)}{words(each.text, each.sender)}" for each in owed
+            f"m{each.id} from {sessions.name_of(tx, each.sender)}{words(f'm{each.id}', each.text, each.sender)}"
+            for each in owed
         ],
     }
     snapshot = documents.latest_snapshot(tx, [each.id for each in team])
@@ -76,7 +85,9 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
         tail.append(f"The human last said: {one_line(said, 300)!r}")
     if snapshot:
         age = duration(ctx.now - snapshot.at)
-        tail.append(f"Latest snapshot: d{snapshot.id}{words(snapshot.title, snapshot.author)}, {age} old.")
+        tail.append(
+            f"Latest snapshot: d{snapshot.id}{words(f'd{snapshot.id}', snapshot.title, snapshot.author)}, {age} old."
+        )
     return _fit(head, sections, tail)
 
 

@@ -86,6 +86,8 @@ def _arrive(ctx: Context, session: Session, claim: Claim) -> None:
 
 def place(ctx: Context, session: Session, folder: str) -> None:
     folder = os.fsencode(folder).decode(errors="replace")
+    if folder == session.folder and session.project and not os.path.isdir(folder):
+        return  # Its worktree has been removed, and it still belongs to that project.
     found = repos.locate(folder)
     sessions.update(ctx.tx, session, folder=folder, project=found.project, branch=found.branch)
 

@@ -2,6 +2,7 @@
 
 import re
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.tasks.lookup import in_hand
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
@@ -21,6 +22,8 @@ _ASKS = re.compile(r"[?\uff1f][*_\"')\s]*$", re.M)
 def note_prompt(ctx: Context, session: Session, prompt: str) -> None:
     """Record what the human has typed, which must be masked already."""
     sessions.update(ctx.tx, session, prompted_at=ctx.now, question="")
+    if not exclusion.keeps_prompts(ctx, session):
+        return
     sessions.set_instruction(ctx.tx, session.id, prompt[:2000])
     doing = one_line(prompt, 80)
     if session.doing and _ASSENT.fullmatch(doing):
@@ -40,7 +43,7 @@ def closing_question(answer: str) -> str:
 
 
 def note_question(ctx: Context, session: Session, question: str) -> None:
-    if question:
+    if question and exclusion.keeps_prompts(ctx, session):
         # The end of a long line is the part that asks.
         shown = question if len(question) <= 200 else "…" + question[-199:]
         sessions.update(ctx.tx, session, question=one_line(shown, 200), asked_at=ctx.now)
@@ -54,6 +57,8 @@ def present_task(ctx: Context, session: Session) -> Assignment | None:
 
 def describe(ctx: Context, session: Session) -> str:
     """Say what the session is working on, or last worked on."""
+    if exclusion.hides_session(ctx, session):
+        return ""
     if (part := present_task(ctx, session)) and (task := tasks.get(ctx.tx, part.task)):
-        return f"t{task.id}: {task.title}"
+        return f"t{task.id}" if exclusion.hides_task(ctx, task.id) else f"t{task.id}: {task.title}"
     return session.doing or session.title

@@ -1,5 +1,6 @@
 """Finding tasks, and the questions about them that change nothing."""
 
+from agent_bridge.core import exclusion
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden, NotFound
@@ -11,6 +12,8 @@ from agent_bridge.store import deliveries, tasks
 def find_task(ctx: Context, ref: str) -> Task:
     """Return the task that a caller has named."""
     if task := tasks.get(ctx.tx, refs.expect(ref, "t").number):
+        if exclusion.hides_task(ctx, task.id):
+            raise exclusion.refusal(f"t{task.id}")
         return task
     raise NotFound(f"There is no task {ref}.", "`tasks` lists yours.")
 

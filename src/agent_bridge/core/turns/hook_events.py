@@ -5,6 +5,7 @@ import re
 
 import msgspec
 
+from agent_bridge.core import exclusion
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
 from agent_bridge.core.sessions import brief, identity, limits, windows, work
@@ -77,13 +78,14 @@ def handle(ctx: Context, event: Event) -> Answer:
 def _learn(ctx: Context, me: Session, event: Event) -> None:
     details = {
         "transcript": event.transcript,
-        "title": one_line(_masked(event.title)),
         "access": "" if me.job else event.access,
         "allowance": event.allowance and msgspec.json.encode(event.allowance).decode(),
     }
     sessions.update(ctx.tx, me, **{name: value for name, value in details.items() if value})
     if event.folder or event.kind in ("prompt", "stop"):
         identity.place(ctx, me, event.folder or me.folder)
+    if (title := one_line(_masked(event.title))) and exclusion.keeps_prompts(ctx, me):
+        sessions.update(ctx.tx, me, title=title)
 
 
 def _masked(typed: str) -> str:

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy
 from numpy.typing import NDArray
@@ -108,15 +109,20 @@ class _Postings:
             numbers = [source.id for source in self._sources]
             conditions.append(f"words.rowid BETWEEN {min(numbers) << ENTRY_BITS} AND {max(numbers) + 1 << ENTRY_BITS}")
             conditions.append(f"words.rowid >> {ENTRY_BITS} IN ({','.join(map(str, numbers))})")
-        self._sql += f" WHERE {' AND '.join(conditions)} ORDER BY words.rowid DESC LIMIT ?"
+        self._sql += f" WHERE {' AND '.join(conditions)}"
 
     def of(self, concepts: list[Concept]) -> list[Holders]:
-        found = [holders for concept in concepts if (holders := self._holders(concept)).count] if self._total else []
+        found = [self._holders(concept) for concept in concepts] if self._total else []
+        # A word that no text has may still be in a title.
+        absent = [each for each in found if not each.count]
         found.sort(key=lambda each: each.count)
         for each in found:
-            count = min(each.count, self._total)
+            count = min(max(each.count, 1), self._total)
             each.weight = math.log(1 + (self._total - count + 0.5) / (count + 0.5))
-        if found and not found[0].is_whole:
+        found = found[len(absent) :]
+        if not found:
+            return []
+        if not found[0].is_whole:
             found[0].ids, found[0].is_whole = self._list(any_of(found[0].concept.forms), 10 * self._most), True
         # An older text with one of the rare words should get credit for its common words too.
         rare: list[str] = []
@@ -129,7 +135,7 @@ class _Postings:
             if not each.is_whole and each.count < self._total / 3:
                 beside_rare = self._list(f"{any_of(each.concept.forms)} AND {any_of(rare)}", self._most)
                 each.ids = numpy.union1d(each.ids, beside_rare)
-        return found
+        return found + absent
 
     def _holders(self, concept: Concept) -> Holders:
         ids = self._list(any_of(concept.forms), self._most)
@@ -137,12 +143,23 @@ class _Postings:
             alike = self._list(any_of(concept.alike), self._most // 4) if concept.alike else ids[:0]
             alike = numpy.setdiff1d(alike, ids, assume_unique=True)
             return Holders(concept, ids, alike, len(ids) + ALIKE * len(alike), is_whole=True)
-        oldest = int(ids[0])
-        passed = sum([min(each.added, each.ids[1] - oldest + 1) for each in self._sources if each.ids[1] >= oldest])
-        return Holders(concept, ids, ids[:0], len(ids) * self._total / max(passed, len(ids)), is_whole=False)
+        return Holders(concept, ids, ids[:0], self._estimate(concept, ids), is_whole=False)
+
+    def _estimate(self, concept: Concept, newest: Ids) -> float:
+        """Says about how many texts hold a concept. The oldest are sampled, since a word may be common only of late."""
+        sample = self._most // 8 + 1
+        sql = f"{self._sql} ORDER BY words.rowid LIMIT 1 OFFSET ?"
+        reached = self._scope.index.rows(sql, any_of(concept.forms) + self._phrases, sample - 1)[0][0]
+        first, last = self._spans.T
+        sampled, unlisted = ((numpy.minimum(last, end) - first).clip(min=0).sum() for end in (reached, newest[0] - 1))
+        return len(newest) + float(unlisted * sample / max(sampled, sample))
+
+    @cached_property
+    def _spans(self) -> Ids:
+        return numpy.array([source.ids for source in self._sources], numpy.int64)
 
     def _list(self, expression: str, most: int) -> Ids:
-        sql = f"SELECT group_concat(rowid) FROM ({self._sql})"
+        sql = f"SELECT group_concat(rowid) FROM ({self._sql} ORDER BY words.rowid DESC LIMIT ?)"
         listed = self._scope.index.rows(sql, expression + self._phrases, most)[0][0]
         return numpy.fromstring(listed or "", numpy.int64, sep=",")[::-1]
 
@@ -191,16 +208,13 @@ def _scores(scope: Scope, found: list[Holders], pool: Ids) -> tuple[Ids, Scores,
     sources = [scope.index.sources[number] for number in numbers.tolist()]
     # Mail and documents are stored by author, so the note before one has nothing to do with it.
     is_talk = numpy.array([not source.is_notes for source in sources])[of_source]
-    titles = [f" {words.as_indexed(source.title).decode()} " for source in sources]
-    in_title = numpy.array([[_in_title(each.concept, title) for title in titles] for each in found])
+    stems = scope.index.vocabulary.stems
+    titles = [f" {' '.join(stems(words.as_indexed(source.title).decode()))} " for source in sources]
+    in_title = numpy.array([[f" {each.concept.stem} " in title for title in titles] for each in found])
     counted = frequency[:, places[:, 0]] + TITLE * in_title[:, of_source]
     counted += is_talk * (frequency[:, places[:, 1:]] @ numpy.array(list(NEIGHBOURS.values())))
     scores = numpy.array([each.weight for each in found]) @ (counted / (counted + SATURATION))
     return ids, scores, numpy.count_nonzero(frequency[:, places[:, 0]], axis=0)
-
-
-def _in_title(concept: Concept, title: str) -> bool:
-    return any(f" {form.replace(' ', '  ')} " in title for form in concept.forms)
 
 
 def _has(ids: Ids, wanted: Ids) -> Scores:

@@ -25,6 +25,7 @@ class Concept:
     """One word of a question. The lists hold words and phrases as the index has them."""
 
     word: str
+    stem: str
     forms: list[str]
     alike: list[str]  # these count for less
 
@@ -38,7 +39,7 @@ def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
                 # Nothing shows where the words of this script end, so each pair of characters stands for one.
                 characters = words.split(piece)
                 for pair in [" ".join(pair) for pair in pairwise(characters)] or characters:
-                    found[pair] = Concept(pair, [pair], [])
+                    found[pair] = Concept(pair, pair, [pair], [])
             else:
                 spaced += words.parts(piece)
     meaningful = [word for word in spaced if word not in STOP_WORDS]
@@ -46,7 +47,8 @@ def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
         meaningful = spaced
     by_word = {}
     for word in list(dict.fromkeys(meaningful))[:MAX_TERMS]:
-        by_word[word] = found.setdefault(vocabulary.stem(word), Concept(word, *vocabulary.forms(word)))
+        stem = vocabulary.stem(word)
+        by_word[word] = found.setdefault(stem, Concept(word, stem, *vocabulary.forms(word)))
     if len(query.loose) > 1:
         # What one person writes as `sign in`, another writes as `signin`.
         for first, second in pairwise(spaced):

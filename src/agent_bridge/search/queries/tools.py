@@ -41,7 +41,7 @@ def exact(scope: Scope, query: Query) -> Groups:
 
 def closest(scope: Scope, query: Query, concepts: list[Concept]) -> Iterator[Match]:
     """Yields, best first, the calls and results that hold at least half of the concepts, and at least two."""
-    stems = {_stem(scope, concept) for concept in concepts}
+    stems = {_stem(concept) for concept in concepts}
     probes = {stem: hashes for stem in stems if (hashes := signatures.probes([stem]))}
     if len(stems) < 2 or not probes:
         return
@@ -71,10 +71,10 @@ def closest(scope: Scope, query: Query, concepts: list[Concept]) -> Iterator[Mat
     yield from [match for _, match in sorted(scored, key=lambda each: -each[0])]
 
 
-def _stem(scope: Scope, concept: Concept) -> str:
+def _stem(concept: Concept) -> str:
     """Gives the beginning that a word's forms share."""
     word = as_typed(concept.word)
-    shared = shared_start(word, scope.index.vocabulary.stem(word))
+    shared = shared_start(word, as_typed(concept.stem))
     return shared if len(shared) >= signatures.RUN else word
 
 
@@ -111,7 +111,7 @@ def _read(scope: Scope, source: Source, blocks: list[int], check: Callable[[str]
 
 
 def _key(source: Source, entry: Entry) -> int:
-    return fingerprint(source, entry, f"{entry.position % SLOTS} {len(entry.text)} {entry.text[:200]}")
+    return fingerprint(source, entry, f"{entry.at} {entry.position % SLOTS} {len(entry.text)} {entry.text[:200]}")
 
 
 def _positions(scope: Scope, block: int) -> set[int]:
