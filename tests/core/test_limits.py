@@ -174,3 +174,25 @@ def test_who_shows_the_allowance_until_its_period_resets(world):
     assert "83% of its 5 h allowance used" in world.human.who().render()
     world.advance(HOUR + 1)
     assert "allowance" not in world.human.who().render()
+
+
+def test_an_amendment_does_not_make_a_limited_sessions_task_look_under_way(world):
+    agent = world.agent("api")
+    task = world.human.delegate("api", "Count the lines").id
+    agent.take_wakes()
+    run_out(agent)
+    world.human.send(text="And the words", reply_to=task)
+    [shown] = world.human.tasks([task]).tasks
+    assert shown.status == "blocked" and "usage limit" in shown.problem
+
+
+@pytest.mark.parametrize("how", ["cancel", "reassign"])
+def test_a_client_that_carries_on_by_itself_first_hears_that_its_task_is_gone(world, how):
+    agent, _ = world.agent("api"), world.agent("heir")
+    task = world.human.delegate("api", "Count the lines").id
+    agent.take_wakes()
+    run_out(agent)
+    world.human.cancel(task) if how == "cancel" else world.human.reassign(task, "heir")
+    world.advance(HOUR + 1)
+    assert agent.take_wakes() == ""
+    assert f"{task} is no longer yours" in agent.event("prompt", source="retry", carries="notice").context

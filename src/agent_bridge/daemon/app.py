@@ -47,6 +47,7 @@ PARTS = Parts(
             waits.show_question,
             amendments.on_posted,
             job_lifecycle.on_posted,
+            on_limit.on_posted,
             urgent.note_urgent,
             bell.on_posted,
             outgoing.on_posted,

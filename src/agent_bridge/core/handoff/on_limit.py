@@ -38,6 +38,14 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
             _hold_part(ctx, assignee, part, is_started=False)
 
 
+def on_posted(ctx: Context, event: events.Posted) -> None:
+    """An amendment or a red check puts a task back to work, which a limited assignee cannot do."""
+    if event.message.kind in ("amendment", "rework"):
+        for reader in event.readers:
+            if (assignee := sessions.get(ctx.tx, reader.id)).limit_text and assignee.kind == "agent":
+                _take_up(ctx, assignee)
+
+
 def recover(ctx: Context) -> None:
     """Take up the handoffs that the last daemon did not finish."""
     for session in sessions.limited(ctx.tx):

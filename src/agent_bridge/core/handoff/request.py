@@ -1,6 +1,7 @@
 """What a caller means by the two names in a handoff, and whether it may ask for that."""
 
 from agent_bridge.clients import registry
+from agent_bridge.core.handoff import transfer
 from agent_bridge.core.handoff.successors import NewJob
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import line_reader
@@ -32,7 +33,7 @@ def work_of(ctx: Context, source: str) -> tuple[Session, list[Assignment], bool]
     parts = [part for part in tasks.open_parts(ctx.tx, session.id) if part.status != "checking"]
     if me in (session.id, HUMAN) and session.kind != "remote":
         # This also makes a request act once that is replayed after a crash.
-        if session.handoff and not parts:
+        if transfer.work_is_handed_off(ctx, session) and not parts:
             raise Refused(
                 f"{session.name}'s work has been handed off, as t{session.handoff}.", "Name that task to move it again."
             )

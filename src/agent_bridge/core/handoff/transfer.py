@@ -15,7 +15,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import HUMAN, Session
-from agent_bridge.model.tasks import HANDED_OFF, Assignment, Task
+from agent_bridge.model.tasks import FINAL, HANDED_OFF, Assignment, Task
 from agent_bridge.model.text import joined, listing, one_line
 from agent_bridge.store import sessions, tasks
 
@@ -71,10 +71,17 @@ def hand_off(
     return handed
 
 
+def work_is_handed_off(ctx: Context, source: Session) -> bool:
+    """Return whether another has, or has finished, what the source was last asked to do."""
+    return bool(source.handoff) and tasks.known(ctx.tx, source.handoff or 0).status not in FINAL - {"done"}
+
+
 def _has_typed_work(ctx: Context, source: Session, parts: list[Assignment]) -> bool:
     """Return whether the source has work that no task stands for."""
-    if source.job or not parts:
-        return not source.job and bool(source.prompted_at or source.doing or source.status or source.transcript)
+    if source.job or work_is_handed_off(ctx, source):
+        return False
+    if not parts:
+        return bool(source.prompted_at or source.doing or source.status or source.transcript)
     return bool(source.prompted_at) and not work.present_task(ctx, source)
 
 
@@ -114,6 +121,8 @@ def _begin_task(ctx: Context, source: Session, successor: Session, text: str) ->
 
 def _tell_source(ctx: Context, source: Session, handed: Handed, whole: bool) -> None:
     if source.id == ctx.caller.id and not source.limit_text:  # the answer to its call tells it
+        return
+    if source.kind not in ("agent", "script"):  # such as the line or the pool that a task was waiting in
         return
     refs = listing([f"t{task}" for task in handed.tasks])
     name = handed.successor.name

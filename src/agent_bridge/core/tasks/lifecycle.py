@@ -9,7 +9,7 @@ import msgspec
 
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.addresses import Address
-from agent_bridge.core.mail.posting import draft, notify, post
+from agent_bridge.core.mail.posting import draft, notify, post, remind
 from agent_bridge.core.tasks import check_choice, offers, results
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
@@ -338,6 +338,8 @@ def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
     assignee = sessions.get(ctx.tx, part.session)
     if reached and assignee.kind != "remote" and assignee.id != ctx.caller.id:
         post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, quiet=bool(assignee.job or assignee.limit_text))
+        if assignee.limit_text:  # its client may go on by itself at the reset, and read no mail first
+            remind(ctx, assignee.id, f"t{task.id} is no longer yours, so do not carry on with it.")
     return reached or (assignee.kind == "remote" and bool(part.offer))  # its own daemon tells it
 
 
