@@ -96,6 +96,18 @@ def test_a_dialog_shows_as_waiting_until_it_is_dismissed(desk, window):
     assert not file.exists()
 
 
+def test_an_approved_command_shows_as_busy_while_it_runs(desk, window):
+    gate = desk.sandbox.project / word("gate")
+    desk.model.on("wait for it", Shell(f"sh -c 'until [ -e {gate} ]; do sleep 0.1; done'"))
+    window.prompt("wait for it")
+    desk.reaches(window, "waiting")
+    window.wait_for("Allow once")
+    window.press_until("Enter", lambda: "Allow once" not in window.screen())
+    desk.reaches(window, "busy")
+    gate.touch()
+    desk.reaches(window, "idle")
+
+
 def test_a_subagent_leaves_the_mail_to_its_parent(desk, window):
     errand, text, hold = word("errand"), word("mail"), Hold()
     done = Native("complete_task", {"result": {"response": "Back."}})

@@ -5,6 +5,7 @@ the exit of a background command, which the model has to start. No hook fires on
 so those are read from the transcript.
 """
 
+import re
 import time
 import tomllib
 from collections import defaultdict
@@ -34,6 +35,7 @@ KINDS: dict[str, EventKind] = {
 EDITING_TOOLS = ("write_file", "replace")
 BUSY_EXPIRES = 660.0  # with no sign of life: longer than the client gives any tool
 _NOT_TYPED = ("User steering update:", "System: ", MARK)
+_SHELL_WRAPPER = re.compile(r"""\S*sh +-c +(['"]?)(.+)\1""", re.S)
 _UNATTENDED = {"-p", "--prompt", "--acp", "--experimental-acp"}
 
 
@@ -88,6 +90,8 @@ class Gemini(Adapter):
                     event.edited = [text(_field(payload, "tool_input"), "file_path")]
             case "stop":  # it also fires after a failure, and gives all the turn's text as the answer
                 event.kind, event.text = signs.ending(0) or ("stop", signs.answer())
+            case "permission":
+                signs.asked_to_run = text(_field(payload, "details"), "command").strip()
             case "end":
                 del self._signs[session]
         if event.kind in ("prompt", "tool") and event.carries != "nothing" and not event.subagent:
@@ -124,14 +128,27 @@ class Gemini(Adapter):
         return session.state in ("busy", "waiting")
 
     def unreported(self, session: Session) -> Event | None:
-        """Find the end of a turn for which no hook fires."""
+        """No hook fires when a command is approved, or when a turn ends in an error or by Esc."""
         signs = self._signs[session.native_id]
         signs.read(session.transcript)
         signs.quiet = signs.quiet + LOOK_EVERY if session.state == "busy" else 0
         if ending := signs.ending(session.since) or (signs.quiet > BUSY_EXPIRES and ("idle", "")):
             signs.subagents = 0
             return Event(ending[0], session.native_id, text=ending[1])
+        if session.state == "waiting" and signs.asked_to_run and _has_begun(session, signs.asked_to_run):
+            return Event("busy", session.native_id)
         return None
+
+
+def _has_begun(session: Session, command: str) -> bool:
+    """Return whether the client has started that command since its dialog opened."""
+    if wrapped := _SHELL_WRAPPER.fullmatch(command):  # which the client takes off
+        command = wrapped[2]
+    with suppress(psutil.Error):
+        # Start times are only exact to the second.
+        new = [child for child in psutil.Process(session.pid).children() if child.create_time() > session.since - 1]
+        return any(command in " ".join(child.cmdline()) for child in new)
+    return False
 
 
 def _field(payload: Json, key: str) -> Json:

@@ -23,6 +23,7 @@ class Signs:
         self.position = 0
         self.heard = 0.0  # the time of its last hook
         self.quiet = 0.0  # seconds of a turn with no hook and no new record
+        self.asked_to_run = ""  # the command in its last dialog
         self.resting = False  # that hook left no turn running
         self.subagents = 0  # running now; their hooks and calls look like the parent's
         self._last: Record | None = None
