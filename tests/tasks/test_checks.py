@@ -10,6 +10,8 @@ import pytest
 from agent_bridge.config import Checks, Project
 from agent_bridge.model import errors
 from tests.jobs import stage
+from tests.rig.sandbox import kill
+from tests.rig.sandbox import until as wait_until
 
 GREEN_IF_FIXED = "echo collecting; test -f fixed || { echo 'FAILED test_login'; exit 1; }"
 
@@ -19,7 +21,7 @@ def configure(world, **settings):
 
 
 def until(world, condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while not condition():
         assert time.monotonic() < deadline
         world.run(asyncio.sleep(0.02))
@@ -119,6 +121,13 @@ def test_a_check_that_cannot_start_is_the_humans_problem(world, lead, shop):
     assert (checked(world).status, checked(world).result) == ("done", "Fixed")
 
 
+def test_the_human_can_replace_a_check_that_cannot_start(world, lead, shop):
+    world.script("worker", shop).report(lead.delegate("worker", "fix it", check="pytset").id, "done")
+    assert "pytset" in checked(world).problem
+    world.human.resume("t1", check="true")
+    assert checked(world).status == "done"
+
+
 def test_a_check_is_ended_at_its_time_limit_with_all_that_it_started_and_its_output_is_capped(world, lead, shop):
     configure(world, checks=Checks(time_limit=2))
     worker, secret = world.script("worker", shop), "ghp_" + "a1B2c3D4e5" * 4
@@ -187,3 +196,16 @@ def test_naming_the_projects_own_check_needs_no_consent_but_a_job_must_ask_for_a
     job = stage.spawn(lead, access="edit")
     assert job.delegate("worker", "x", check=GREEN_IF_FIXED).status == "offered"
     assert job.delegate("worker", "x", check="make deploy").status == "pending"
+
+
+def test_a_check_that_outlives_a_killed_daemon_starts_another_for_its_result(team, sandbox):
+    team.run("--as", "worker", "me")
+    team.run("delegate", "worker", "fix it", "--check", "echo ran >> log; until test -f go; do sleep 0.05; done")
+    assert "is being checked" in team.run("--as", "worker", "report", "t1", "done").stdout
+    wait_until((sandbox.project / "log").exists)
+    daemon = psutil.Process(team.json("status")["pid"])
+    kill(daemon)
+    (sandbox.project / "go").touch()
+    wait_until(lambda: not any((team.home / "checks").iterdir()), "a new daemon to take the result")
+    assert team.json("tasks", "t1")["tasks"][0]["status"] == "done"
+    assert (sandbox.project / "log").read_text() == "ran\n"

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FAILED = "The bridge failed at this request. See daemon.log in its folder."
+# These wait a moment for a result whose evidence is still being gathered. No other call is held up by git.
+SHOW_RESULTS = {"inbox", "tasks", "read", "show", "log", "brief"}
 MOST_REPLAYS = 8
 RIDING_ROOM = 12_000
 
@@ -111,7 +113,7 @@ async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Reques
         assert op.poll
         return op.poll(ctx, so_far, arguments or op.check(given))
 
-    return await Call(hub, request, op.result_type).run(work, poll, op.is_async)
+    return await Call(hub, request, op.result_type).run(work, poll, op.is_async, op.name in SHOW_RESULTS)
 
 
 class Call(Generic[T]):
@@ -124,12 +126,13 @@ class Call(Generic[T]):
         work: Callable[[Context], Any],
         poll: Callable[[Context, T], T | None] | None = None,
         is_async: bool = False,
+        shows_results: bool = False,
     ) -> Reply[T]:
         try:
             reply = await self._recall() if self.request.replay else None
             ctx = self.store.transact(self._enter)
             if not reply:
-                if await self.hub.settle(ctx.caller.id):
+                if shows_results and await self.hub.settle(ctx.caller.id):
                     ctx = self._fresh(ctx)
                 reply = await (self._act_async(ctx, work) if is_async else self._act(ctx, work))
             else:

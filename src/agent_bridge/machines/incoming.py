@@ -135,6 +135,8 @@ class Sender:
         machines.cross(self.tx, task.id, offer.task, self.machine, offer.to)
         if message := tasks.parts(self.tx, task.id)[0].offer:
             machines.cross(self.tx, message, offer.message, self.machine)
+        if offer.pooled and not ctx.hub.observe(assignee).live:
+            lifecycle.flag(ctx, tasks.parts(self.tx, task.id)[0], "offline", f"{assignee.name} went offline")
 
     def _report(self, report: packets.Report) -> None:
         assignee = roster.find(self.ctx, self.machine, report.assignee)
@@ -163,7 +165,7 @@ class Sender:
         ctx = replace(self.ctx, caller=sessions.get(self.tx, task.delegator))
         if task.status not in FINAL:
             lifecycle.call_off(ctx, task, verdict.status, verdict.note)
-        elif task.status != verdict.status:  # our report crossed with its word
+        elif task.status not in (verdict.status, "rejected"):  # our report crossed with its word
             lifecycle.overrule(ctx, task, verdict.status, f"{self.machine} had ended it first.")
 
     def _succession(self, packet: packets.Succession) -> None:

@@ -123,6 +123,7 @@ class Offer(Packet):
     topic: Annotated[str, Meta(max_length=100)]
     text: Text
     check: Word = ""  # the receiver runs it, with its own human's consent
+    pooled: bool = False  # another member takes it if this one has gone
 
 
 class Report(Packet):

@@ -275,13 +275,20 @@ def pause(ctx: Context, session: str) -> Done:
 
 
 @op(human=True)
-def resume(ctx: Context, ref: Annotated[str, arg("A session, or a task such as t7")]) -> Done:
-    """Let mail wake a session again, or tell the assignee of a stuck task to carry on."""
+def resume(
+    ctx: Context,
+    ref: Annotated[str, arg("A session, or a task such as t7")],
+    *,
+    check: Annotated[str, arg("A command in place of a check that could not start")] = "",
+) -> Done:
+    """Let mail wake a session again, tell the assignee of a stuck task to carry on, or run its check again."""
     if refs.local(ref):
         if (task := find_task(ctx, ref)).ended_at:
             raise Refused(f"t{task.id} has already ended as {task.status}.", "Delegate a new task.")
-        if checks.retry(ctx, task):
+        if checks.retry(ctx, task, check):
             return Done(f"The check of t{task.id} is running again.")
+        if check:
+            raise Refused(f"t{task.id} has no check that could not start.", "Leave `check` out.")
         limits.lift_for_task(ctx, task.id)
         return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)

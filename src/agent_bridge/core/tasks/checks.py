@@ -41,9 +41,11 @@ def recover(ctx: Context) -> None:
         ctx.after_commit.append(partial(ctx.hub.service(TaskChecks).begin, attempt))
 
 
-def retry(ctx: Context, task: Task) -> bool:
-    """Run again each check of the task that could not start. Returns whether there was one."""
+def retry(ctx: Context, task: Task, command: str = "") -> bool:
+    """Run again each check of the task that could not start, or this command instead. Returns whether there was one."""
     stuck = [part for part in tasks.parts(ctx.tx, task.id) if part.status == "checking" and part.stuck]
+    if stuck and command.strip():
+        tasks.update(ctx.tx, task, check_command=command.strip())
     for part in stuck:
         lifecycle.finish(ctx, task, part, part.result, bool(part.inferred))
     return bool(stuck)
@@ -131,7 +133,7 @@ def _judge(ctx: Context, attempt: Attempt, seen: Evidence | None) -> None:
 def _ask_the_human(ctx: Context, task: Task, part: Assignment, run: CheckRun) -> None:
     problem = f"{run.summary()}: {one_line(run.output[-300:], 300) or 'it gave no reason'}"
     lifecycle.hold_check(ctx, task, part, problem)
-    cure = f"Mend the command or install what it needs, then run: agent-bridge resume t{task.id}"
+    cure = f"Install what it needs and run `agent-bridge resume t{task.id}`, or add `--check COMMAND` to replace it."
     notify(
         ctx, HUMAN, f"t{task.id} cannot be finished, because {run.summary()}. {cure}\n{run.useful_end()}", task=task.id
     )

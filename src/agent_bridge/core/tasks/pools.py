@@ -57,12 +57,18 @@ def share_out(ctx: Context) -> None:
             if not (free or tasks.last_step(ctx.tx, task.id, "rejected") or not members):
                 continue
             unwilling = tasks.stepped_by(ctx.tx, task.id, "rejected") | {task.delegator}
-            if member := next((each for each in free if each.id not in unwilling), None):
+            if member := next((each for each in free if each.id not in unwilling and _is_back(ctx, task, each)), None):
                 free.remove(member)
                 holders.add(member.id)
                 lifecycle.give_to_member(ctx, task, member)
             elif all(each.id in unwilling for each in members):
                 _give_up(ctx, task)
+
+
+def _is_back(ctx: Context, task: Task, member: Session) -> bool:
+    """A machine's report that its member has gone can arrive before the presence that shows it."""
+    returned = tasks.last_step(ctx.tx, task.id, "returned") if member.kind == "remote" else None
+    return not returned or returned[1] != member.id or member.since > returned[0]
 
 
 def _idle_since(member: Session) -> float:
