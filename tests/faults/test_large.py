@@ -3,9 +3,11 @@
 import json
 from unittest import mock
 
+import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_bridge.model import long_json
 from agent_bridge.model import text as texts
 from tests.faults.probes import linux
 
@@ -33,3 +35,15 @@ def test_export_and_show_need_little_more_memory_than_one_message(team):
     assert peak_mib(team.daemon()) < before + 25
     with (team.sandbox.project / "out" / "messages.jsonl").open() as file:
         assert [json.loads(line)["text"] == text for line in file] == [True] * 25
+
+
+VALUES = st.recursive(
+    st.none() | st.integers(0, 9) | st.text('a"\\\n\U0001f600', max_size=6),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab", max_size=2), inner, max_size=3),
+)
+
+
+@given(VALUES)
+def test_json_in_pieces_is_the_same_as_whole(value):
+    with mock.patch.object(long_json, "PIECE", 2):
+        assert b"".join(long_json.pieces(value)) == msgspec.json.encode(value)

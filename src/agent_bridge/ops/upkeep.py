@@ -4,6 +4,7 @@ import asyncio
 import os
 import stat
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from agent_bridge.core.mail.forecast import receipts
 from agent_bridge.core.mail.posting import present
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, arg, op
+from agent_bridge.model import long_json
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
@@ -122,16 +124,16 @@ async def export(ctx: Context, folder: str) -> Done:
 
 
 async def _write_lines(path: Path, rows: Iterator[dict[str, Any]]) -> None:
-    """Hold one large row or a few small ones at a time. Other calls are served while a thread writes them."""
-    encoder, lines = msgspec.json.Encoder(), bytearray()
+    """Hold one row at a time. Other calls are served while a thread writes each piece."""
+    lines = bytearray()
     with path.open("wb") as file:
         for row in rows:
-            encoder.encode_into(row, lines, len(lines))
-            lines += b"\n"
-            del row
-            if len(lines) >= BYTES_AT_ONCE:
-                await asyncio.to_thread(file.write, lines)
-                lines.clear()
+            for piece in chain(long_json.pieces(row), [b"\n"]):
+                lines += piece
+                if len(lines) >= BYTES_AT_ONCE:
+                    await asyncio.to_thread(file.write, lines)
+                    lines.clear()
+            del row  # before the next one is read
         file.write(lines)
 
 

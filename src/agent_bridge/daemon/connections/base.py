@@ -28,7 +28,11 @@ Answer = tuple[bytes, bytes]  # the kind of reply, and its payload
 
 def too_intricate(json: bytes) -> bool:
     """Whether it would take too much memory to decode."""
-    return len(json) > MOST_PARTS and not _FEW_PARTS.fullmatch(json)
+    if len(json) <= MOST_PARTS:
+        return False
+    # Each value but the first follows one of these marks. Counting them is quick, and clears most long texts.
+    marks = len(json) - len(json.translate(None, b",:[{"))
+    return marks > MOST_PARTS // 2 and not _FEW_PARTS.fullmatch(json)
 
 
 class Connection(Peer):

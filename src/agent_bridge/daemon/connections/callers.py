@@ -13,10 +13,11 @@ from agent_bridge.daemon.connections import hooks, shells
 from agent_bridge.daemon.connections.base import Answer, Connection, reply_kind
 from agent_bridge.daemon.connections.peers import Request
 from agent_bridge.daemon.dispatch import FAILED, Reply, refusal
+from agent_bridge.model import long_json
 from agent_bridge.model.errors import BadInput, BridgeError, by_code
 from agent_bridge.model.events import HookOutput
 from agent_bridge.model.sessions import Claim
-from agent_bridge.model.text import PIECE, joined, printable
+from agent_bridge.model.text import joined, printable
 from agent_bridge.oneshot import AGAIN
 from agent_bridge.wire import frames
 
@@ -106,9 +107,7 @@ class CommandConnection(Connection):
 
 
 def _json_pieces(reply: Reply[Any]) -> Iterator[str]:
-    text = msgspec.json.encode(reply.json_form()).decode()
-    for start in range(0, len(text), PIECE):
-        yield printable(text[start : start + PIECE])
+    return (printable(piece.decode()) for piece in long_json.pieces(reply.json_form()))
 
 
 class HookConnection(Connection):
