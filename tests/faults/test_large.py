@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from agent_bridge.model import long_json
 from agent_bridge.model import text as texts
 from tests.faults.probes import linux
+from tests.rig.sandbox import until
 
 
 @given(st.text("a.>\n\r\x0b\u2028", max_size=12), st.integers(1, 4))
@@ -47,3 +48,11 @@ VALUES = st.recursive(
 def test_json_in_pieces_is_the_same_as_whole(value):
     with mock.patch.object(long_json, "PIECE", 2):
         assert b"".join(long_json.pieces(value)) == msgspec.json.encode(value)
+
+
+def test_the_log_is_copied_into_the_store_after_a_large_write_and_does_not_grow(team):
+    ana, store = team.join("ana"), team.home / "bridge.db"
+    for number in range(1, 5):
+        ana.send("human", "x" * 9_000_000)
+        until(lambda: store.stat().st_size > number * 9_000_000, "a checkpoint")  # noqa: B023
+    assert (team.home / "bridge.db-wal").stat().st_size < 20_000_000

@@ -7,6 +7,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ APPLICATION_ID = 0x41474252
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 SMALLEST_PAGE, LONGEST_PATH = 512, 500
 BUSY_MILLISECONDS = 2000
+CHECKPOINT_PAGES, CHECKPOINT_DELAY = 4000, 0.02
 CHECKED_SIZE = 64 << 20  # a larger store would delay every start; damage in one is caught when it is read
 
 # Faults of the disk or the file, as against faults in our SQL.
@@ -91,6 +93,8 @@ class Store:
         self.on_removed: Callable[[], None] = lambda: None
         self._sharers: list[asyncio.Future[None]] | None = None  # while a transaction is open: who waits for it
         self._changes = 0
+        self._log_pages = 0
+        self._checkpoint_timer: asyncio.TimerHandle | None = None
         if len(os.fsencode(path)) > LONGEST_PATH:
             raise Unavailable(f"{path} is too long a path for SQLite.", "Set AGENT_BRIDGE_HOME to a shorter one.")
         # SQLite takes such a stump for a new database, and would write over it and its log.
@@ -103,6 +107,7 @@ class Store:
             self._open()
         except _TROUBLE as error:
             raise self._explain(error) from error
+        self._connection.set_wal_hook(self._note_log)  # in place of the checkpoint that SQLite makes inside a commit
         self.tx = Tx(self._connection)
         self._name, self._file = str(path), path.stat().st_ino
 
@@ -134,7 +139,7 @@ class Store:
         db.pragma("page_size", 2048)
         settings = {"journal_mode": "wal", "synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
         settings["secure_delete"] = 1  # so that withdrawn and forgotten text is overwritten
-        for pragma, value in (settings | {"temp_store": "memory", "wal_autocheckpoint": 4000}).items():
+        for pragma, value in (settings | {"temp_store": "memory"}).items():
             db.pragma(pragma, value)
         db.pragma("journal_size_limit", 16 << 20)
         for number, migration in enumerate(MIGRATIONS[version:], version + 1):
@@ -217,10 +222,24 @@ class Store:
             self._fail(error)
             return
         self._release()
+        if self._log_pages >= CHECKPOINT_PAGES and not self._checkpoint_timer:
+            self._checkpoint_timer = asyncio.get_running_loop().call_later(CHECKPOINT_DELAY, self._checkpoint)
         if self._changes != (changes := self.tx.changes):
             self._changes = changes
             for listener in self.on_commit:
                 listener()
+
+    def _note_log(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+        self._log_pages = pages
+        return apsw.SQLITE_OK
+
+    def _checkpoint(self) -> None:
+        """Copy the log into the file. The delay lets calls that waited behind a large write be answered first."""
+        self._commit_now()
+        self._checkpoint_timer, self._log_pages = None, 0
+        if not self.damage:
+            with suppress(apsw.Error):  # all is safe in the log, and the next commit has us try again
+                self._connection.wal_checkpoint()
 
     def _fail(self, error: Exception) -> Unavailable:
         """SQLite may have undone the whole transaction, so all who share it fail."""
@@ -272,4 +291,6 @@ class Store:
 
     def close(self) -> None:
         self._commit_now()
+        if self._checkpoint_timer:
+            self._checkpoint_timer.cancel()
         self._connection.close(force=True)

@@ -31,7 +31,7 @@ def too_intricate(json: bytes) -> bool:
     if len(json) <= MOST_PARTS:
         return False
     # Each value but the first follows one of these marks. Counting them is quick, and clears most long texts.
-    marks = len(json) - len(json.translate(None, b",:[{"))
+    marks = sum(json.count(mark) for mark in b",:[{")
     return marks > MOST_PARTS // 2 and not _FEW_PARTS.fullmatch(json)
 
 
