@@ -12,7 +12,7 @@ import tomlkit
 from tests.jobs.settings import merge
 from tests.jobs.watching import ended, next_approval
 from tests.rig.clients import write
-from tests.rig.sandbox import REPOSITORY, until
+from tests.rig.sandbox import CLIENT_PROGRAMS, until
 from tests.rig.script import Call, Hold, Native, Say, Shell, Write
 
 
@@ -92,7 +92,7 @@ PROFILES = {
         "mine": {
             "filesystem": {
                 ":minimal": "read",
-                str(REPOSITORY.joinpath(".clients").resolve()): "read",
+                str(CLIENT_PROGRAMS.parents[1].resolve()): "read",
                 ":workspace_roots": {".": "write", "a.env": "deny"},
             }
         }

@@ -6,6 +6,26 @@ from tests.rig.clients import ClaudeCode, Codex, Copilot, Gemini, KimiCode, Open
 from tests.rig.desk import Desk
 from tests.rig.model import Model
 
+# A test that asks for one of these drives a real client. Files named test_real_* and the folder real/ do too.
+REAL = {"model", "client", "desk"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real: drives a real client; `scripts/test --newest` runs these")
+    config.addinivalue_line("markers", "quick: runs the daemon's logic in this process; under a minute in all")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if hasattr(item, "callspec"):  # a parameter is listed as a fixture too
+            fixtures -= set(item.callspec.params)
+        if REAL & fixtures or item.path.parent.name == "real" or item.path.name.startswith("test_real_"):
+            item.add_marker("real")
+        elif "world" in fixtures and "sandbox" not in fixtures:
+            item.add_marker("quick")
+
 
 @pytest.fixture
 def model():

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-CLIENT_PROGRAMS = REPOSITORY / ".clients" / "node_modules" / ".bin"
+CLIENT_PROGRAMS = REPOSITORY / os.environ.get("PYTEST_CLIENTS", ".clients") / "node_modules" / ".bin"
 PINNED = ("claude", "codex", "opencode", "gemini", "copilot", "kimi", "qwen", "conformance")
 NEED_NEW_NODE = ("kimi", "qwen")  # these run on the Node that scripts/test gets from npm
 WINDOWS = sys.platform == "win32"

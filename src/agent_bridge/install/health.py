@@ -3,12 +3,20 @@
 import subprocess
 
 from agent_bridge.clients.target import Finding, Target
+from agent_bridge.clients.versions import TESTED, check_version
 from agent_bridge.install.plan import Choices, is_installed, plan_install
 from agent_bridge.install.targets import program_path
 from agent_bridge.model.errors import Refused
 
 
 def check_client(name: str, target: Target) -> list[Finding]:
+    findings = _check_set_up(name, target)
+    if name in TESTED and (program := program_path(target)):
+        findings.append(check_version(name, program))
+    return findings
+
+
+def _check_set_up(name: str, target: Target) -> list[Finding]:
     install = f"`agent-bridge install {name}`"
     try:
         plan = plan_install(name, target, Choices())
