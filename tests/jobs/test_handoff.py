@@ -69,6 +69,11 @@ def test_a_session_hands_on_its_prompt_files_tasks_and_snapshot_and_is_told_when
     shop.advance(HOUR + 1)
     assert source.take_wakes() == ""
     assert f"Your work was handed to heir ({handed.id}, {taken})" in source.prompt().context
+    run_out(source)
+    with pytest.raises(errors.Refused, match="handed off"):
+        shop.human.handoff("worker", "heir")
+    source.prompt("Now write the docs")
+    assert "write the docs" in shop.human.handoff("worker", "heir").note
 
 
 def test_the_note_fits_4000_characters_and_says_what_it_leaves_out(shop):

@@ -1,6 +1,7 @@
 """Each real client runs out in a typed prompt, in a task and in a job, and another vendor's client carries on."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,38 @@ def test_a_jobs_successor_has_its_worktree_and_the_variables_of_the_terminal_tha
     ref = desk.team.json("spawn", "claude-code", prompt, "--access", "edit", "--worktree", env={"MINE": "kept"})["id"]
     assert "kept" in finished(desk, ref).result
     until(lambda: not runners(), "the runners to leave")
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex"])
+def test_a_subscriptions_allowance_and_reset_time_are_shown(client, monkeypatch):
+    resets_at, status = str(int(time.time()) + 7200), ["allowed"]
+
+    def with_limits(handler, end=Handler.end_headers):
+        claude = {"status": status[-1], "representative-claim": "five_hour", "reset": resets_at}
+        for name, value in (claude | {"5h-utilization": "0.41", "5h-reset": resets_at}).items():
+            handler.send_header(f"anthropic-ratelimit-unified-{name}", value)
+        for name, value in {"used-percent": "41", "window-minutes": "300", "reset-at": resets_at}.items():
+            handler.send_header(f"x-codex-primary-{name}", value)
+        end(handler)
+
+    monkeypatch.setattr(Handler, "end_headers", with_limits)
+    with Desk() as desk:
+        path = desk.sandbox.home / ".claude/settings.json"
+        path.write_text(path.read_text().replace("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"))
+        del desk.sandbox.env["ANTHROPIC_API_KEY"]
+        job = desk.team.json("spawn", client, "Look around", "--wait", "50")["recipients"][0]["name"]
+        assert "41% of its 5 h allowance used" in desk.human.who(query=job).render()
+
+        window = desk.open(client)
+        window.turn("get ready")
+        if client == "codex":
+            window.until(lambda: desk.live()[window.name].allowance, "its allowance to be shown")
+        status.append("rejected")
+        desk.model.on("overspend", UsageLimit())
+        window.prompt("overspend")
+        desk.reaches(window, "limited")
+        wait = desk.live()[window.name].resets_at - time.time()
+        assert abs(wait - (7200 if client == "claude-code" else 3600)) < 120
 
 
 def test_an_answered_dialog_stops_waiting_on_the_human_while_its_command_runs(desk):

@@ -13,6 +13,7 @@ import msgspec
 
 from agent_bridge.clients import records
 from agent_bridge.model.jobs import Ask, AskKind, Ending, Plan, Verdict
+from agent_bridge.model.limits import Allowance
 from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import MARK
 from agent_bridge.wire.home import launch_command
@@ -40,6 +41,9 @@ class Host(Protocol):
 
     def used(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
         """More tokens, and the whole conversation's cost so far."""
+
+    def has_used(self, allowance: Allowance | None) -> None:
+        """How much of its plan's allowance the client says is used."""
 
     async def ask(self, ask: Ask) -> Verdict:
         """Cancel it to withdraw the request."""

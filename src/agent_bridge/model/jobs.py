@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agent_bridge.model.changes import Work
+from agent_bridge.model.limits import Allowance
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Access
 from agent_bridge.model.text import duration
@@ -147,6 +148,7 @@ class Report(Struct, omit_defaults=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    allowance: Allowance | None = None
     arrived: list[int] = []  # the tickets of mail that the client has taken up
     asks: dict[int, Ask] = {}
     dropped: list[int] = []  # requests that the client no longer waits for

@@ -53,6 +53,11 @@ class Allowance(Struct):
         return f"{self.used_percent:.0f}% of its {duration(self.period)} allowance used"
 
 
+def fullest(periods: list[Allowance]) -> Allowance | None:
+    """Return the period that is nearest to running out."""
+    return max(periods, key=lambda period: period.used_percent, default=None)
+
+
 def recognise(error: str, now: float) -> Limit | None:
     """Return the limit that this error tells of, or None if it is another error or a passing rate limit."""
     error = error[:2000]

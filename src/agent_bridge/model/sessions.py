@@ -49,7 +49,7 @@ class Session(Struct):
     job: int | None  # the task it was started for, if the bridge started it
     problem: str  # why the last wake failed
     doing: str  # the human's latest prompt that names some work
-    prompted_at: float  # when the human last typed into it
+    prompted_at: float  # when the human last gave it work by a prompt
     question: str  # that a turn ended with, and the human has not answered
     asked_at: float
     gone: bool  # it has ended, and its client cannot open it again
@@ -59,7 +59,7 @@ class Session(Struct):
     resets_at: float  # 0 if the client did not say
     told_of_limit: float  # until when the human need not hear of its limit again
     allowance: str  # an `Allowance` as JSON, where the client reports one
-    handoff: int | None  # the task by which its work was handed off, until it starts another turn
+    handoff: int | None  # the task by which its work was handed off, until the human gives it new work
 
     @property
     def process(self) -> Process:

@@ -18,6 +18,7 @@ import msgspec
 from agent_bridge.clients import registry
 from agent_bridge.clients.driver import ClientFailed, Driver
 from agent_bridge.model.jobs import Ask, Ending, Orders, Outcome, Plan, Report, Verdict, out_of_time
+from agent_bridge.model.limits import Allowance
 from agent_bridge.model.process import JOB_VARIABLE, mark
 from agent_bridge.model.text import MARK, MAX_TEXT, joined, quote
 from agent_bridge.runner import accounts, child, tree
@@ -230,6 +231,9 @@ class Runner:
         self.news.input_tokens += input_tokens
         self.news.output_tokens += output_tokens
         self.news.cost = self.news.cost if cost is None else cost
+
+    def has_used(self, allowance: Allowance | None) -> None:
+        self.news.allowance = allowance or self.news.allowance
 
     async def ask(self, ask: Ask) -> Verdict:
         number = next(self.numbers)

@@ -13,6 +13,7 @@ import msgspec
 from agent_bridge.clients import SERVER
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, diff, new_uuid
 from agent_bridge.model.jobs import AskKind, Plan, Verdict
+from agent_bridge.model.limits import Allowance, fullest
 from agent_bridge.model.text import one_line
 
 READING = ("Read", "Grep", "Glob")
@@ -21,6 +22,7 @@ HARMLESS = (*READING, "Agent", "ToolSearch", "TodoWrite", "TaskCreate", "TaskUpd
 EDITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 KINDS: dict[AskKind, tuple[str, ...]] = {"command": ("Bash", "PowerShell"), "read": READING, "edit": EDITING}
 WITH_HOOKS = {"CLAUDE_CODE_SIMPLE": "0"}  # `claude --bare` sets it for all that it starts, and it turns hooks off
+PERIODS = {"five_hour": 5 * 3600, "seven_day": 7 * 86_400}
 HOOK_SECONDS = 2_000_000  # a hook that times out is passed over
 
 
@@ -90,6 +92,8 @@ class ClaudeCode(Driver):
                     self._requests[id] = self.host.spawn(self._answer(id, request))
                 case {"type": "control_cancel_request", "request_id": id} if id in self._requests:
                     self._requests.pop(id).cancel()
+                case {"type": "rate_limit_event", "rate_limit_info": {"unifiedWindows": dict(windows)}}:
+                    self.host.has_used(_allowance(windows))
                 case {"type": "result"}:
                     self._result(message)
 
@@ -150,6 +154,15 @@ class ClaudeCode(Driver):
         if verdict.allowed:
             self._allowed.add(call)
         return verdict
+
+
+def _allowance(windows: Json) -> Allowance | None:
+    periods = []
+    for name, seconds in PERIODS.items():
+        match windows.get(name):
+            case {"utilization": int() | float() as share, "resetsAt": int() | float() as resets_at}:
+                periods.append(Allowance(100 * share, seconds, resets_at))
+    return fullest(periods)
 
 
 def _detail(kind: AskKind, given: Json) -> str:

@@ -6,7 +6,7 @@ import tomllib
 from typing import Any
 
 from agent_bridge.clients import SERVER
-from agent_bridge.clients.codex import data_folder, sandbox
+from agent_bridge.clients.codex import data_folder, rollout, sandbox
 from agent_bridge.clients.codex.rpc import Rpc
 from agent_bridge.clients.driver import ClientFailed, Driver, Host, Json, ask_for, denial
 from agent_bridge.model.jobs import Ask, Plan
@@ -132,6 +132,8 @@ class Codex(Driver):
                 turn in self._turns or not ours
             ) and self._turns:
                 self.host.used(last["inputTokens"], last["outputTokens"])
+            case "account/rateLimits/updated", {"rateLimits": limits}:
+                self.host.has_used(rollout.allowance_in(limits))
             case "serverRequest/resolved", {"requestId": id} if id in self._requests:
                 self._requests.pop(id).cancel()
             case "turn/started", {"turn": turn} if ours:

@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from agent_bridge.clients.adapter import Json
-from agent_bridge.model.limits import Allowance
+from agent_bridge.model.limits import Allowance, fullest
 
 LAST_TURN, LAST_RECORDS = 2 << 20, 64 << 10  # bytes
 
@@ -14,17 +14,6 @@ LAST_TURN, LAST_RECORDS = 2 << 20, 64 << 10  # bytes
 class Record(msgspec.Struct):
     timestamp: datetime
     payload: Json
-
-
-class Period(msgspec.Struct):
-    used_percent: float
-    window_minutes: float
-    resets_at: float
-
-
-class RateLimits(msgspec.Struct):
-    primary: Period | None = None
-    secondary: Period | None = None
 
 
 def mentions(path: str, words: str) -> bool:
@@ -43,11 +32,25 @@ def end_of_turn(path: str, since: float) -> Record | None:
 def allowance(path: str) -> Allowance | None:
     """Return the period that is nearest to running out, as of the last request."""
     lines = [line for line in _tail(path, LAST_RECORDS).splitlines() if b'"type":"token_count"' in line]
-    with suppress(LookupError, ValueError, msgspec.MsgspecError):
-        limits = msgspec.convert(msgspec.json.decode(lines[-1], type=Record).payload["rate_limits"], RateLimits)
-        fullest = max(filter(None, (limits.primary, limits.secondary)), key=lambda period: period.used_percent)
-        return Allowance(fullest.used_percent, fullest.window_minutes * 60, fullest.resets_at)
+    with suppress(LookupError, msgspec.MsgspecError):
+        return allowance_in(msgspec.json.decode(lines[-1], type=Record).payload["rate_limits"])
     return None
+
+
+def allowance_in(rate_limits: object) -> Allowance | None:
+    """Read the rate limits as a rollout spells them, or as the app-server does."""
+    if not isinstance(rate_limits, dict):
+        return None
+    periods = []
+    for period in rate_limits.values():
+        match period:
+            case {"used_percent": used, "window_minutes": int(minutes), "resets_at": int(resets_at)} | {
+                "usedPercent": used,
+                "windowDurationMins": int(minutes),
+                "resetsAt": int(resets_at),
+            } if isinstance(used, int | float):
+                periods.append(Allowance(used, minutes * 60, resets_at))
+    return fullest(periods)
 
 
 def _tail(path: str, size: int) -> bytes:

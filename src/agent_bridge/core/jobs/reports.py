@@ -13,7 +13,7 @@ from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.jobs.admission import admitted
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect
-from agent_bridge.core.sessions import identity
+from agent_bridge.core.sessions import identity, limits
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.core.turns import hook_events
@@ -69,6 +69,7 @@ def _record(ctx: Context, job: Job, me: Session, report: Report) -> None:
         cost=job.cost if report.cost is None else report.cost,
     )
     work.record(ctx, job, report.work)
+    limits.note_allowance(ctx, me, report.allowance)
     if report.native_id:
         sessions.update(ctx.tx, me, native_id=report.native_id)
         identity.place(ctx, me, job.worktree or job.folder)

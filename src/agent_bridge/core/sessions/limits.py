@@ -4,12 +4,14 @@ The limit is lifted when it resets, when the session starts a turn after all, or
 reset time, mail may try the session again an hour later.
 """
 
+import msgspec
+
 from agent_bridge.core.sessions import identity
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.core.tasks.lookup import in_hand, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.limits import Limit, until
+from agent_bridge.model.limits import Allowance, Limit, until
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import one_line
 from agent_bridge.search.masking import mask
@@ -60,6 +62,11 @@ def take_up_tasks(ctx: Context, session: Session) -> None:
 def lift_for_task(ctx: Context, task: int) -> None:
     for part in tasks.parts(ctx.tx, task):
         lift(ctx, sessions.get(ctx.tx, part.session))
+
+
+def note_allowance(ctx: Context, session: Session, allowance: Allowance | None) -> None:
+    if allowance:
+        sessions.update(ctx.tx, session, allowance=msgspec.json.encode(allowance).decode())
 
 
 def retry_at(session: Session) -> float:

@@ -21,12 +21,15 @@ _ASKS = re.compile(r"[?\uff1f][*_\"')\s]*$", re.M)
 
 def note_prompt(ctx: Context, session: Session, prompt: str) -> None:
     """Record what the human has typed, which must be masked already."""
-    sessions.update(ctx.tx, session, prompted_at=ctx.now, question="")
+    doing = one_line(prompt, 80)
+    is_new_work = not _ASSENT.fullmatch(doing)
+    sessions.update(ctx.tx, session, question="")
+    if is_new_work:
+        sessions.update(ctx.tx, session, prompted_at=ctx.now, handoff=None)
     if not exclusion.keeps_prompts(ctx, session):
         return
     sessions.set_instruction(ctx.tx, session.id, prompt[:2000])
-    doing = one_line(prompt, 80)
-    if session.doing and _ASSENT.fullmatch(doing):
+    if session.doing and not is_new_work:
         return
     # Until the client gives the session a title of its own, the prompt stands in for one.
     title = doing if session.title in ("", session.doing) else session.title

@@ -3,8 +3,6 @@
 import os
 import re
 
-import msgspec
-
 from agent_bridge.core import exclusion
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify
@@ -79,9 +77,9 @@ def _learn(ctx: Context, me: Session, event: Event) -> None:
     details = {
         "transcript": event.transcript,
         "access": "" if me.job else event.access,
-        "allowance": event.allowance and msgspec.json.encode(event.allowance).decode(),
     }
     sessions.update(ctx.tx, me, **{name: value for name, value in details.items() if value})
+    limits.note_allowance(ctx, me, event.allowance)
     if event.folder or event.kind in ("prompt", "stop"):
         identity.place(ctx, me, event.folder or me.folder)
     if (title := one_line(_masked(event.title))) and exclusion.keeps_prompts(ctx, me):
@@ -96,7 +94,7 @@ def _masked(typed: str) -> str:
 def _begin_turn(ctx: Context, me: Session) -> None:
     limits.lift(ctx, me)
     if me.state == "idle":
-        sessions.update(ctx.tx, me, turn=me.turn + 1, handoff=None)
+        sessions.update(ctx.tx, me, turn=me.turn + 1)
     identity.set_state(ctx, me, "busy")
 
 
@@ -163,7 +161,7 @@ def _end_turn(ctx: Context, me: Session, event: Event) -> str:
     if event.kind == "stop":
         limits.lift(ctx, me)
         sessions.update(ctx.tx, me, told_of_limit=0)
-        work.note_question(ctx, me, work.closing_question(_masked(event.text[-4000:])))
+        work.note_question(ctx, me, work.closing_question(mask(event.text)))
         if not event.unfinished:
             inference.infer(ctx, me, mask(event.text))
         if event.carries != "nothing" and not ctx.hub.can_push(me) and (notice := ring(ctx, me)):

@@ -18,7 +18,7 @@ ALTER TABLE sessions ADD COLUMN told_of_limit REAL NOT NULL DEFAULT 0;
 CREATE INDEX sessions_limited ON sessions (limited_at) WHERE limit_text != '';
 -- How much of its allowance is used, as JSON, where the client says.
 ALTER TABLE sessions ADD COLUMN allowance TEXT NOT NULL DEFAULT '';
--- The task by which its work was handed off, until it starts another turn.
+-- The task by which its work was handed off, until the human gives it new work.
 ALTER TABLE sessions ADD COLUMN handoff INTEGER;
 
 -- For the digest.
