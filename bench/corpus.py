@@ -22,6 +22,7 @@ from msgspec.json import encode
 MB = 10**6
 RARE, PLANTED = "reconcileLedgerQuorum", 5
 SUBSTRING, ABSENT = "LedgerQuor", "marzipanstern"
+IN_OUTPUT = "ECONNREFUSED_shard7741"
 START = 1_780_000_000
 # English letters at about their frequencies, so that trigrams are as unevenly spread as in real text.
 LETTERS = "eeeeeeeeeeeetttttttttaaaaaaaaoooooooiiiiiiinnnnnnnsssssshhhhhhrrrrrrddddllllcccuuummwwffggyyppbvkjxqz"
@@ -170,7 +171,8 @@ def write_session(writer, prose, at, size, planted):
             said = [prose.message(400) + (f" {RARE}" if planted else ""), prose.message(400), prose.message(1700)]
             records += writer.prompt(at, said[0]) + writer.answer(at + 1, said[1], final=False)
             for step in range(prose.random.randint(2, 6)):
-                records += writer.tool(at + 2 + step, prose.sentence(6), prose.tool_output())
+                output = f"{IN_OUTPUT} {prose.tool_output()}" if planted and not step else prose.tool_output()
+                records += writer.tool(at + 2 + step, prose.sentence(6), output)
             records += writer.answer(at + 9, said[2], final=True)
             file.write(b"".join(encode(record) + b"\n" for record in records))
             spoken += sum(len(text.encode()) for text in said)
@@ -179,10 +181,13 @@ def write_session(writer, prose, at, size, planted):
     return spoken
 
 
-def make(home, megabytes, seed=1):
+def make(home, megabytes, seed=1, files=0):
+    """With `files`, there are that many sessions of equal size."""
     prose = Prose(seed)
     sizes = [min(100 * MB, megabytes * MB // 2), MB]
-    while sum(sizes) < megabytes * MB or len(sizes) < PLANTED:
+    if files:
+        sizes = [megabytes * MB // files] * files
+    while not files and (sum(sizes) < megabytes * MB or len(sizes) < PLANTED):
         sizes.append(min(int(prose.random.lognormvariate(14, 1.15)), 30 * MB, megabytes * MB // 20))
     planted = set(prose.random.sample(range(len(sizes)), PLANTED))
     paths, conversation = [], 0

@@ -9,11 +9,12 @@ VERSION = "0.7.31"
 PEERS = REPOSITORY / ".peers"
 
 
-def install():
-    program = PEERS / "bin" / "hcom"
+def install(name="hcom", version=VERSION):
+    """Install a peer from its package, apart from our own environment. Returns its program."""
+    program = PEERS / "bin" / name
     if not program.exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-        subprocess.run([PEERS / "bin" / "pip", "install", "-q", f"hcom=={VERSION}"], check=True)
+        subprocess.run([PEERS / "bin" / "pip", "install", "-q", f"{name}=={version}"], check=True)
     return str(program)
 
 

@@ -1,14 +1,15 @@
-"""Searching and reading transcripts through MCP, beside ripgrep and hcom. Each call checks for new bytes.
+"""Searching and reading transcripts through MCP, beside agentsview, ripgrep and hcom. Each call sees the latest bytes.
 
-The corpus has 1 GB, or 200 MB with `--quick`. For another size: `python -m bench.history MEGABYTES`.
+The corpus has 1 GB, or 200 MB with `--quick`. `python -m bench.history MEGABYTES [FILES]` compares a search of that
+corpus with one of 1 GB.
 """
 
+import itertools
 import os
 import re
 import statistics
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +18,9 @@ import psutil
 from agent_bridge.ops import surveys
 from agent_bridge.system.databases import remove_database
 from bench import corpus, table
+from bench.agentsview import Agentsview
 from bench.hcom import Hcom
-from bench.stage import hook_payload, stage
+from bench.stage import hook_payload, scratch_environment, stage
 from bench.table import faster, figure, within
 from bench.timing import medians, timed
 from tests.rig.sandbox import need, until
@@ -27,16 +29,17 @@ from tests.team import gone
 PASS = "one `rg -F` pass"
 
 
-def rows(quick, megabytes=1000):
+def rows(quick):
     with stage() as bench:
-        made = corpus.make(bench.sandbox.home, 200 if quick else megabytes)
+        made = corpus.make(bench.sandbox.home, 200 if quick else 1000)
         os.sync()
         yield figure(f"Corpus of {made.sessions:,} sessions", made.size / corpus.MB, unit="MB")
         yield figure("Of that, conversation", made.conversation / corpus.MB, unit="MB")
         agent = bench.driver("reader")
-        ripgrep = partial(subprocess.run, [need("rg"), "-F", corpus.ABSENT, *made.folders], stdout=subprocess.DEVNULL)
-        yield from first_index(bench, agent, ripgrep, made)
-        yield from searches(agent, ripgrep, made)
+        with Agentsview(bench) as peer:
+            yield from first_index(bench, peer, made)
+            yield from beside_agentsview(agent, peer, made)
+        yield from beside_ripgrep(agent, made)
         yield from tails(bench, agent, made)
         yield figure("Indexer's peak memory", peak_memory(bench), 300, 150, "MiB")
         corpus.write_long_line(bench.sandbox.home)
@@ -53,35 +56,80 @@ def peak_memory(bench):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{indexer(bench).pid}/status").read_text())[1]) / 1024
 
 
-def first_index(bench, agent, ripgrep, made):
-    (one_pass,) = medians(ripgrep, rounds=1)
-    began = time.perf_counter()
-    # A common word, whose page fills from the word index alone.
-    while "% built" in agent.call("search", query=made.common, scope="all"):
-        pass
-    yield within("First index, until words are searchable", time.perf_counter() - began, one_pass, PASS, 250, 100)
-    absent = timed(partial(agent.call, "search", query=corpus.ABSENT, scope="all"))
-    yield within("An absent word, before substrings are indexed", absent, one_pass, PASS)
-    while not (state := bench.human.call(surveys.index, {})).substrings_ready:
-        time.sleep(0.5)
-    yield within("Until substrings are indexed too", time.perf_counter() - began, one_pass, PASS)
-    yield figure("Size of the index", state.index_bytes / corpus.MB, unit="MB")
+def build_index(bench):
+    return bench.human.call(surveys.index, {})
 
 
-def searches(agent, ripgrep, made):
-    queries = [
-        ("a rare word", corpus.RARE, corpus.PLANTED),
-        ("a common word", made.common, 20),
-        ("an absent word", corpus.ABSENT, 0),
-        ("a substring", corpus.SUBSTRING, corpus.PLANTED),
-    ]
-    for name, query, hits in queries:
-        search = partial(agent.call, "search", query=query, scope="all")
-        assert search().count(", cursor from:") == hits, search()
-        yield faster(f"Search for {name}", *medians(search, ripgrep, rounds=3), PASS, 5, 20)
-    for name, pattern in ("with", r"reconcile\w+Quorum"), ("without", r"\d{4}-\d\d"):
-        search = partial(agent.call, "search", query=pattern, regex=True, scope="all")
-        yield faster(f"Regex {name} a literal", *medians(search, ripgrep, rounds=1, each=3), PASS)
+def first_index(bench, peer, made):
+    ours = timed(partial(build_index, bench))
+    yield faster("First index, complete", ours, timed(peer.sync), "agentsview", 5, 10)
+    size = build_index(bench).index_bytes
+    yield within("Size of the index", size / corpus.MB, made.size / corpus.MB, "the corpus", 0.33, unit="MB")
+    bench.settle(300)
+
+
+def exact_hits(text):
+    return text.count(", cursor ") - text.count(", partial, cursor ")
+
+
+def beside_agentsview(agent, peer, made):
+    for name, word, hits in ("rare", corpus.RARE, corpus.PLANTED), ("common", made.common, 20):
+        ours, theirs = partial(agent.call, "search", query=word, scope="all"), partial(peer.search_sessions, word)
+        assert exact_hits(ours()) == hits == len(theirs())
+        yield faster(f"Search for a {name} word", *medians(ours, theirs, rounds=3), "agentsview", 3, 10)
+    ours = partial(agent.call, "search", query=corpus.IN_OUTPUT, scope="all", tools=True)
+    theirs = partial(peer.search_content, corpus.IN_OUTPUT)
+    assert exact_hits(ours()) == corpus.PLANTED == len(theirs())
+    yield faster("A string in tool output", *medians(ours, theirs, rounds=2, each=2), "agentsview", 4, 10)
+
+
+def beside_ripgrep(agent, made):
+    def ripgrep(*words):
+        return partial(subprocess.run, [need("rg"), *words, *made.folders], stdout=subprocess.DEVNULL)
+
+    one_pass, search = ripgrep("-F", corpus.ABSENT), partial(agent.call, "search", scope="all")
+    prose = corpus.Prose(1)
+    questions = itertools.cycle([prose.sentence(10) for _ in range(33)])
+    yield faster(
+        "A question of ten words", *medians(lambda: search(query=next(questions)), one_pass, rounds=3), PASS, 1, 3
+    )
+    for name, query, hits in ("an absent word", corpus.ABSENT, 0), ("part of a word", corpus.SUBSTRING, corpus.PLANTED):
+        assert exact_hits(search(query=query)) == hits
+        yield faster(f"Search for {name}", *medians(partial(search, query=query), one_pass, rounds=3), PASS, 5, 20)
+    for pattern, at_least, aim in (
+        (r"reconcile\w+Quorum", None, None),
+        (r"\d{4}-\d\d", 0.5, 1),
+        (r"[a-z]{3}\d{15}", 0.5, 1),
+    ):
+        timings = medians(partial(search, query=pattern, regex=True), ripgrep(pattern), rounds=1, each=3)
+        yield faster(f"Regex `{pattern}`", *timings, "`rg` with it", at_least, aim)
+
+
+def growth(megabytes, files):
+    """Before each search a transcript grows, as the asker's own does, and the search has to see that."""
+
+    def fresh_search(bench, made):
+        agent, steps = bench.driver("reader"), itertools.count()
+        writer = corpus.ClaudeCode(corpus.Prose(3), bench.sandbox.home, bench.sandbox.home, "growing", corpus.START)
+
+        def step():
+            word = f"marker{next(steps)}end"
+            with made.small.open("ab") as file:
+                file.write(corpus.encode(writer.prompt(corpus.START, word)[0]) + b"\n")
+            took = timed(partial(agent.call, "search", query=corpus.RARE, scope="all"))
+            assert exact_hits(agent.call("search", query=word, scope="all")) == 1
+            return took
+
+        return step
+
+    with stage() as usual, stage() as large:
+        steps = []
+        for bench, options in (large, (megabytes, 1, files)), (usual, (1000,)):
+            made = corpus.make(bench.sandbox.home, *options)
+            build_index(bench)
+            steps.append(fresh_search(bench, made))
+        corpus_name = f"{megabytes:,} MB" + (f" in {files:,} files" if files else "")
+        yield within(f"A rare word in {corpus_name}", *medians(*steps), "1 GB", 2, 1.2)
 
 
 def tails(bench, agent, made):
@@ -121,6 +169,5 @@ def afresh(bench, agent, made):
 
 
 if __name__ == "__main__":
-    print(table.HEAD)
-    for row in rows(False, int(sys.argv[1])):
-        print(row.render(), flush=True)
+    with scratch_environment():
+        table.show("history", growth(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0))

@@ -10,7 +10,7 @@ import pytest
 
 from agent_bridge.model.jobs import Plan
 from agent_bridge.runner import accounts
-from agent_bridge.search import protocol, watching
+from agent_bridge.search import index, indexer, protocol, watching
 from agent_bridge.search.library import READERS
 from tests.history import formats
 from tests.history.formats import OTHER, SESSION
@@ -129,3 +129,13 @@ def test_a_transcript_that_grows_causes_no_listing(shelf):
     with mock.patch.object(READERS["claude-code"], "find", side_effect=AssertionError):
         formats.claude(shelf.home, [("user", "more")])
         assert shelf.texts("more") == ["more"]
+
+
+def test_parts_of_words_are_found_after_a_large_build_that_was_cut_short(shelf):
+    for number in range(30):
+        formats.claude(shelf.home, [("user", f"walrus{number}tusk")], f"session-{number}")
+    with mock.patch.object(indexer, "SLICE_SECONDS", -1), mock.patch.object(index, "LONGEST_TRANSACTION", -1):
+        for _ in range(20):
+            assert shelf.indexer.reply(protocol.Request(protocol.Health(), shelf.settings, {}, True)).building
+    shelf.restart()
+    assert len(shelf.texts("tusk", limit=50)) == 30

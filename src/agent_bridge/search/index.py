@@ -5,6 +5,7 @@ kept. Entries and the bookmark that they were read up to commit together. Remove
 """
 
 import os
+import time
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -36,8 +37,10 @@ CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
 CREATE TABLE removed (id INTEGER PRIMARY KEY) STRICT;
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT;
 CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');
-INSERT INTO words (words, rank) VALUES ('hashsize', 16000000), ('secure-delete', 1), ('automerge', 8);
+INSERT INTO words (words, rank)
+VALUES ('hashsize', 16000000), ('secure-delete', 1), ('automerge', 16), ('crisismerge', 32);
 CREATE TABLE vocabulary (word TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+CREATE VIRTUAL TABLE indexed_words USING fts5vocab (words, row);
 -- The texts of which `words` has only a part.
 CREATE TABLE long_texts (id INTEGER PRIMARY KEY, signature BLOB NOT NULL) STRICT;
 -- A run of tool calls and results. `positions` has those that no rewind has taken away.
@@ -63,6 +66,7 @@ ENTRY_BITS = 24
 LONG_TEXT = 60_000
 FURTHER_TEXT = 1_000_000
 FURTHER_WORDS = 6000
+LONGEST_TRANSACTION = 3  # seconds
 
 
 class Source(Struct):
@@ -149,13 +153,24 @@ class Index:
         self.problems = {source.id for source in self.sources.values() if source.problem}
         self._addresses = {source.address: source for source in self.sources.values()}
         self._size = self._file()
+        self._began, self._stays_open = 0.0, False
         self.has_chores = True
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self.db:
-            yield
+        """Commits at the end, unless `keep_open` has been called. After an error the index has to be closed."""
+        if not self.db.in_transaction:
+            self.db.execute("BEGIN")
+            self._began = time.monotonic()
+        self._stays_open = False
+        yield
+        if not self._stays_open:
             self.vocabulary.store()
+            self.db.execute("COMMIT")
+
+    def keep_open(self) -> None:
+        """Lets the next piece of work share this commit, since few large commits are much quicker than many small."""
+        self._stays_open = time.monotonic() - self._began < LONGEST_TRANSACTION
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         return self.db.execute(sql, values).fetchall()
@@ -228,7 +243,6 @@ class Index:
             self.db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self.db.executemany("INSERT INTO texts VALUES (?, ?)", texts)
             self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", indexed)
-            self.count("added", self.counters.get("added", 0) + len(rows))
 
     def add_tools(self, source: Source, entries: list[Entry]) -> None:
         """Stores one block of tool calls and results."""

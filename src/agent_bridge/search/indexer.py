@@ -3,6 +3,7 @@
 It runs at low priority, leaves when it has been idle for a while, and ends at once when its input closes.
 """
 
+import gc
 import logging
 import os
 import sys
@@ -241,6 +242,9 @@ def _listen(requests: "SimpleQueue[bytes]") -> None:
 def main(args: list[str]) -> None:
     """Takes the index's path and the idle seconds after which to leave."""
     os.umask(0o077)
+    # Reading makes millions of short-lived objects and no cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(50_000)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if sys.platform != "win32":
         os.nice(NICENESS)

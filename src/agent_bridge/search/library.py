@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 BATCH_CHARACTERS = 500_000
 # Smaller blocks leave less to read for a hit, and larger ones fewer signatures to test.
 BLOCK_CHARACTERS = 32_000
+BULK_TRANSCRIPTS = 10
 RETRY_SECONDS = 10
 NOT_UNDERSTOOD = "none of its records is a message in a format that this version knows"
 FIRST_PROMPTS = """
@@ -170,12 +171,25 @@ class Library:
         if not self.pending:
             return
         with self.index.writing():
+            if self._is_bulk():
+                self.index.vocabulary.fall_behind()
             for address in list(self.pending) if addresses is None else addresses:
                 if self._advance(address, self.pending[address], stop):
                     del self.pending[address]
                 if stop():
                     break
             self.places.save()
+            if self.pending:
+                self.index.keep_open()
+            else:
+                self.index.vocabulary.catch_up()
+
+    def _is_bulk(self) -> bool:
+        """Whether so much is left to read that going through the whole index once more costs little beside it."""
+        if len(self.pending) < BULK_TRANSCRIPTS:
+            return False
+        progress = self.progress()
+        return bool(progress and progress.percent < 80)
 
     def work(self, stop: Stop) -> None:
         if self.pending:

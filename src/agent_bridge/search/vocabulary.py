@@ -16,6 +16,9 @@ NEARBY = "SELECT group_concat(word, ' ') FROM (SELECT word FROM vocabulary WHERE
 UNUSED = (
     "DELETE FROM vocabulary WHERE word = ?1 AND NOT EXISTS (SELECT 1 FROM words WHERE words MATCH '\"' || ?1 || '\"')"
 )
+# No word is empty, so this row can say that the others are incomplete.
+IS_BEHIND = "SELECT 1 FROM vocabulary WHERE word = ''"
+CATCH_UP = "INSERT OR IGNORE INTO vocabulary SELECT term FROM indexed_words; DELETE FROM vocabulary WHERE word = ''"
 # A stemmer works by endings, and so cannot know these.
 IRREGULAR = """
 become became,begin began begun,break broke broken,bring brought,build built,buy bought,catch caught,child children,
@@ -36,12 +39,28 @@ class Vocabulary:
         self._stored: set[bytes] = set()  # some of the words that the table has, which spares asking it
         self._lines: bytearray | None = None  # all of them, a line each, once a query has needed that
         self._appended = 0
+        self._is_behind = bool(db.execute(IS_BEHIND).fetchall())
 
     def note(self, indexed: bytes) -> None:
-        self._new.update(indexed.split())
+        if not self._is_behind:
+            self._new.update(indexed.split())
+
+    def fall_behind(self) -> None:
+        """Stops taking notes. For a large amount of text, it is quicker to list the index's words afterwards."""
+        if not self._is_behind:
+            self._db.execute("INSERT OR IGNORE INTO vocabulary VALUES ('')")
+            self._is_behind = True
+
+    def catch_up(self) -> None:
+        self.store()
+        if self._is_behind:
+            self._db.execute(CATCH_UP)
+            self._is_behind, self._lines = False, None
 
     def store(self) -> None:
         """Writes the words that have been noted. It has to run before the commit."""
+        if not self._new:
+            return
         new, self._new = self._new - self._stored, set()
         self._db.executemany("INSERT OR IGNORE INTO vocabulary VALUES (?)", [(word.decode(),) for word in sorted(new)])
         if len(self._stored) > MOST_REMEMBERED:
@@ -57,12 +76,14 @@ class Vocabulary:
 
     def drop_unused(self, words: Iterable[bytes]) -> None:
         """Erases those of the words that no indexed text has any more."""
+        self.store()
         distinct = set(words)
         self._db.executemany(UNUSED, [(word.decode(),) for word in sorted(distinct)])
         self._stored -= distinct
 
     def containing(self, piece: str, most: int) -> list[str] | None:
         """Gives the words that contain `piece`, or None if there are more than `most`."""
+        self.catch_up()
         if self._lines is None:
             words = self._db.execute("SELECT CAST(group_concat(word, char(10)) AS BLOB) FROM vocabulary").get
             self._lines, self._appended = bytearray(b"\n%b\n" % (words or b"")), 0
@@ -85,6 +106,7 @@ class Vocabulary:
         """
         if not word.isalpha() and word.isascii():
             return [word], []
+        self.catch_up()
         family = FAMILIES.get(word) or FAMILIES.get(self.stem(word)) or [word]
         stem = self.stem(family[0])
         shared = 5 if word.isascii() else 3
@@ -108,8 +130,10 @@ class Vocabulary:
 
 
 def _begin_alike(word: str, other: str, least: int) -> bool:
+    if len(word) < least or word[:least] != other[:least]:
+        return False
     shared = len(shared_start(word, other))
-    if shared < least or (other.isascii() and not other.isalpha()):
+    if other.isascii() and not other.isalpha():
         return False
     shorter, longer = sorted([len(word), len(other)])
     if shared == shorter:

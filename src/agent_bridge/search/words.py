@@ -65,7 +65,9 @@ def spaced(text: str) -> bytes:
     data = folded_bytes(text)
     if not data.isascii():
         folded = data.decode()
-        data = _substitute(folded, _beyond_ascii(folded), _space_character).encode()
+        special, runs = UNSPACED.subn("", _beyond_ascii(folded))
+        folded = _substitute(folded, special, _space_character)
+        data = (UNSPACED.sub(_space_run, folded) if runs else folded).encode()
     return data.translate(_SPACED)
 
 
@@ -117,6 +119,9 @@ def _fold_character(character: str) -> str:
 
 @lru_cache(maxsize=1 << 15)
 def _space_character(character: str) -> str:
-    if unicodedata.category(character)[0] not in "LMN":
-        return " "
-    return f" {character} " if UNSPACED.match(character) else character
+    return character if unicodedata.category(character)[0] in "LMN" else " "
+
+
+def _space_run(run: re.Match[str]) -> str:
+    characters = run[0] if run[0].isalpha() else map(_space_character, run[0])
+    return f" {' '.join(characters)} "
