@@ -132,3 +132,12 @@ def test_who_finds_words_in_any_case_and_takes_them_literally(world, query):
 def test_who_takes_the_longest_query_that_an_argument_can_hold(world):
     world.script("one")
     assert world.human.who(query="𐐨" * 2000).sessions == []
+
+
+def test_who_gives_a_model_its_own_project_first_and_counts_the_rest(world, sandbox):
+    for number in range(30):
+        world.agent(f"far-{number}")
+    world.agent("near", folder=sandbox.project)
+    shown = world.agent("asker", folder=sandbox.project).who()
+    assert [each.name for each in shown.sessions[:2]] == ["near", "asker"]
+    assert (len(shown.sessions), shown.more) == (20, 12) and len(world.human.who().sessions) == 32

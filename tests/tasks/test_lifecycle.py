@@ -8,7 +8,7 @@ import pytest
 from agent_bridge.core.tasks import lifecycle, results
 from agent_bridge.kernel.declare import Done, op
 from agent_bridge.model import errors
-from agent_bridge.system import git
+from agent_bridge.system import evidence, git
 from tests.jobs.stage import spawn
 from tests.rig.sandbox import REPOSITORY
 
@@ -148,3 +148,11 @@ def test_only_the_lifecycles_move_tasks_and_jobs():
         "core/tasks/lifecycle.py"
     }
     assert files_with(r"\.update\(ctx\.tx, job\b[^)]*\bstate=") == {"core/jobs/lifecycle.py"}
+
+
+def test_evidence_runs_no_git_in_a_worktree_that_was_pointed_at_other_settings(sandbox):
+    worktree = sandbox.project / ".agent-bridge/worktrees/t1-abcd"
+    sandbox.run("git", "worktree", "add", "-q", worktree)
+    assert evidence.gather(str(worktree), "", 0).known
+    (worktree / ".git").write_text(f"gitdir: {sandbox.repository('other')}/.git")
+    assert not evidence.gather(str(worktree), "", 0).known

@@ -130,7 +130,15 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
             ctx,
             machine,
             packets.Offer(
-                shared, uid(ctx, "m", offer.id), delegator, name, task.title, task.topic, text, task.check_command
+                shared,
+                uid(ctx, "m", offer.id),
+                delegator,
+                name,
+                task.title,
+                task.topic,
+                text,
+                task.check_command,
+                bool(task.pool),
             ),
         )
 

@@ -22,6 +22,7 @@ from agent_bridge.views.handoff import view as handoff_view
 from agent_bridge.views.sessions import MOST_LISTED, SessionView, view
 
 LATELY = 3600  # an offline session is listed for this long
+MOST_FOR_A_MODEL = 20  # which pays for every row
 MOST_COUNTED = 5000
 MOST_PAST = 50
 
@@ -48,20 +49,36 @@ class Who(Result):
 
 
 @op(tool=True, reads=True)
-async def who(ctx: Context, *, query: str = "", past: Annotated[bool, arg("Ended ones too")] = False) -> Who:
+async def who(
+    ctx: Context,
+    *,
+    query: str = "",
+    past: Annotated[bool, arg("Ended ones too")] = False,
+    limit: Annotated[int, arg("At most this many; by default 100, or 20 for an agent", hidden=True, ge=0, le=1000)] = 0,
+) -> Who:
     """List sessions and what each is doing, and who I am."""
-    wanted = query.lower()
-    since = 0 if past else ctx.now - LATELY
-    found = sessions.matching(ctx.tx, query, MOST_COUNTED) if query else sessions.recent(ctx.tx, since, MOST_COUNTED)
-    if query:  # A match on a hidden title or status would tell what it says.
-        found = [each for each in found if not exclusion.hides_session(ctx, each) or _is_called(each, wanted)]
-    found.sort(key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project))
-    shown = [view(ctx, each) for each in found[:MOST_LISTED]]
+    limit = limit or (MOST_FOR_A_MODEL if ctx.caller.kind == "agent" else MOST_LISTED)
+    if query:
+        found = _matching(ctx, query)
+        found, total = found[:limit], len(found)
+    else:
+        found, total = sessions.listing(ctx.tx, 0 if past else ctx.now - LATELY, ctx.caller.project, limit)
+    shown = [view(ctx, each) for each in found]
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
-    result = Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, len(found) - len(shown))
+    result = Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, total - len(shown))
     if past and history.has_folders(ctx):
         await _add_transcripts(ctx, result, query)
     return result
+
+
+def _matching(ctx: Context, query: str) -> list[Session]:
+    wanted = query.lower()
+    found = sessions.matching(ctx.tx, query, MOST_COUNTED)
+    # A match on a hidden title or status would tell what it says.
+    found = [each for each in found if not exclusion.hides_session(ctx, each) or _is_called(each, wanted)]
+    return sorted(
+        found, key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project)
+    )
 
 
 def _is_called(session: Session, wanted: str) -> bool:

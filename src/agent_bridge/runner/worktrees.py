@@ -11,7 +11,7 @@ from pathlib import Path
 from agent_bridge.model.errors import Refused
 from agent_bridge.system import git, repos
 
-PARENT = Path(".agent-bridge", "worktrees")
+PARENT = repos.WORKTREES
 PREFIX = "agent-bridge/"
 
 
@@ -45,12 +45,8 @@ def checkout_of(root: str) -> str:
 
 
 def verify(root: str) -> None:
-    """Refuse a worktree whose `.git` file is gone or leads elsewhere.
-
-    A job can rewrite that file. Git would then obey settings that the job wrote, outside the job's sandbox.
-    """
-    place, ours = repos.locate(root), repos.locate(checkout_of(root)).common_dir
-    if place.root != os.path.realpath(root) or Path(place.git_dir).resolve().parent != Path(ours, "worktrees"):
+    """Refuse a worktree in which git cannot be trusted."""
+    if not repos.is_genuine(root):
         raise git.GitFailed(f"{root} is no longer a worktree of its project.")
 
 

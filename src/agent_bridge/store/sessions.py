@@ -63,6 +63,19 @@ def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[
     return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
 
+def listing(tx: Tx, since: float, project: str, most: int) -> tuple[list[Session], int]:
+    """Return the first of those that `recent` gives, that project's before others, and how many there are."""
+    live = "FROM sessions INDEXED BY sessions_live WHERE state != 'offline'"
+    ended = """FROM sessions WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
+               AND NOT (gone AND :since)"""
+    values = {"since": since, "project": project, "most": most}
+    ids = tx.column(f"SELECT id {live} ORDER BY project != :project, id LIMIT :most", **values)
+    if len(ids) < most:
+        ids += tx.column(f"SELECT id {ended} ORDER BY project != :project, active_at DESC LIMIT :most", **values)
+    total = tx.value(f"SELECT (SELECT count(*) {live}) + (SELECT count(*) {ended})", since=since)
+    return [get(tx, id) for id in ids[:most]], total
+
+
 def containing(words: str) -> str:
     """Return the GLOB pattern that finds these words, in any case, in a text that `lower` has been applied to."""
     # SQLite's `lower` knows only ASCII, so other letters are given in both cases.

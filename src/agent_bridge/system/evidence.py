@@ -18,6 +18,8 @@ def gather(folder: str, base: str, since: float) -> Evidence:
 def gather_each(folder: str, starts: list[tuple[str, float]]) -> list[Evidence]:
     """Do as `gather` does for several starts in one worktree, with one `git status`."""
     place = repos.locate(folder)
+    if not repos.is_genuine(place.root):
+        return [Evidence("", known=False) for _ in starts]
 
     @cache
     def since_start(base: str, since: float) -> Evidence:

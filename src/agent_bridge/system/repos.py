@@ -2,6 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
+
+# Where the bridge keeps its worktrees, inside a project.
+WORKTREES = Path(".agent-bridge", "worktrees")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,3 +58,14 @@ def _tip(place: Place, ref: str) -> str:
         return loose
     packed = _text(place.common_dir, "packed-refs").splitlines()
     return next((line.split()[0] for line in packed if line.endswith(f" {ref}")), "")
+
+
+def is_genuine(root: str) -> bool:
+    """Return False for a worktree of ours whose `.git` file is gone or leads elsewhere.
+
+    A job can rewrite that file. Git would then obey settings that the job wrote, outside the job's sandbox.
+    """
+    if Path(root).parent.parts[-len(WORKTREES.parts) :] != WORKTREES.parts:
+        return True
+    place, ours = locate(root), locate(str(Path(root).parents[len(WORKTREES.parts)])).common_dir
+    return place.root == os.path.realpath(root) and Path(place.git_dir).resolve().parent == Path(ours, "worktrees")
