@@ -37,13 +37,16 @@ def scene():
 def test_a_conversation_and_its_continuation(scene, name):
     sandbox, model, shelf = scene
     CLIENTS[name](sandbox, model)
-    model.on("count the 羊", Shell("echo $((6 * 7))"), Say("There are many."))
+    (sandbox.project / "notes.txt").touch()
+    model.on("count the 羊", Shell("echo $((6 * 7))sheep; cat notes.txt"), Say("There are many."))
     sandbox.run(*HEADLESS[name], input="count the 羊")
     (first,) = shelf.sessions(project=str(sandbox.project))
     talk = [("user", "count the 羊"), ("assistant", "There are many.")]
     assert shelf.turns(first.id) == talk
     tools = {line.kind: line.text for line in shelf.read(first.id, tools=True).entries}
     assert "6 * 7" in tools["call"] and "42" in tools["result"]
+    assert "result" in [hit.kind for hit in shelf.search("42sheep", tools=True).hits]
+    assert shelf.texts("", file="notes.txt") == [f"{sandbox.project}/notes.txt: read once"]
     stats = shelf.stats(first.id)
     assert (stats.client, stats.prompts, stats.replies, stats.tool_calls) == (name, 1, 1, 1)
     assert (stats.unknown, stats.damaged) == (0, 0) and stats.context_tokens > 0
@@ -125,3 +128,4 @@ def test_an_agent_searches_and_the_mail_that_wakes_it_is_never_the_users(team, s
     entries = ana.read(window.session).entries
     assert [each.text for each in entries if each.role == "user"] == ["hello", "ask about the heron"]
     assert [each.role for each in entries if "any news?" in each.text] == ["peer"]
+    assert [len(each.text) < 120 for each in entries if each.role == "peer"] == [True], entries

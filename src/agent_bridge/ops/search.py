@@ -169,8 +169,8 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
     wider = replace(asked, limit=1, around=0, exact=not is_miss)
     trials = []
     if asked.since or asked.until or asked.client or asked.sessions:
-        wider = replace(wider, since=0, until=0, client="", sessions=[])
-        trials.append((wider, "Without the filters for session, client and date there are better hits."))
+        unfiltered = replace(wider, since=0, until=0, client="", sessions=[])
+        trials.append((unfiltered, "Without the filters for session, client and date there are better hits."))
     if asked.project:
         trials.append((replace(wider, project=""), 'Other projects have better hits. Try scope="all".'))
     for trial, advice in trials:
@@ -179,7 +179,7 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
     if not is_miss:
         return "" if asked.tools else "Commands and their output were not searched: tools=true includes them."
     if asked.file and not asked.query:
-        return "No session named that path in a tool call. Try the file's name alone."
+        return joined(" ", "No session named that path in a tool call.", "/" in asked.file and "Try its name alone.")
     return joined(
         " ",
         asked.regex and "Check the expression, or ask in plain words.",

@@ -89,7 +89,7 @@ async def _add_transcripts(ctx: Context, result: Who, query: str) -> None:
     """Count the prompts of listed sessions, and add those that only a transcript tells of."""
     try:
         found, percent = await history.ask(ctx, Sessions(query=query, limit=MOST_PAST), Listing)
-    except Unavailable as error:
+    except (Unavailable, BadInput) as error:
         result.note = str(error)
         return
     listed = {each.id: each for each in result.sessions}

@@ -22,6 +22,8 @@ class Places:
         self._path = path
         self._unsaved: list[Place] = []
         self._by_folder: dict[str, Place] = {}
+        self._worktrees: dict[str, str] = {}  # the project of each worktree that git lists
+        self._asked: set[str] = set()  # the projects whose lists have been read since the last `save`
 
     @cached_property
     def _by_session(self) -> dict[str, Place]:
@@ -70,6 +72,7 @@ class Places:
         return place
 
     def save(self) -> None:
+        self._asked.clear()
         if self._unsaved:
             with self._path.open("ab") as file:
                 # The first line break ends a line that a crash has left unfinished.
@@ -90,10 +93,10 @@ class Places:
             is_related = top in gone or (other in own and Path(other.folder).is_relative_to(folder))
             if is_related and other.project != other.folder:
                 return other
-        for project in {*suspects, *(each.project for each in self.all())}:
-            if roots := [root for root in _registered_worktrees(project) if root in gone]:
-                return Place("", folder, project, roots[0])
-        return None
+        for project in {*suspects, *(each.project for each in self.all())} - self._asked:
+            self._asked.add(project)
+            self._worktrees |= dict.fromkeys(_registered_worktrees(project), project)
+        return next((Place("", folder, self._worktrees[root], root) for root in gone if root in self._worktrees), None)
 
 
 def _registered_worktrees(project: str) -> list[str]:

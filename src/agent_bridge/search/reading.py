@@ -29,6 +29,8 @@ ROWS = """
 SELECT position, role, text, at, kind FROM entries JOIN texts USING (id)
 WHERE source = ? AND kind IN ('text', ?) AND position >= ? AND position < ? ORDER BY position {} LIMIT ?"""
 IS_ASIDE = "SELECT 1 FROM entries WHERE source = ? AND position = ? AND kind = 'subagent'"
+NTH_AFTER = """
+SELECT position FROM entries WHERE source = ? AND kind = 'text' AND position > ? ORDER BY position LIMIT 1 OFFSET ?"""
 NTH_BEFORE = """
 SELECT position FROM entries WHERE source = ? AND kind = 'text' AND position < ? AND role LIKE ?
 ORDER BY position DESC LIMIT 1 OFFSET ?"""
@@ -103,6 +105,10 @@ def _gather(index: Index, source: Source, ask: Read, window: Window, query: Quer
         )
         return {row[0]: _line(Entry(*row), ask, window, query) for row in rows}
     back_from, nth = (window.start + 1, 0) if window.forward else (0 if query else window.end, window.count)
+    if window.forward and not (query or window.single):
+        # A rewind of anything on the page lies before the next entry that still stands, so reading can stop there.
+        for (position,) in index.rows(NTH_AFTER, source.id, window.start, window.count):
+            window.end = position + 1
     reader = READERS[source.client]
     mark = reader.seek(index.mark(source) or Bookmark(Facts()), _nth_before(index, source, back_from, nth))
     wanted = {"text": True, "thinking": ask.thinking, "subagent": ask.tools or window.asides}
