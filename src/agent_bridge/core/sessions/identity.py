@@ -117,7 +117,7 @@ def leave(ctx: Context, session: Session) -> None:
     if not session.live:
         return
     set_state(ctx, session, "offline")
-    sessions.update(ctx.tx, session, active_at=-1 if _is_probe(ctx, session) else ctx.now, problem="")
+    sessions.update(ctx.tx, session, active_at=0 if _is_probe(ctx, session) else ctx.now, problem="")  # 0 is never
     if session.kind == "agent" and not session.job:
         sessions.update(ctx.tx, session, gone=not ctx.hub.can_resume(session))
     deliveries.release(ctx.tx, deliveries.PUSH, session=session.id)

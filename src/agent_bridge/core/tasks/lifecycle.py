@@ -351,7 +351,7 @@ def _update_status(ctx: Context, task: Task) -> bool:
     tasks.update(ctx.tx, task, status=status, ended_at=ctx.now if status in FINAL else None)
     if status in FINAL:
         ctx.hub.nudge(task.delegator)
-        ctx.hub.nudge(-task.id)
+        ctx.hub.nudge_task(task.id)
     return status in FINAL
 
 
