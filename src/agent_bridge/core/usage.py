@@ -5,7 +5,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.usage import Tally, UsageAnswer, UsageQuestion
 from agent_bridge.search.history import PATIENCE_SECONDS
-from agent_bridge.store import usage as store
+from agent_bridge.store import jobs as store
 
 JOBS_PATIENCE_SECONDS = 3
 
