@@ -40,6 +40,8 @@ OPERATIONS: tuple[Op[..., Any], ...] = (
     jobs.jobs,
     jobs.diff,
     jobs.prune,
+    landing.land,
+    landing.landings,
     landing.conflicts,
     lookup.show,
     lookup.snapshot,

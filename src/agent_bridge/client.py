@@ -136,6 +136,8 @@ class Bridge:
     settings = _method(settings.settings)
     prune = _method(jobs.prune)
     jobs = _method(jobs.jobs)
+    land = _method(landing.land)
+    landings = _method(landing.landings)
     conflicts = _method(landing.conflicts)
     decide = _method(approvals.decide)
     approvals = _method(approvals.approvals)

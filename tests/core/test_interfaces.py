@@ -15,7 +15,7 @@ from agent_bridge.model import errors
 from agent_bridge.wire.home import launch_command
 from tests.rig.sandbox import BRIDGE, until
 
-TOOLS = "who me group send inbox delegate report tasks cancel spawn decide save read search brief handoff"
+TOOLS = "who me group send inbox land delegate report tasks cancel spawn decide save read search brief handoff"
 
 
 @pytest.fixture(params=["unix", "tcp"])

@@ -5,6 +5,11 @@ import subprocess
 import time
 from pathlib import Path
 
+import msgspec
+
+from agent_bridge.config import Project
+from agent_bridge.store import landings
+
 LINES = "".join(f"line {number}\n" for number in range(30))
 
 
@@ -84,3 +89,21 @@ def run_until(world, condition, seconds=60):
         assert time.monotonic() < deadline, "The condition never held"
         world.run(asyncio.sleep(0.01))
     return value
+
+
+def set_check(world, repo, check, **more):
+    projects = {str(repo.root): Project(check=check, **more)}
+    world.config = world.hub.config = msgspec.structs.replace(world.config, projects=projects)
+
+
+def statuses(result):
+    return {each.ref: each.status for each in result.landings}
+
+
+def landing_of(world, ref):
+    tx = world.hub.store.tx
+    return next(each for each in landings.under_way(tx) + landings.ended(tx) if each.ref == ref)
+
+
+def reach(world, ref, state):
+    return run_until(world, lambda: (found := landing_of(world, ref)).state == state and found)

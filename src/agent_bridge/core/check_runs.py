@@ -38,7 +38,14 @@ class CheckRuns(Service):
     def busy(self) -> bool:
         return self._under_way > 0
 
-    async def run(self, key: str, command: str, folder: str, environments: Sequence[Process] = ()) -> CheckRun:
+    async def run(
+        self,
+        key: str,
+        command: str,
+        folder: str,
+        environments: Sequence[Process] = (),
+        variables: dict[str, str] | None = None,
+    ) -> CheckRun:
         """Run the command, or join the run that an earlier call or daemon started with this key.
 
         The key is letters, digits and hyphens. Call `discard` once the result is stored or no longer wanted.
@@ -50,7 +57,7 @@ class CheckRuns(Service):
                 await self._room.wait_for(lambda: self._under_way < self.hub.config.checks.concurrency)
             self._under_way += 1
         try:
-            order = CheckOrder(command, folder, self.hub.config.checks.time_limit, list(environments))
+            order = CheckOrder(command, folder, self.hub.config.checks.time_limit, list(environments), variables or {})
             return await self._see_through(key, order)
         finally:
             self._under_way -= 1

@@ -7,7 +7,8 @@ from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.history import Indexing
 from agent_bridge.core.jobs import approvals, budget, consent, masking
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
-from agent_bridge.core.landing import conflicts
+from agent_bridge.core.landing import conflicts, worker
+from agent_bridge.core.landing import queue as landing_queue
 from agent_bridge.core.mail import questions, urgent
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import amendments, checks, deadlines, pools, results, waits
@@ -38,6 +39,7 @@ PARTS = Parts(
         checks.TaskChecks,
         pools.Pools,
         conflicts.Lookout,
+        worker.Lander,
     ],
     subscribers=by_event(
         on(
@@ -53,8 +55,8 @@ PARTS = Parts(
             outgoing.on_posted,
         ),
         on(events.Disconnected, pools.on_disconnected),
-        on(events.Settled, job_lifecycle.on_settled, consent.on_settled),
-        on(events.RunEnded, on_limit.on_run_ended),
+        on(events.Settled, job_lifecycle.on_settled, consent.on_settled, landing_queue.on_settled),
+        on(events.RunEnded, on_limit.on_run_ended, worker.on_run_ended),
         on(
             events.Moved,
             checks.on_moved,
@@ -63,16 +65,18 @@ PARTS = Parts(
             budget.on_moved,
             outgoing.on_moved,
             on_limit.on_moved,
+            landing_queue.on_moved,
         ),
         on(events.Limited, pools.on_limited, job_lifecycle.on_limited, on_limit.on_limited),
         on(events.Lifted, on_limit.on_lifted, job_lifecycle.on_lifted),
         on(events.Withdrawn, questions.on_withdrawn, forgetting.on_withdrawn, outgoing.on_withdrawn),
+        on(events.LandingQueued, worker.on_queued),
         on(events.TurnEnded, conflicts.on_turn_ended),
         on(events.Forgotten, outbox_forgetting.on_forgotten),
         on(events.Regrouped, outgoing.on_regrouped),
         on(events.Saved, outgoing.on_saved),
         on(events.Acknowledged, outgoing.on_acknowledged),
-        on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over),
+        on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over, landing_queue.on_taken_over),
     ),
     sweeps=[
         limits.sweep,
@@ -85,6 +89,7 @@ PARTS = Parts(
         results.recover,
         checks.recover,
         on_limit.recover,
+        worker.recover,
     ],
 )
 

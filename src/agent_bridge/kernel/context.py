@@ -111,6 +111,7 @@ class Origin(Protocol):
 
     id: str
     folder: str
+    pid: int  # of the process at its other end; 0 if that is not known
 
     def progress(self, text: str) -> None:
         """Show a person that a long call is alive."""

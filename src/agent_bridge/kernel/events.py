@@ -48,6 +48,10 @@ class Disconnected(Event):
     session: Session
 
 
+class LandingQueued(Event):
+    project: str
+
+
 class Regrouped(Event):
     name: str
     before: list[Session]  # the members that the group had

@@ -22,6 +22,7 @@ class CheckOrder(Struct):
     folder: str
     time_limit: float
     environments: list[Process]  # the check gets the variables of the first of these that is alive
+    variables: dict[str, str] = {}  # on top of those. The order is a file, so these hold no secrets
 
 
 class CheckRun(Struct):

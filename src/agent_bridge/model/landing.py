@@ -34,16 +34,22 @@ class Landing(Struct):
     task: int | None = None
     author: int | None = None  # the session that did the work, if one is known
     head: str = ""  # the commit to land; if empty, the worker takes the branch's tip
-    task_check: str = ""
     approval: int | None = None
+    origin: str = ""  # the connection that asked, whose environment a job that starts again should get
+    # If the human asked: their command's process, whose variables the check gets, and its PATH for when it has ended.
+    caller_pid: int = 0
+    caller_started: float = 0
+    search_path: str = ""
+    holds_result: bool = False  # the task's delegator hears of the task and of its landing in one message
     fault: Fault = ""  # of the last try
     files: str = ""  # one on each line: those that conflicted
-    note: str = ""  # why it waits or failed, or what was left after it landed
+    note: str = ""  # why it is stuck or has failed, or what was left after it landed
     output: str = ""  # the end of a red check's output
     tries: int = 0  # that have gone wrong
+    against: str = ""  # the target's commit at the last of them
     mend_task: int | None = None
     merged: str = ""  # the target's first commit that holds it
-    checked: str = ""  # one on each line: the commands that passed
+    checked: str = ""  # the commands that passed, as they are shown
     notice: int | None = None  # the message that told the asker how it stands; 0 when none was needed
     ended_at: float | None = None
 
@@ -58,6 +64,11 @@ class Landing(Struct):
     @property
     def is_open(self) -> bool:
         return self.state in MOVES
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it is open, and waits for something that may not happen by itself."""
+        return self.is_open and bool(self.note)
 
     @property
     def status(self) -> Status:

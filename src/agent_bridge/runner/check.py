@@ -59,6 +59,7 @@ def _environment(order: CheckOrder) -> dict[str, str]:
         with suppress(psutil.Error, OSError):
             variables |= psutil.Process(process[0]).environ()
             break
+    variables |= order.variables
     ours = {JOB_VARIABLE: mark(processes.identity(os.getpid())), CHECK_VARIABLE: "1", "PWD": order.folder}
     return {name: value for name, value in variables.items() if not _UNWANTED.fullmatch(name)} | ours
 

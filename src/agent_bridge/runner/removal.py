@@ -55,7 +55,7 @@ def _reason_to_keep(folder: str, root: str, branch: str, tips: list[str], target
     checkout = worktrees.checkout_of(root)
     if os.path.isdir(root):
         worktrees.verify(root)
-        if reason := _only_copy(root, checkout, preparation.supplied(root)):
+        if reason := only_copy(root, checkout, preparation.supplied(root)):
             return reason
         tips = [*tips, *worktrees.commits(root, "HEAD")]
     homes = worktrees.mainlines(root, target)
@@ -66,7 +66,7 @@ def _reason_to_keep(folder: str, root: str, branch: str, tips: list[str], target
     return ""
 
 
-def _only_copy(root: str, checkout: str, supplied: preparation.Supplied) -> str:
+def only_copy(root: str, checkout: str, supplied: preparation.Supplied) -> str:
     """Say which file may exist nowhere else, if any."""
     for path, code in worktrees.status(root, ignored=True).items():
         if litter.is_litter(root, path, code) or supplied.untouched(root, path):
@@ -103,7 +103,7 @@ def _submodule_with_work(root: str, checkout: str) -> str:
             continue
         if not Path(repos.locate(module).git_dir).resolve().is_relative_to(Path(repos.locate(root).git_dir).resolve()):
             return f"{path} is a repository of its own"
-        if reason := _only_copy(module, os.path.join(checkout, path), preparation.Supplied()):
+        if reason := only_copy(module, os.path.join(checkout, path), preparation.Supplied()):
             return f"in the submodule {path}, {reason}"
         made = git.run(module, "rev-list", "HEAD", "--branches", "--not", "--remotes").split()
         if made and len(worktrees.commits(os.path.join(checkout, path), *made)) < len(made):

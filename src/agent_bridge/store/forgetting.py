@@ -84,7 +84,7 @@ HOLDS_NO_WORDS = {
     "documents": "kind project address",
     "jobs": "client model granted fork folder worktree branch base state origin target effort profile",
     "approvals": "kind tool answer",
-    "landings": "project folder branch target batch state head task_check fault files merged checked",
+    "landings": "project folder branch target batch state head origin search_path fault files against merged checked",
     "conflicts": "project found",
     "conflict_warnings": "project branch path",
     "machines": "name",

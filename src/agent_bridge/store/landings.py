@@ -56,6 +56,21 @@ def of_branch(tx: Tx, project: str, branch: str) -> Landing | None:
     return tx.one(Landing, sql, project=project, branch=branch)
 
 
+def holds_result(tx: Tx, task: int) -> bool:
+    """Return whether the task's result waits to be told with that of its landing."""
+    sql = "SELECT 1 FROM landings WHERE task = :task AND holds_result AND ended_at IS NULL"
+    return bool(tx.value(sql, task=task))
+
+
+def may_come_back(tx: Tx, author: int) -> bool:
+    """Return whether work of that session waits to land, and so may need mending."""
+    return any(each.author == author for each in under_way(tx))
+
+
+def told_by(tx: Tx, message: int) -> set[int]:
+    return set(tx.column("SELECT id FROM landings WHERE notice = :message", message=message))
+
+
 def untold(tx: Tx) -> list[Landing]:
     return tx.all(Landing, f"{_SELECT} INDEXED BY landings_untold WHERE notice IS NULL ORDER BY id")
 

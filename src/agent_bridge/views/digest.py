@@ -124,7 +124,9 @@ async def build(ctx: Context, project: str, since: float, is_short: bool = False
     unlanded = _unlanded(ctx, project, unmerged)
     landed = [_landing_line(ctx, each) for each in ended if each.state == "landed"]
     failed, failed_count = _ended_tasks(ctx, project, since, ["failed", "timeout", "rejected"], [], most)
-    not_landed = [_landing_line(ctx, each) for each in ended if each.state == "failed" and each.fault]
+    # One that nobody was told of has ended with its task, or was withdrawn by its asker.
+    lost = [each for each in ended if each.state == "failed" and (each.fault or each.notice != 0)]
+    not_landed = [_landing_line(ctx, each) for each in lost]
     listed = [each.ref for each in unlanded + landed]
     done, done_count = ([], 0) if is_short else _ended_tasks(ctx, project, since, ["done"], listed, most)
     found = [
@@ -208,10 +210,10 @@ def _landing_line(ctx: Context, landing: Landing) -> DigestLine:
     )
     texts = {
         "held": f"waits for the human to allow it into {landing.target}",
-        "queued": f"is queued for {landing.target}",
+        "queued": f"waits for the checkout of {landing.target}" if landing.note else f"is queued for {landing.target}",
         "mending": f"{fault}, and is being mended",
-        "landed": f"is in {landing.target} as {landing.merged[:7]}",
-        "failed": f"did not land: it {fault}",
+        "landed": joined(" as ", f"is in {landing.target}", landing.merged[:7]),
+        "failed": f"did not land: it {fault}" if landing.fault else f"did not land: {one_line(landing.note, 120)}",
     }
     title = tasks.known(ctx.tx, landing.task).title if landing.task else ""
     author = sessions.name_of(ctx.tx, landing.author or landing.asker)

@@ -1,5 +1,6 @@
 """All that waits on the human, each with the command that settles it."""
 
+import shlex
 from functools import cache, partial
 from typing import Literal
 
@@ -15,10 +16,10 @@ from agent_bridge.model.limits import until
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Stuck
 from agent_bridge.model.text import count, duration, joined, listing, one_line, quote
-from agent_bridge.store import deliveries, jobs, sessions, tasks
+from agent_bridge.store import deliveries, jobs, landings, sessions, tasks
 
 SHOWN = 400  # characters of each one's text
-Kind = Literal["question", "permission", "blocked", "stalled", "paused", "limited", "task", "approval"]
+Kind = Literal["question", "permission", "blocked", "stalled", "paused", "limited", "task", "approval", "landing"]
 
 
 class Need(Struct):
@@ -45,12 +46,13 @@ class Need(Struct):
 
 def gather(ctx: Context) -> list[Need]:
     """Return every need, with what holds up the most work first."""
-    found = [need for each in (_questions, _sessions, _limits, _tasks, _approvals) for need in each(ctx)]
+    found = [need for each in (_questions, _sessions, _limits, _tasks, _approvals, _landings) for need in each(ctx)]
     found = [need for need in found if not exclusion.hides(ctx, need.ref, need.session)]
     holder = cache(partial(sessions.named, ctx.tx))
     for need in found:
         need.age = round(ctx.now - need.since)
-        need.project = session.project if (session := holder(need.session)) else ""
+        if not need.project and (session := holder(need.session)):
+            need.project = session.project
     return sorted(found, key=lambda need: (-need.stuck, need.since))
 
 
@@ -141,4 +143,23 @@ def _approvals(ctx: Context) -> list[Need]:
         )
         for each in jobs.open_approvals(ctx.tx)
         if each.addressee == HUMAN
+    ]
+
+
+def _landings(ctx: Context) -> list[Need]:
+    """List those that wait for the target's checkout, which only its owner can clear."""
+    cure = "It lands by itself. To give it up: agent-bridge land --cancel"
+    return [
+        Need(
+            "landing",
+            each.ref,
+            sessions.name_of(ctx.tx, each.author or each.asker),
+            f"It waits to land on {each.target}. {each.note}",
+            each.at,
+            0,
+            f"{cure} {shlex.quote(each.ref)}",
+            project=each.project,
+        )
+        for each in landings.under_way(ctx.tx)
+        if each.state == "queued" and each.note
     ]

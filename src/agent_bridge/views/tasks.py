@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from agent_bridge.core.landing import telling
 from agent_bridge.core.mail.addresses import POOL
 from agent_bridge.core.tasks import checks, results
 from agent_bridge.kernel.context import Context
@@ -10,7 +11,7 @@ from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW, duration, joined, listing, one_line, quote
 from agent_bridge.search.masking import mask
-from agent_bridge.store import sessions, tasks
+from agent_bridge.store import landings, sessions, tasks
 
 
 class Assignee(Struct):
@@ -55,6 +56,7 @@ class TaskView(Struct):
     assignees: list[Assignee]
     timeline: list[Step]
     cancelled_by: str = ""
+    landing: str = ""  # how its landing stands, if it has one
     waits_for: str = ""  # in words, while it is pending
     check: str = ""  # its own command
     checks: list[CheckRun] = []  # that have run, oldest first
@@ -71,6 +73,8 @@ class TaskView(Struct):
         ]
         status = joined(", ", joined(" by ", self.status, self.cancelled_by), *facts)
         lines = [f"{self.id} {self.delegator} -> {self.to} [{status}] {self.title!r}"]
+        if self.landing:
+            lines.append(self.landing)
         for each in self.assignees:
             if len(self.assignees) > 1 or (self.to.startswith(POOL) and each.name != self.to):
                 lines.append(f"{each.name}: {each.status}")
@@ -135,6 +139,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         waits_for=waits_for(ctx, task),
         check=mask(task.check_command),
         checks=checks.runs_of(ctx, task.id) if steps > 1 or steps < 0 else [],
+        landing=telling.describe(ctx, landing) if (landing := landings.of_task(ctx.tx, task.id)) else "",
         cancelled_by=results.ended_by(ctx, task),
     )
 

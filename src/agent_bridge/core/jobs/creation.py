@@ -7,7 +7,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.jobs import Ask, Job
 from agent_bridge.model.text import joined
-from agent_bridge.store import jobs, sessions, tasks
+from agent_bridge.store import jobs, landings, sessions, tasks
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
 
@@ -45,5 +45,7 @@ def _ask_human(ctx: Context, job: Job) -> int:
     wanted = {"by": name, "client": job.client, "access": job.granted, "worktree": has_worktree, "prompt": prompt}
     profile = job.profile and f"and the profile {job.profile}"
     terms = joined(" ", f"{job.granted} access", has_worktree and "in a worktree", profile)
+    if landings.of_task(ctx.tx, job.task):
+        terms += f", and its work is to land on {job.target}"
     detail = f"{name} wants a {job.client} job with {terms}:\n{prompt}"
     return approvals.request(ctx, job, 0, Ask("spawn", "spawn", detail, msgspec.json.encode(wanted).decode())).id

@@ -18,7 +18,7 @@ from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, Assignment, Evidence, Task
 from agent_bridge.model.text import joined, one_line
-from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
+from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
 MOST_AWAITED = 200
@@ -137,14 +137,15 @@ def end(ctx: Context, session: int, outcome: Outcome) -> None:
 
 
 def lends_environment(ctx: Context, session: int, run: int) -> bool:
-    """Return whether a runner should stay after its run, to start the one that carries on after a usage limit.
+    """Return whether a runner should stay after its run, to start a later one: after a usage limit, or to mend work.
 
     The daemon has none of the user's keys, and the terminal that started the job may have closed.
     """
     job = jobs.get(ctx.tx, session)
-    if not (job and job.run == run and sessions.get(ctx.tx, session).limit_text):
+    if not (job and job.run == run):
         return False
-    return bool(tasks.open_parts(ctx.tx, session, 1))
+    is_limited = bool(sessions.get(ctx.tx, session).limit_text and tasks.open_parts(ctx.tx, session, 1))
+    return is_limited or landings.may_come_back(ctx.tx, session)
 
 
 def _take_missed_mail(ctx: Context, me: Session) -> None:

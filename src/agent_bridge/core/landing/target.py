@@ -4,6 +4,7 @@ One git command moves both, and it goes on if the daemon is killed, so a landing
 """
 
 import os
+from pathlib import Path
 
 from agent_bridge.core.landing import checkouts, merging
 from agent_bridge.model.text import listing
@@ -31,13 +32,12 @@ class Target:
         words = git.paths(self.project, "diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new)
         changes = dict(zip(words[1::2], words[::2], strict=True))
         # On a disk that ignores case, the old spelling of a renamed file answers to the new one.
-        leaving = {path.casefold() for path, kind in changes.items() if kind == "D"}
-        blocking = [
-            path
-            for path, kind in changes.items()
-            if path in self._edited[checkout]
-            or (kind == "A" and path.casefold() not in leaving and _is_file(os.path.join(checkout.root, path)))
-        ]
+        leaving = {Path(checkout.root, path).as_posix().casefold() for path, kind in changes.items() if kind == "D"}
+        blocking = [path for path in changes if path in self._edited[checkout]]
+        for path in [path for path, kind in changes.items() if kind == "A"]:
+            present = [each for each in _occupants(checkout.root, path) if each.as_posix().casefold() not in leaving]
+            blocking += [each.relative_to(checkout.root).as_posix() for each in present]
+        blocking = list(dict.fromkeys(blocking))
         if blocking:
             return f"It would overwrite uncommitted work in {checkout.root}: {listing(blocking)}. Commit or move that."
         return ""
@@ -57,8 +57,22 @@ class Target:
             merge = ("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", new)
             env = {"GIT_REFLOG_ACTION": "agent-bridge: land"}
             done = git.attempt(self.checkouts[0].root, *settings, *merge, env=env, timeout=git.CHECKOUT_TIME_LIMIT)
-        return f"Git would not move {self.branch}: {git.reason(done)}" if done.returncode else ""
+        if done.returncode:
+            return f"Git would not move {self.branch}: {git.reason(done)}"
+        if not merging.contains(self.project, f"refs/heads/{self.branch}", new):
+            return f"Somebody changed {self.branch} or its checkout at that very moment."
+        return ""
 
 
-def _is_file(path: str) -> bool:
-    return os.path.islink(path) or os.path.isfile(path)
+def _occupants(root: str, path: str) -> list[Path]:
+    """Return the files that a new file would displace: at its path, above it or below it."""
+    place = Path(root)
+    for name in path.split("/"):
+        place /= name
+        if place.is_symlink() or place.is_file():
+            return [place]
+        if not place.is_dir():
+            return []
+    if (place / ".git").exists():  # git leaves a repository where it is, as the checkout of a new submodule
+        return []
+    return [Path(folder, name) for folder, _, names in os.walk(place) for name in names]

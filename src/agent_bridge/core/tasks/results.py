@@ -15,7 +15,7 @@ from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Assignment, Evidence, Task
 from agent_bridge.model.text import PREVIEW, quote
 from agent_bridge.search.masking import mask
-from agent_bridge.store import deliveries, messages, sessions, tasks
+from agent_bridge.store import deliveries, landings, messages, sessions, tasks
 from agent_bridge.system import evidence, repos
 
 
@@ -52,6 +52,14 @@ def conclude(ctx: Context, task: Task) -> None:
     ctx.after_commit.append(lambda: hub.spawn(_gather(hub, task.id, by_worktree), holds=(task.delegator, HUMAN)))
 
 
+def told_otherwise(ctx: Context, task: Task) -> None:
+    """End the waits for a task whose result is told in another message, with that of its landing."""
+    tasks.update(ctx.tx, task, notice=0)
+    ctx.hub.nudge_task(task.id)
+    if task.status == "done":
+        wake_budget.restart_streak(ctx, sessions.get(ctx.tx, task.delegator))
+
+
 def recover(ctx: Context) -> None:
     for task in tasks.untold(ctx.tx):
         conclude(ctx, task)
@@ -85,7 +93,7 @@ def ended_by(ctx: Context, task: Task) -> str:
 
 def _tell(ctx: Context, id: int) -> None:
     task, parts = tasks.known(ctx.tx, id), tasks.parts(ctx.tx, id)
-    if task.notice is not None:
+    if task.notice is not None or landings.holds_result(ctx.tx, id):
         return
     canceller = ended_by(ctx, task)
     lines = [f"t{id} ({task.title}) ended: {task.status}{canceller and f' by {canceller}'}."]
@@ -98,7 +106,7 @@ def _tell(ctx: Context, id: int) -> None:
         if seen := evidence_of(part):
             lines.append(seen.render())
         if part.result:  # in the bridge's own message, another's words need a frame of their own
-            lines.append(part.result if reported else _excerpt(part.result, PREVIEW // len(parts), id))
+            lines.append(part.result if reported else excerpt(part.result, PREVIEW // len(parts), id))
     sender = parts[0].session if reported else BRIDGE
     # Plain mail that started a job again has a task made for it, and this result is the answer to that mail.
     offer = messages.get(ctx.tx, parts[0].offer or 0) if reported else None
@@ -114,7 +122,7 @@ def _tell(ctx: Context, id: int) -> None:
     ctx.hub.nudge(-id)
 
 
-def _excerpt(result: str, room: int, task: int) -> str:
+def excerpt(result: str, room: int, task: int) -> str:
     if len(result) <= room:
         return quote(result)
     return f'{quote(result[:room])}\nThe rest: read(ref="t{task}")'

@@ -17,6 +17,7 @@ class Peer:
 
     mode = "http"
     confirms = False
+    pid = 0
     http_client = NO_PROCESS  # the process that holds an MCP session over HTTP
 
     def __init__(self, folder: str = "") -> None:
