@@ -1,4 +1,4 @@
-"""The board, in Chromium: its first page on a large store, and what an open tab costs `send`."""
+"""The board, in Chromium: its first page on a large store, a large diff, and what an open tab costs `send`."""
 
 import time
 from contextlib import ExitStack, closing
@@ -9,10 +9,13 @@ from bench.stage import stage
 from bench.table import within
 from bench.timing import Took, medians
 from tests.board.browser import launch, sign_in
+from tests.rig.clients import ClaudeCode
+from tests.rig.model import Model
+from tests.rig.script import Say, Shell
 
-# From the start of navigation until the frame that shows the page has been drawn.
+# From the start of navigation until the frame that shows the page has been drawn. A diff counts once it has lines.
 STOPWATCH = """window.drawn = new Promise((done) => new MutationObserver((_, watcher) => {
-  if (!document.querySelector("#scroll")) return;
+  if (!document.querySelector(location.hash.startsWith("#/task/") ? ".diff .line" : "#scroll")) return;
   watcher.disconnect();
   requestAnimationFrame(() => setTimeout(() => done(performance.now() / 1000)));
 }).observe(document, { childList: true, subtree: true }));"""
@@ -33,6 +36,22 @@ def live_team(stack, messages, people):
     return made, driver
 
 
+def wide_job(team):
+    """The task of a real Claude Code job, with a scripted model, that has changed 200 files."""
+    sandbox = team.sandbox
+    folder = sandbox.repository("wide")
+    (folder / "make.sh").write_text('for n in $(seq 200); do seq -f "value_%g = $n * $1" 40 > "part_$n.py"; done')
+    sandbox.run("sh", "-c", "sh make.sh 1 && git add . && git commit -qm Parts", cwd=folder)
+    team.configure(f'[projects."{folder}"]\nallow = ["sh make.sh 2"]')
+    with Model() as model:
+        ClaudeCode(sandbox, model)
+        model.on("Double them", Shell("sh make.sh 2"), Say("They are doubled."))
+        options = ("--access", "edit", "--worktree", "--wait", "120")
+        task = team.json("spawn", "claude-code", "Double them", *options, cwd=folder, timeout=150)["id"]
+    assert len(team.human.diff(task, limit=0).files) == 200
+    return task
+
+
 def rows(quick):
     messages, people = (10_000, 50) if quick else (100_000, 200)
     prose = Prose(2)
@@ -48,10 +67,10 @@ def rows(quick):
             for _ in range(number):
                 sender.call("send", to="reader", text=prose())
 
-        def load(team, fresh=0, measure="window.drawn"):
+        def load(team, fresh=0, measure="window.drawn", place=""):
             page.goto("about:blank")
             send(fresh)  # so that no message on the page has been rendered before
-            page.goto(team.human.status().url)
+            page.goto(f"{team.human.status().url}/#/{place}")
             page.evaluate("window.drawn")
             return Took(page.evaluate(measure))
 
@@ -60,6 +79,13 @@ def rows(quick):
         yield within(f"First page, drawn, with {size}", full, empty, "5 messages, 4 sessions", at_most=2)
         full, empty = medians(partial(load, large, 30, ANSWER), partial(load, small, 0, ANSWER), rounds=1, each=5)
         yield within("Of that, the daemon's answer", full, empty, "5 messages, 4 sessions")
+
+        diff = partial(load, small, place=f"task/{wide_job(small)}")
+        small.settle()
+        wide, first = medians(diff, partial(load, small), rounds=2 if quick else 5, each=3)
+        yield within(
+            "A task with a diff of 200 files, until its first lines are drawn", wide, first, "first page", at_most=3
+        )
 
         def sends(tab):
             """The mean of a long run, since an update delays only the few sends that meet it."""

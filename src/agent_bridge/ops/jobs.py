@@ -223,7 +223,7 @@ async def _listed(ctx: Context, found: list[Job], room: int) -> Jobs:
 @op(reads=True)
 async def diff(
     ctx: Context,
-    ref: Annotated[str, arg("A task that a job did in a worktree")],
+    ref: Annotated[str, arg("A task that a job did in a worktree, or for which a session made commits")],
     *,
     file: Annotated[str, arg("Show the patch of this file alone")] = "",
     offset: Annotated[int, arg("The byte of the patch to start at", ge=0, le=2**48)] = 0,

@@ -50,9 +50,9 @@ def unread_through(tx: Tx, session: int, last: int) -> list[int]:
 
 def verdict_on(tx: Tx, message: Message) -> tuple[str, str] | None:
     """Return the answer to the approval that a message asks for, and the name of who gave it."""
-    sql = """SELECT answer, name FROM approvals JOIN sessions ON sessions.id = decider
-             WHERE session IN (SELECT session FROM assignments WHERE task = :task) AND +message = :id"""
-    return next(iter(tx.rows(sql, task=message.task, id=message.id)), None)
+    sql = """SELECT answer, name FROM approvals CROSS JOIN sessions ON sessions.id = decider
+             WHERE message = :id ORDER BY approvals.id DESC LIMIT 1"""
+    return next(iter(tx.rows(sql, id=message.id)), None)
 
 
 def recent_topics(tx: Tx, among: int, most: int) -> list[str]:

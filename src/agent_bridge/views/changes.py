@@ -1,12 +1,15 @@
-"""A job's diff, as the list of its files and one page of the patch."""
+"""A task's diff, as the list of its files and one page of the patch."""
 
 import asyncio
 import os
 import tempfile
+from functools import partial
 from typing import BinaryIO
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from agent_bridge.core.tasks import results
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.changes import FileChange, Work
@@ -15,8 +18,8 @@ from agent_bridge.model.jobs import Job
 from agent_bridge.model.text import count, one_line, quote
 from agent_bridge.runner import changes, worktrees
 from agent_bridge.search.masking import mask
-from agent_bridge.store import jobs
-from agent_bridge.system import git
+from agent_bridge.store import jobs, sessions, tasks
+from agent_bridge.system import git, repos
 
 MOST_LISTED = 100
 # A page runs on by up to this many bytes to end a line or a private key, since half a secret would not be masked.
@@ -53,19 +56,43 @@ class Diff(Result):
         return "\n".join(rows) or "The patch ends before that offset."
 
 
+class Commits(Struct):
+    """What a session committed in its own checkout while it had a task."""
+
+    session: int
+    folder: str
+    branch: str
+    work: Work
+
+
+def commits_of(ctx: Context, task: int) -> Commits | None:
+    """Return the commits of a task that has ended, if one session on this machine did it and made any."""
+    part, *others = tasks.parts(ctx.tx, task)
+    seen, session = results.evidence_of(part), sessions.get(ctx.tx, part.session)
+    if others or session.kind == "remote" or not (seen and seen.commits and part.base):
+        return None
+    work = Work(part.base, seen.commits[0].partition(" ")[0], "", True)
+    # A session's own worktree is removed once it has landed, but its project keeps the commits.
+    return Commits(session.id, repos.locate(part.folder).project or session.project, seen.branch, work)
+
+
 async def page(ctx: Context, task: int, file: str, offset: int, limit: int) -> Diff:
     """Return the task's changed files, with up to about `limit` bytes of the patch of one file or of all."""
-    if not (job := jobs.with_worktree_for(ctx.tx, task)):
-        raise NotFound(f"t{task} has no diff, since no job did it in a worktree.", "`tasks` shows what it changed.")
-    under_way = job.task == task and job.state != "ended"
-    saved = jobs.work(ctx.tx, task)
+    if job := jobs.with_worktree_for(ctx.tx, task):
+        under_way = job.task == task and job.state != "ended"
+        read = partial(_of_job, job, task, jobs.work(ctx.tx, task), under_way)
+    elif made := commits_of(ctx, task):
+        read = partial(_page, task, made.folder, made.branch, made.work)
+    else:
+        why = f"t{task} has no diff, since no job did it in a worktree and it has left no commit."
+        raise NotFound(why, "`tasks` shows what it changed.")
     try:
-        return await asyncio.to_thread(_page, job, task, saved, under_way, file, offset, limit)
+        return await asyncio.to_thread(read, file, offset, limit)
     except (git.GitFailed, OSError) as error:
         raise NotFound(f"git cannot show the diff of t{task}: {error}", "Its commits may have been removed.") from None
 
 
-def _page(job: Job, task: int, work: Work | None, under_way: bool, file: str, offset: int, limit: int) -> Diff:
+def _of_job(job: Job, task: int, work: Work | None, under_way: bool, file: str, offset: int, limit: int) -> Diff:
     root = worktrees.root_of(job.worktree, job.branch)
     # A job of release 0.1.0 left no record, so its worktree is all there is.
     if (under_way or not (work and work.head)) and job.base and os.path.isdir(root):
@@ -74,11 +101,14 @@ def _page(job: Job, task: int, work: Work | None, under_way: bool, file: str, of
         except (git.GitFailed, OSError):
             if not work:  # else the worktree has just been removed
                 raise
-    shown = Diff(f"t{task}", job.branch, "", "", True, [], "", 0, offset, None)
+    return _page(task, worktrees.checkout_of(root), job.branch, work, file, offset, limit)
+
+
+def _page(task: int, checkout: str, branch: str, work: Work | None, file: str, offset: int, limit: int) -> Diff:
+    shown = Diff(f"t{task}", branch, "", "", True, [], "", 0, offset, None)
     if not (work and work.head):
         return shown
     shown.base, shown.head, shown.committed = work.base, work.head, bool(work.committed)
-    checkout = worktrees.checkout_of(root)
     found = changes.files(checkout, work.base, work.head)
     shown.files = [replace(each, path=_readable(each.path), old_path=_readable(each.old_path)) for each in found]
     only = next((raw for raw, each in zip(found, shown.files, strict=True) if each.path == file), None)

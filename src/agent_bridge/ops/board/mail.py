@@ -111,7 +111,7 @@ def conversation(
             receipts(ctx, message) if named else [],
             deliveries.state(ctx.tx, message.id, HUMAN) in ("queued", "handed"),
             bool(message.ask) and board.is_asked(ctx.tx, message.id, HUMAN),
-            board.verdict_on(ctx.tx, message) if message.sender == BRIDGE and message.task else None,
+            board.verdict_on(ctx.tx, message) if message.sender == BRIDGE and message.kind == "mail" else None,
         )
 
     earlier = page(1, found[0].id if found else before or NEWEST)

@@ -11,6 +11,8 @@ from agent_bridge.kernel.declare import Done, Result, op
 from agent_bridge.model.changes import Work
 from agent_bridge.model.landing import Conflict, Landing
 from agent_bridge.store import digest, jobs, landings, sessions, tasks
+from agent_bridge.system import repos
+from agent_bridge.views import changes
 from agent_bridge.views import digest as digests
 from agent_bridge.views.digest import DigestLine
 
@@ -18,7 +20,7 @@ MOST_ENDED = 20
 
 
 class Branch(Result):
-    """Where a task's work is. All is empty if it was not done in a job's worktree."""
+    """Where a task's work is. All is empty if it has neither a job's worktree nor commits."""
 
     name: str = ""
     target: str = ""
@@ -27,6 +29,7 @@ class Branch(Result):
     work: Work | None = None  # as it was last saved
     under_way: bool = False
     latest: bool = False  # no later task of the job has added to the branch
+    apart: bool = True  # from the branch that it is meant for
     landing: Landing | None = None
     conflicts: list[Conflict] = field(default_factory=list)
 
@@ -37,7 +40,12 @@ def branch(ctx: Context, *, ref: str) -> Branch:
     task = find_task(ctx, ref)
     landing = landings.of_task(ctx.tx, task.id)
     if not (job := jobs.with_worktree_for(ctx.tx, task.id)):
-        return Branch(landing=landing)
+        if not (made := changes.commits_of(ctx, task.id)):
+            return Branch(landing=landing)
+        author = sessions.get(ctx.tx, made.session)
+        # What was committed in the project's main checkout is already where it would land.
+        apart = bool(made.branch) and made.branch != repos.locate(made.folder).branch
+        return Branch(made.branch, author=author.name, work=made.work, latest=True, apart=apart, landing=landing)
     author = sessions.get(ctx.tx, job.session)
     return Branch(
         name=job.branch,

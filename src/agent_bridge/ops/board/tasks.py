@@ -5,9 +5,11 @@ from collections import Counter
 from msgspec import Struct
 
 from agent_bridge.core.mail import addresses
+from agent_bridge.core.tasks import checks
 from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, op
+from agent_bridge.model.checks import CheckRun
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import Message
 from agent_bridge.model.tasks import FINAL, Task
@@ -118,6 +120,7 @@ class Dossier(Result):
     steps: list[Step]
     earlier_steps: int  # that are left out
     related: list[TaskView]
+    checks: list[CheckRun]
     followers: list[str]  # the tasks that would be cancelled with it, each as its id and title
     runs: list[TaskView]  # all the tasks of its job, oldest first
 
@@ -141,6 +144,7 @@ def dossier(ctx: Context, *, ref: str, all_steps: bool = False) -> Dossier:
         steps=steps,
         earlier_steps=board.count_steps(ctx.tx, task.id) - len(steps),
         related=_related(ctx, [task.id]),
+        checks=checks.runs_of(ctx, task.id),
         followers=[f"t{id} {tasks.known(ctx.tx, id).title}" for id in tasks.waiting_behind(ctx.tx, task.id)],
         runs=[_brief(ctx, each) for each in reversed(runs)],
     )

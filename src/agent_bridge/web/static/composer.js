@@ -19,7 +19,7 @@ const values = () => Object.fromEntries(new FormData(form));
 function fill(given) {
   form.reset();
   for (const [name, value] of Object.entries({ ...NO_REPLY, ...given })) if (fields[name]) fields[name].value = value;
-  fields.worktree.checked = Boolean(given?.worktree);
+  for (const box of $$("[type=checkbox]", form)) box.checked = Boolean(given?.[box.name]);
   form.hidden = !given;
   show();
 }
@@ -45,7 +45,7 @@ function hint({ mode, to = "", priority, reply_to }) {
 function show() {
   const mode = fields.mode.value;
   const reply = mode === "send" && fields.reply_to.value;
-  for (const field of $$("[data-modes]", form)) field.hidden = field.disabled = !field.dataset.modes.includes(mode);
+  for (const field of $$("[data-modes]", form)) field.hidden = field.disabled = field.dataset.modes !== mode;
   if (mode === "spawn" && document.activeElement !== fields.folder) fields.folder.value ||= $("#folders option")?.value ?? "";
   $(".to", form).hidden = mode === "spawn";
   $("#replying").hidden = !reply;
@@ -80,11 +80,11 @@ export function putAway() {
 
 export async function submit() {
   const { mode, to, text, reply_to, recipient, preface, priority, topic } = values();
-  const { deliverable, after, client, access, folder, worktree } = values();
+  const { deliverable, after, client, access, folder, worktree, land } = values();
   const given = {
     send: () => ({ priority, topic, ...(reply_to ? { reply_to, to: recipient || null, text: preface + text } : { to, text }) }),
     delegate: () => ({ to, prompt: text, deliverable, after: after.split(/[\s,]+/).filter(Boolean) }),
-    spawn: () => ({ client, prompt: text, access, folder, worktree: Boolean(worktree) }),
+    spawn: () => ({ client, prompt: text, access, folder, worktree: Boolean(worktree || land), ...(land && { land: true }) }),
   }[mode]();
   if (sending) return false;
   const from = draft;

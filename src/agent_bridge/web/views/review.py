@@ -34,7 +34,7 @@ async def changes(ctx: Context, ref: str) -> dict[str, Any]:
     """Return the values with which `work/changes.html` shows a task's work."""
     branch = await ask(ctx, review.branch, ref=ref)
     values: dict[str, Any] = {"branch": branch, "diff": None, "no_diff": "", "step": FILES}
-    if branch.name:
+    if branch.author:
         try:
             values["diff"] = await _files(ctx, ref, branch)
         except NotFound as error:
