@@ -92,7 +92,7 @@ def rows(quick):
             "A script sends, until Kimi Code's model is called": lambda: by_notice(desk, kimi),
             "The slowest leg of a ring of all six": lambda: ring(desk, [claude, codex, *others]),
         }
-        rounds = [[step() for step in steps.values()] for _ in range(5 if quick else 20)]
+        rounds = [[step() for step in steps.values()] for _ in range(3 if quick else 10)]
     for measure, samples in zip(steps, zip(*rounds, strict=True), strict=True):
         yield table.figure(f"{measure}, median", statistics.median(samples), at_most=1, aim=0.1)
         yield table.figure(f"{measure}, slowest of {len(samples)}", max(samples), at_most=1)

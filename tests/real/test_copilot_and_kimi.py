@@ -6,6 +6,7 @@ They are installed without `--idle-wake`, and the model starts no waiter unless 
 import pytest
 
 from tests.real.notices import ARM, NOTICE, obey
+from tests.real.tasks import drop_task, take_task, task
 from tests.rig.clients import Copilot, KimiCode
 from tests.rig.desk import Desk, word
 from tests.rig.sandbox import until
@@ -44,23 +45,6 @@ def window(request, desk):
     desk.reaches(chosen, "idle")
     desk.model.reset()
     return chosen
-
-
-def task(desk, ref):
-    return desk.peer.tasks([ref]).tasks[0]
-
-
-def take_task(desk, window, *steps):
-    """Have the session read a new task on the human's prompt, then take `steps`."""
-    ref = desk.peer.delegate(window.name, "Count the files.").id
-    desk.model.on(prompt := word("look"), Call("inbox"), *steps)
-    window.prompt(prompt)
-    return ref
-
-
-def drop_task(desk, window, ref):
-    desk.peer.cancel(ref)
-    window.turn(word("look"), Call("inbox"))
 
 
 def test_with_no_way_to_wake_it_the_receipt_says_so_and_the_next_prompt_tells_it(desk, window):

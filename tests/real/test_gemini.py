@@ -3,6 +3,7 @@
 import pytest
 
 from tests.real.notices import ARM, NOTICE
+from tests.real.tasks import drop_task, take_task, task
 from tests.rig.clients import Gemini
 from tests.rig.desk import Desk, word
 from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit
@@ -17,23 +18,6 @@ def desk():
 @pytest.fixture(scope="module")
 def window(desk):
     return desk.open("gemini")
-
-
-def task(desk, ref):
-    return desk.peer.tasks([ref]).tasks[0]
-
-
-def take_task(desk, window, *steps):
-    """Have the session read a new task on the human's prompt, then take `steps`."""
-    ref = desk.peer.delegate(window.name, "Count the files.").id
-    desk.model.on(prompt := word("look"), Call("inbox"), *steps)
-    window.prompt(prompt)
-    return ref
-
-
-def drop_task(desk, window, ref):
-    desk.peer.cancel(ref)
-    window.turn(word("look"), Call("inbox"))
 
 
 def test_who_and_send_say_that_it_cannot_be_woken_and_the_next_prompt_tells_it(desk, window):

@@ -145,7 +145,9 @@ class Copilot(Driver):
             self.host.answered(message["content"])
 
     def _rest(self) -> None:
-        if self._error:
+        if "No GitHub OAuth token" in self._error.get("message", ""):
+            self.host.rests("failed", f"Copilot CLI is not logged in. Run `copilot login`. {self._error['message']}")
+        elif self._error:
             limited = self._error.get("errorType") in ("quota", "rate_limit")
             self.host.rests("blocked" if limited else "failed", error_text(self._error))
         elif not self._unread:
