@@ -22,7 +22,8 @@ def about(source: Source) -> About:
         found.project = source.projects[0]
     if not source.is_notes and source.parent != "unknown":
         reader = READERS[source.client]
-        found.variables = clients.account_variables(source.client, source.account)
+        if source.account:
+            found.variables = clients.account_variables(source.client, source.account)
         if hasattr(reader, "variables"):
             found.variables |= reader.variables(source.address)
         words = [f"cd {shlex.quote(folder)} &&"] if folder else []

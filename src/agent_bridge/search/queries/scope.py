@@ -35,6 +35,7 @@ class Scope:
         self.index, self.ask = index, ask
         self.until = ask.until or END
         self.only: set[int] | None = None  # with `file`: the sources that touched it
+        self._found: set[int] = set()  # what one way has found, the next need not load again
         self._in_project = in_project(ask.project)
 
     @property
@@ -63,7 +64,8 @@ class Scope:
         """Turns candidates, given as ids in falling order, into matches."""
         by_source: dict[int, list[int]] = {}
         for number in ids:
-            by_source.setdefault(number >> ENTRY_BITS, []).append(number)
+            if number not in self._found:
+                by_source.setdefault(number >> ENTRY_BITS, []).append(number)
         sources = [each for number in by_source if (each := self.index.sources.get(number)) and self.covers(each)]
         for source in sorted(sources, key=attrgetter("active"), reverse=True):
             yield source, self.matches(source, iter(by_source[source.id]), check)
@@ -71,10 +73,13 @@ class Scope:
     def matches(self, source: Source, ids: Iterator[int], check: Callable[[str], bool]) -> Iterator[Match]:
         for number in ids:
             if match := self.match(source, number, check):
+                self._found.add(number)
                 yield match
 
     def match(self, source: Source, number: int, check: Callable[[str], bool]) -> Match | None:
         """Loads an entry, and gives it if it is still there, is in scope and passes the check."""
+        if number in self._found:
+            return None
         for position, role, text, at, kind, origin, ref in self.index.rows(ENTRY, number):
             if not self.ask.since <= at < self.until or not check(text):
                 return None
