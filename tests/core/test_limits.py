@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from agent_bridge.config import Project
+from agent_bridge.machines import roster
 from agent_bridge.model.limits import Allowance, Limit, recognise
 from tests.world import World
 
@@ -196,3 +197,19 @@ def test_a_client_that_carries_on_by_itself_first_hears_that_its_task_is_gone(wo
     world.advance(HOUR + 1)
     assert agent.take_wakes() == ""
     assert f"{task} is no longer yours" in agent.event("prompt", source="retry", carries="notice").context
+
+
+def test_another_machine_sees_the_limit_and_the_first_release_can_still_read_the_list(world, tmp_path):
+    def cross():
+        listed = world.run(world.hub.run(roster.ours))
+        there.run(there.hub.run(lambda ctx: roster.take_changes(ctx, "desk", "epoch", listed, 0)))
+        return listed
+
+    run_out(world.agent("api"))
+    (folder := tmp_path / "there").mkdir()
+    with World(folder) as there:
+        assert {who.state for who in cross()} <= {"busy", "idle", "waiting", "offline"}
+        assert "api@desk (scripted, limited until" in there.human.who().render()
+        world.human.resume("api")
+        cross()
+        assert state(there, "api@desk") == "idle"

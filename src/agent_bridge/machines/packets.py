@@ -37,6 +37,8 @@ class Who(Struct, array_like=True):
     title: Word
     status: Word
     access: Literal["", "read", "ask"]  # of a restricted job. Nobody can claim the freedom to edit here
+    # When its usage limit resets, or 0 if that is unknown. Release 0.1.0 knows no state `limited`, and ignores this.
+    limited_until: Time | None = None
 
 
 class Changes(Struct):

@@ -24,10 +24,8 @@ def bare_name(session: Session) -> str:
 def describe(each: Session) -> Who:
     assert each.kind != "remote"
     access = each.access if each.job and each.access != "edit" else ""
-    state, status = each.state, each.status
-    if state == "limited":
-        state, status = "waiting", "At its usage limit"
-    details = (each.folder[:300], each.branch[:100], each.title, status, access)
+    state, limited_until = ("waiting", each.resets_at) if each.state == "limited" else (each.state, None)
+    details = (each.folder[:300], each.branch[:100], each.title, each.status, access, limited_until)
     return Who(each.id, each.name, each.kind, each.client, state, each.since, *details)  # type: ignore[arg-type]
 
 
@@ -103,8 +101,12 @@ def take_changes(ctx: Context, machine: str, epoch: str, listed: list[Who], skew
         sessions.update(ctx.tx, session, name=f"{who.name}@{machine}")  # it may have gone back to an earlier one
         if who.state == "offline" or who.kind not in ("agent", "script"):
             take_offline(ctx, [session])
-        elif who.state != session.state:
-            sessions.update(ctx.tx, session, state=who.state, since=min(ctx.now, who.since + skew), active_at=ctx.now)
+            continue
+        state = who.state if who.limited_until is None else "limited"
+        if state != session.state:
+            sessions.update(ctx.tx, session, state=state, since=min(ctx.now, who.since + skew), active_at=ctx.now)
+        limit_text = "Its own machine has the details." if state == "limited" else ""
+        sessions.update(ctx.tx, session, limit_text=limit_text, resets_at=who.limited_until or 0)
     return ids
 
 
@@ -112,4 +114,4 @@ def take_offline(ctx: Context, gone: list[Session]) -> None:
     for session in gone:
         if session.live:
             identity.set_state(ctx, session, "offline")
-            sessions.update(ctx.tx, session, active_at=ctx.now)
+            sessions.update(ctx.tx, session, active_at=ctx.now, limit_text="", resets_at=0)

@@ -43,7 +43,7 @@ def reach(ctx: Context, session: Session, limit: Limit, details: str = "") -> No
 
 def lift(ctx: Context, session: Session, by_itself: bool = False) -> None:
     """Let mail wake the session again."""
-    if not session.limit_text:
+    if not session.limit_text or session.kind == "remote":
         return
     sessions.update(ctx.tx, session, limit_text="", limited_at=0, resets_at=0)
     if session.state == "limited":
