@@ -21,6 +21,9 @@ PAGE_OF_OPERATION = {
     "needs": ("needs", "Needs you"),
     "approvals": ("needs", "Needs you"),
     "conflicts": ("review", "Review"),
+    "landings": ("review", "Review"),
+    "brief": ("today", "Today"),
+    "digest": ("today", "Today"),
     "usage": ("usage", "Usage"),
 }
 ID = f"(?=[mtd]){refs.SHAPE}"  # an approval has no page of its own

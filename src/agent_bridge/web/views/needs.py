@@ -33,6 +33,8 @@ async def cards(ctx: Context, query: Query, found: list[Need]) -> dict[str, Any]
             values["profiles"][need.ref] = await ask(ctx, team.profile, name=need.ref)
     if any(need.kind == "approval" for need in found):
         values["approvals"] = {each.id: each for each in (await ask(ctx, approvals.approvals)).approvals}
+        # One may have been answered while this page was being put together.
+        values["needs"] = [need for need in found if need.kind != "approval" or need.ref in values["approvals"]]
     return values
 
 
