@@ -5,6 +5,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
 from agent_bridge.model.errors import NotFound
+from agent_bridge.model.hints import hint
 from agent_bridge.model.text import one_line
 from agent_bridge.store import documents as store
 from agent_bridge.store.documents import Document, Version
@@ -14,7 +15,7 @@ def find_document(ctx: Context, ref: str) -> tuple[Document, Version]:
     """`d3` is the latest version, and `d3.1` the first."""
     named = refs.expect(ref, "d")
     if not (document := store.get(ctx.tx, named.number)):
-        raise NotFound(f"There is no document d{named.number}.", 'read(ref="docs") lists them.')
+        raise NotFound(f"There is no document d{named.number}.", f"{hint('read', ref='docs')} lists them.")
     if exclusion.hides_document(ctx, document):
         raise exclusion.refusal(f"d{document.id}")
     wanted = document.version if named.version is None else named.version

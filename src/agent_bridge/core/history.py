@@ -14,6 +14,7 @@ from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.kernel.declare import arg
 from agent_bridge.model.errors import BadInput, NoTranscript, Unavailable
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count
 from agent_bridge.model.transcript import Role
@@ -177,5 +178,6 @@ def known_as(ctx: Context, native_id: str) -> Session | None:
 async def statistics(ctx: Context, ref: str) -> protocol.Statistics:
     known = ctx.caller if ref == "me" else addresses.find_session(ctx, ref)
     if known and not known.native_id:
-        raise NoTranscript(f"{known.name} has no transcript.", f'Its mail is in read(ref="mail:{known.name}").')
+        mail = hint("read", ref=f"mail:{known.name}")
+        raise NoTranscript(f"{known.name} has no transcript.", f"Its mail is in {mail}.")
     return (await ask(ctx, protocol.Stats(known.native_id if known else ref), protocol.Statistics))[0]

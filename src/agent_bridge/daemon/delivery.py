@@ -13,6 +13,7 @@ from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.turns import hook_events, waking
 from agent_bridge.daemon.timers import Timers
 from agent_bridge.kernel.context import Context, Runtime
+from agent_bridge.model import hints
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import printable
@@ -36,7 +37,7 @@ class Host(Runtime, Protocol):
 
     def adapter_of(self, session: Session) -> Adapter: ...
 
-    def reword(self, process: Process, text: str) -> str: ...
+    def syntax_of(self, process: Process) -> hints.Syntax: ...
 
 
 class Courier:
@@ -121,11 +122,16 @@ class Courier:
                 return True
             await route.send("")
             return route.carries_mail  # a client that is still starting misses a bell, so ring until the mail is taken
-        if not (wake := await hub.run(lambda ctx: waking.prepare(ctx, id, route.carries_mail))):
+
+        def prepare(ctx: Context) -> waking.Wake | None:
+            with hints.reading(hub.syntax_of(session.process)):
+                return waking.prepare(ctx, id, route.carries_mail)
+
+        if not (wake := await hub.run(prepare)):
             return True
         self.expect_proof(id)
         try:
-            await route.send(printable(hub.reword(session.process, wake.text)))
+            await route.send(printable(wake.text))
         except WakeFailed as error:
             reason = str(error)
             log.warning("could not wake %s: %s", session.name, reason)

@@ -22,6 +22,7 @@ from agent_bridge.kernel.context import Awaited, Context, Origin, Runtime
 from agent_bridge.kernel.declare import Op, R
 from agent_bridge.machines.service import Machines
 from agent_bridge.model.errors import BridgeError, Forbidden, NotFound, Unavailable, by_code
+from agent_bridge.model.hints import hint, reader
 from agent_bridge.model.mail import Mail, render_mail
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import MARK, one_line, quote
@@ -84,8 +85,10 @@ class Reply(Struct, Generic[T], omit_defaults=True):
         return form | ({"urgent": msgspec.to_builtins(self.urgent)} if self.urgent else {})
 
     def banner(self) -> str:
-        rows = [f"{mail.heading()}\n{quote(one_line(mail.text, 400))}" for mail in self.urgent]
-        return "\n".join([f"{MARK} URGENT mail is unread. Call inbox now.", *rows]) if rows else ""
+        rows = [f"{mail.heading()}\n{quote(one_line(mail.worded(), 400))}" for mail in self.urgent]
+        if not rows:
+            return ""
+        return "\n".join([f"{MARK} {reader().urgent} mail is unread. Call {hint('inbox')} now.", *rows])
 
     def riders(self) -> str:
         return render_mail(self.mail) if self.mail else ""
@@ -105,7 +108,7 @@ async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Reques
 
     def work(ctx: Context) -> Any:
         if op.human and ctx.caller.id != HUMAN:
-            raise Forbidden(f"Only the human can {op.name}.", "Ask them with `send`.")
+            raise Forbidden(f"Only the human can {op.name}.", f"Ask them with {hint('send')}.")
         arguments.update(op.check(given))
         return op.function(ctx, **arguments)
 

@@ -24,6 +24,7 @@ from agent_bridge.daemon.waits import Waits
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Origin, S, Service
 from agent_bridge.kernel.parts import Parts
+from agent_bridge.model import hints
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
 from agent_bridge.model.process import NO_PROCESS, Process
@@ -117,7 +118,8 @@ class Hub:
 
     async def run(self, work: Callable[[Context], T]) -> T:
         ctx = self.context(self._nobody, BRIDGE)
-        result = self.store.transact(lambda: work(ctx))
+        with hints.reading(hints.TOOLS):  # background work must not inherit the syntax of whoever set it off
+            result = self.store.transact(lambda: work(ctx))
         await self.finish(ctx)
         return result
 
@@ -186,11 +188,11 @@ class Hub:
     def connections_with(self, variable: str, value: str) -> list[Connection]:
         return self.peers.grouped("mcp", variable, lambda connection: connection.env.get(variable)).get(value, [])
 
-    def reword(self, process: Process, text: str) -> str:
-        """A wake or a hook's output, naming the tools that this client has been given."""
-        connections = self.connections_of(process, "mcp") if text else []
+    def syntax_of(self, process: Process) -> hints.Syntax:
+        """Return the syntax of the tools that this client has been given, for its wakes and its hooks' output."""
+        connections = self.connections_of(process, "mcp")
         dialect = next((connection.facts.get("dialect", "") for connection in connections), "")
-        return dialects.toolset(dialect).reword(text) if dialects.known(dialect) else text
+        return dialects.toolset(dialect).syntax if dialects.known(dialect) else hints.TOOLS
 
     async def report(self, adapter: Adapter, event: Event, process: Process) -> None:
         await hooks.handle(self, adapter, event, self._nobody, process)

@@ -6,6 +6,7 @@ from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, first_known, reference
 from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model.errors import BadInput, BridgeError, HopLimit, Refused
+from agent_bridge.model.hints import Blank, Value, call
 from agent_bridge.model.mail import Mail
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import lookup, mail, names, tasks, team, upkeep
@@ -43,7 +44,7 @@ def _task_content(text: str) -> Json:
 
 async def _message(core: Core, each: Mail) -> Json:
     shown: Json = {"id": each.id, "from": each.sender, "to": each.to.removeprefix("#"), "kind": "chat"}
-    shown |= {"content": each.text, "ts": _ms(each.at)}
+    shown |= {"content": each.worded(), "ts": _ms(each.at)}
     facts = {"ref": each.task or each.reply_to, "threadId": each.topic, "human": each.human, "repeat": each.repeat}
     facts |= {"channel": each.to.startswith("#") and each.to[1:], "urgent": each.priority == "urgent"}
     shown |= {key: value for key, value in (facts | {"access": each.access}).items() if value}
@@ -285,25 +286,38 @@ async def bridge_group_remove_member(core: Core, group: str, member: str) -> Jso
     return {"ok": True, "group": _groups(await core(team.group, group, remove=[member]))[0]}
 
 
+class HubSyntax(base.DialectSyntax):
+    names: ClassVar[dict[str, str]] = {
+        "inbox": "bridge_poll",
+        "send": "bridge_chat",
+        "delegate": "bridge_task",
+        "report": "bridge_ack",
+        "tasks": "bridge_tasks",
+        "who": "bridge_peers",
+        "status": "bridge_status",
+        "read": "bridge_history",
+        "group": "bridge_group_create",
+    }
+    arguments: ClassVar[dict[str, str]] = {"reply_to": "ref", "text": "message"}
+
+    def translate(self, op: str, given: dict[str, Value]) -> str | None:
+        match op, given:
+            case "send", {"reply_to": ref, "text": text}:
+                return call("bridge_chat", {"to": Blank("PEER"), "ref": ref, "message": text})
+            case "report", {"task": task, **rest}:
+                return call("bridge_ack", {"ref": task} | rest)
+            case "read", {"ref": ref} if base.is_stored(ref):
+                return call("bridge_history", {"ref": ref})
+            case "who", _:
+                return "bridge_peers"
+        return None
+
+
 class Hub(Dialect):
     table, prefix = tools, "bridge_"
     instructions = f"Chat and share tasks with the user's other agents. bridge_peers lists them. {base.PEERS_WORDS}"
     rides = False  # a loop on bridge_wait would never see a message that came with another result
-    phrases: ClassVar[dict[str, str]] = {
-        base.INBOX: "bridge_poll",
-        base.ANSWER: "bridge_chat with ref",
-        base.ANSWER_IT: r'bridge_chat(to=SENDER, ref="\1", message=...)',
-        base.REPORT: r'bridge_ack(ref="\1", status="done", note=RESULT)',
-        base.REPORT_EACH: "bridge_ack",
-        base.REST: r'bridge_history(ref="\1")',
-        base.BRIEF: "bridge_tasks and bridge_poll have",
-        base.WHO: "bridge_peers",
-        base.IDS: "bridge_history",
-        "`tasks`": "bridge_tasks",
-        "`group` makes": "bridge_group_create makes",
-        r"\bfrom_\b": "from",
-        "no reply_to": "no ref",
-    }
+    syntax = HubSyntax()
 
     def explain(self, error: BridgeError) -> Json:
         return {"ok": False, "error": f"hop limit exceeded. {error}" if isinstance(error, HopLimit) else str(error)}

@@ -7,6 +7,7 @@ from agent_bridge.dialects import base
 from agent_bridge.dialects.base import Core, Dialect, Json, Tools, declared, first_known, reference
 from agent_bridge.kernel.declare import Op, Text, arg
 from agent_bridge.model.errors import BadInput, NotFound
+from agent_bridge.model.hints import Value, call
 from agent_bridge.model.mail import Priority
 from agent_bridge.model.tasks import Reported
 from agent_bridge.model.text import count, one_line, quote
@@ -269,6 +270,38 @@ async def link_sessions(
     return (await core(names.line, line, members or ["me"])).render()
 
 
+class BoardSyntax(base.DialectSyntax):
+    urgent = "P0"
+    names: ClassVar[dict[str, str]] = {
+        "inbox": "get_messages",
+        "send": "post_message",
+        "report": 'post_message with replyTo and status "done"',
+        "who": "list_sessions",
+        "save": "put_doc",
+        "search": "find_session",
+        "brief": "load_session_context",
+    }
+    arguments: ClassVar[dict[str, str]] = {"reply_to": "replyTo", "text": "message"}
+
+    def translate(self, op: str, given: dict[str, Value]) -> str | None:
+        match op, given:
+            case "send", {"reply_to": str(ref), "text": text} if ref.startswith("m"):
+                return call("post_message", {"replyTo": int(ref[1:]), "status": "answer", "message": text})
+            case "send", {"reply_to": ref, "text": text}:
+                return call("post_message", {"replyTo": ref, "message": text})
+            case "report", {"task": task, "note": text}:
+                return call("post_message", {"replyTo": task, "status": "done", "message": text})
+            case "read", {"ref": "docs"}:
+                return "list_docs"
+            case "read", {"ref": ref} if base.is_stored(ref):
+                return call("read_doc", {"name": ref})
+            case "brief", {"of": name}:
+                return call("load_session_context", {"sessionId": name})
+            case "who", _:
+                return "list_sessions"
+        return None
+
+
 class Board(Dialect):
     table = tools
     instructions = (
@@ -276,23 +309,7 @@ class Board(Dialect):
         f"watchman. Quoted lines (>) are from the board. {base.PEERS_WORDS}"
     )
     rides = False  # get_messages has to show all that is new, and `peek` to leave it so
-    phrases: ClassVar[dict[str, str]] = {
-        base.INBOX: "get_messages",
-        base.ANSWER: "post_message with replyTo",
-        r'send\(reply_to="m(\d+)", text=\.\.\.\)': r'post_message(replyTo=\1, status="answer", message=...)',
-        base.REPORT: 'post_message(replyTo=THIS_MESSAGE, status="done", message=RESULT)',
-        base.REPORT_EACH: 'post_message with replyTo and status "done"',
-        base.REST: r'read_doc(name="\1")',
-        base.BRIEF: "get_messages has",
-        base.WHO: "list_sessions",
-        base.IDS: "get_messages",
-        r"\bURGENT\b": "P0",
-        "No urgent mail": "No P0",
-        r'read\(ref="docs"\)': "list_docs",
-        "`save`": "put_doc",
-        "no reply_to": "no replyTo",
-        "More: search": "More: call find_session",
-    }
+    syntax = BoardSyntax()
 
     def schema(self, op: Op[..., Any]) -> Json:
         own = super().schema(op)
@@ -309,7 +326,7 @@ class Board(Dialect):
         return "\n".join(filter(None, [warning, await op.function(core, **arguments)]))
 
     def blocks(self, urgent: str, result: str, mail: str) -> list[str]:
-        return ["\n\n".join(filter(None, (self.reword(urgent), result)))]
+        return ["\n\n".join(filter(None, (urgent, result)))]
 
 
 DIALECT = Board

@@ -9,6 +9,7 @@ from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Text, arg
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound, NoTranscript, UnknownSession
+from agent_bridge.model.hints import Value, call
 from agent_bridge.ops import lookup, mail, read, search, surveys, team
 from agent_bridge.search.protocol import Summary
 from agent_bridge.views import sessions as session_views
@@ -92,7 +93,7 @@ async def peer_inbox_read(core: Core) -> Json:
     """Take your waiting messages. They also come with every other tool's result, so do not poll."""
     found = await core(mail.inbox)
     messages: list[Json] = [
-        {"msgId": each.id, "from": each.sender, "human": each.human, "kind": each.kind, "content": each.text}
+        {"msgId": each.id, "from": each.sender, "human": each.human, "kind": each.kind, "content": each.worded()}
         | {"inReplyTo": each.reply_to, "threadId": each.topic, "sentAt": _time(each.at), "repeat": each.repeat}
         | {"priority": each.priority, "task": each.task, "access": each.access, "data": each.data}
         for each in await core.whole(found.messages)
@@ -177,7 +178,7 @@ async def peer_chat_search(
         search.search, query, scope=where, regex=queryRegex, around=contextLines, limit=maxMatches, cursor=cursor
     )
     # The usual advice names options that this tool does not have.
-    hits.advice = 'Try scope="all".' if hits.project and not hits.hits else ""
+    hits.advice = 'Try scope="all-projects".' if hits.project and not hits.hits else ""
     return hits.render()
 
 
@@ -217,27 +218,40 @@ async def session_stats(core: Core, sessionId: str) -> Json:
     return {"ok": True} | _session(of) | events | {"model": of.model, "contextTokens": of.context_tokens}
 
 
+class PeerSyntax(base.DialectSyntax):
+    names: ClassVar[dict[str, str]] = {
+        "inbox": "peer_inbox_read",
+        "send": "peer_ask",
+        "report": "peer_reply",
+        "who": "peer_list",
+        "read": "peer_chat_read",
+        "search": "peer_chat_search",
+    }
+    arguments: ClassVar[dict[str, str]] = {"reply_to": "inReplyTo", "text": "content", "regex": "queryRegex"}
+
+    def tool(self, op: str, argument: str = "") -> str:
+        return "peer_reply with inReplyTo" if argument == "reply_to" else super().tool(op, argument)
+
+    def translate(self, op: str, given: dict[str, Value]) -> str | None:
+        match op, given:
+            case ("send", {"reply_to": ref, "text": text}) | ("report", {"task": ref, "note": text}):
+                return call("peer_reply", {"inReplyTo": ref, "content": text})
+            case "read", {"ref": ref} if base.is_stored(ref):
+                return call("peer_chat_read", {"to": ref})
+            case "read", {"ref": ref, "cursor": cursor}:
+                return call("peer_chat_read", {"to": ref, "cursor": cursor})
+            case "who", {"past": True}:
+                return "list_sessions"
+        return None
+
+
 class ClaudeBridge(Dialect):
     table = tools
     instructions = (
         "See, message, read and search the user's other agent chats. Messages come by themselves: never poll. "
         f"{base.PEERS_WORDS}"
     )
-    phrases: ClassVar[dict[str, str]] = {
-        base.INBOX: "peer_inbox_read",
-        base.ANSWER: "peer_reply with inReplyTo",
-        base.ANSWER_IT: r'peer_reply(inReplyTo="\1", content=...)',
-        base.REPORT: r'peer_reply(inReplyTo="\1", content=RESULT)',
-        base.REPORT_EACH: "peer_reply",
-        base.REST: r'peer_chat_read(to="\1")',
-        base.BRIEF: "peer_inbox_read has",
-        "`who` with `past`": "list_sessions",
-        base.WHO: "peer_list",
-        base.IDS: "a message that you got",
-        r"More: read\(ref=": "More: peer_chat_read(to=",
-        'scope="all"': 'scope="all-projects"',
-        r"; `save` keeps notes for yourself| Its mail is in read\(.*\)\.": "",
-    }
+    syntax = PeerSyntax()
 
     def explain(self, error: BridgeError) -> Json:
         return {"ok": False, "code": CODES.get(error.code, error.code), "message": str(error)}

@@ -8,6 +8,7 @@ from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Seconds, Text, arg
 from agent_bridge.model import refs
 from agent_bridge.model.errors import NotFound, Refused, UnknownSession
+from agent_bridge.model.hints import Value, call
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.ops import lookup, mail, read, tasks, team
 from agent_bridge.views import sessions as session_views
@@ -103,26 +104,43 @@ async def agent_bridge_get_self_metadata(core: Core) -> Json:
     return _session((await core(team.me)).session)
 
 
+class DispatchSyntax(base.DialectSyntax):
+    names: ClassVar[dict[str, str]] = {
+        "inbox": "agent_bridge_check with no target",
+        "send": "agent_bridge_notify",
+        "delegate": "agent_bridge_dispatch",
+        "report": "agent_bridge_notify",
+        "who": "agent_bridge_sessions",
+        "read": "agent_bridge_check",
+    }
+    arguments: ClassVar[dict[str, str]] = {
+        "reply_to": "the message's id as sender",
+        "text": "message",
+        "prompt": "message",
+    }
+
+    def translate(self, op: str, given: dict[str, Value]) -> str | None:
+        match op, given:
+            case "send", {"reply_to": str(ref), "text": text} if ref.startswith("m"):
+                return call("agent_bridge_notify", {"sender": ref, "message": text})
+            case "report", {"task": ref, "note": text}:
+                return call("agent_bridge_notify", {"sender": ref, "message": text})
+            case "read", {"ref": ref} if base.is_stored(ref):
+                return call("agent_bridge_check", {"target": ref})
+            case "read", {"ref": ref, "cursor": cursor}:
+                return call("agent_bridge_check", {"target": ref, "cursor": cursor})
+            case "who", _:
+                return "agent_bridge_sessions"
+        return None
+
+
 class AgentBridge(Dialect):
     table, prefix, patient = tools, "agent_bridge_", True
     instructions = (
         "Hand work to the user's other agent sessions. You are told when it is done: never poll. "
         f"Quoted lines (>) are from them. {base.PEERS_WORDS}"
     )
-    phrases: ClassVar[dict[str, str]] = {
-        base.INBOX: "agent_bridge_check with no target",
-        base.ANSWER: "agent_bridge_notify with the message's id as sender",
-        base.ANSWER_IT: r'agent_bridge_notify(sender="\1", message=...)',
-        base.REPORT: r'agent_bridge_notify(sender="\1", message=RESULT)',
-        base.REPORT_EACH: "agent_bridge_notify",
-        base.REST: r'agent_bridge_check(target="\1")',
-        base.BRIEF: "agent_bridge_check has",
-        base.WHO: "agent_bridge_sessions",
-        base.IDS: "a message that you got",
-        r"More: read\(ref=": "More: agent_bridge_check(target=",
-        "Go on without `wait`": "Use agent_bridge_dispatch",
-        " `tasks` lists yours.|; `save` keeps notes for yourself": "",
-    }
+    syntax = DispatchSyntax()
 
 
 DIALECT = AgentBridge

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, R
+from agent_bridge.model import hints
 from agent_bridge.model.errors import BadInput, BridgeError
 
 INSTRUCTIONS = (
@@ -25,6 +26,7 @@ class Toolset:
     """Our own tools. A dialect is another set over the same operations."""
 
     instructions = INSTRUCTIONS
+    syntax: hints.Syntax = hints.TOOLS
     rides = True  # new mail is added to every result
 
     def tools(self) -> list[dict[str, Any]]:
@@ -44,10 +46,6 @@ class Toolset:
 
     def refusal(self, error: BridgeError) -> str:
         return str(error)
-
-    def reword(self, text: str) -> str:
-        """A notice of the bridge's, naming this set's tools."""
-        return text
 
     def blocks(self, urgent: str, result: str, mail: str) -> list[str]:
         """The text blocks of a tool's result."""

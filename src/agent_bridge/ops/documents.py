@@ -11,6 +11,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Text, arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
+from agent_bridge.model.hints import hint
 from agent_bridge.model.text import one_line
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
@@ -53,8 +54,8 @@ def save(
     ref = f"d{document.id}"
     if not address:
         return Saved(ref, document.version, None)
-    notice = f'I saved {ref} for you: {document.title}\n{one_line(context, 500)}\nOpen it with read(ref="{ref}").'
-    message = draft(ctx, notice, "document", topic=topic, document=document.id)
+    notice = f"I saved {ref} for you: {document.title}\n{one_line(context, 500)}\nOpen it with "
+    message = draft(ctx, [notice, hint("read", ref=ref), "."], "document", topic=topic, document=document.id)
     return Saved(ref, document.version, foresee(ctx, post(ctx, message, address), message))
 
 

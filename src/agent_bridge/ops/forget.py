@@ -14,6 +14,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs as model_refs
 from agent_bridge.model.errors import BadInput, Refused, Unavailable, UnknownSession
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import count, one_line
 from agent_bridge.model.times import moment
@@ -123,7 +124,7 @@ def _select(ctx: Context, selection: Selection, ref: str) -> bool:
 async def _transcript_id(ctx: Context, ref: str) -> str:
     """Return the id of a session that has a transcript but never met the bridge."""
     if not ref or not history.has_folders(ctx):
-        raise UnknownSession(f"No session is called {ref[:60]!r}.", "`who --past` lists them.")
+        raise UnknownSession(f"No session is called {ref[:60]!r}.", f"{hint('who', past=True)} lists them.")
     return (await history.statistics(ctx, ref)).id
 
 

@@ -11,6 +11,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs, times
 from agent_bridge.model.errors import NotFound
+from agent_bridge.model.hints import hint, respell, setting
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE, quote, quote_in_pieces
@@ -33,7 +34,7 @@ class Shown(Result):
 
     def render_in_pieces(self) -> Iterator[str]:
         yield f"{self.heading}\n"
-        yield from quote_in_pieces(self.text)
+        yield from quote_in_pieces(respell(self.text, self.message.hints) if self.message else self.text)
 
 
 @op(reads=True)
@@ -53,7 +54,7 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
         case Ref("d"):
             return _document(ctx, ref)
     if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
-        raise NotFound(f"No document is called {ref[:80]!r}.", 'read(ref="docs") lists them.')
+        raise NotFound(f"No document is called {ref[:80]!r}.", f"{hint('read', ref='docs')} lists them.")
     project = addresses.project(ctx)
     nearest = next((each for each in titled if each.project == project), titled[0])
     return _document(ctx, f"d{nearest.id}")
@@ -74,7 +75,7 @@ def snapshot(ctx: Context, of: Annotated[str, arg("A session or line; default me
     team = [each.id for each in sessions.on_line(ctx.tx, subject.line or subject.id)]
     found = shelf.latest_snapshot(ctx.tx, aliases.lineage(ctx.tx, subject.id)) or shelf.latest_snapshot(ctx.tx, team)
     if not found:
-        raise NotFound(f"{subject.name} has no snapshot.", "`brief` has its open work.")
+        raise NotFound(f"{subject.name} has no snapshot.", f"{hint('brief', of=subject.name)} has its open work.")
     return _document(ctx, f"d{found.id}")
 
 
@@ -83,7 +84,7 @@ class Log(Result):
     before: str | None = None  # for the page of older ones
 
     def render(self) -> str:
-        rows = [f'Older ones: before="{self.before}"'] if self.before else []
+        rows = [f"Older ones: {setting('log', before=self.before)}"] if self.before else []
         return "\n\n".join(rows + [mail.render() for mail in self.messages]) or "No messages."
 
 

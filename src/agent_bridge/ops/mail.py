@@ -10,7 +10,6 @@ from agent_bridge.core.mail import addresses, questions, wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import (
-    INTERRUPTED,
     MOST_AT_ONCE,
     draft,
     find_message,
@@ -18,6 +17,7 @@ from agent_bridge.core.mail.posting import (
     if_interrupted,
     post,
     present,
+    why_interrupted,
     withdraw,
 )
 from agent_bridge.core.sessions import limits
@@ -27,6 +27,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, HopLimit, Refused
+from agent_bridge.model.hints import argument, hint
 from agent_bridge.model.mail import Mail, Message, Priority
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL
@@ -58,7 +59,7 @@ class Sent(Result):
             f"Sent {self.id}. {render_recipients(self.recipients)}",
             self.follows_up and f"{self.follows_up} had already ended, so this is a follow-up and does not amend it.",
             self.timed_out and "No answer yet. It will come as mail.",
-            self.interrupted and INTERRUPTED,
+            self.interrupted and why_interrupted(),
         )
 
 
@@ -79,7 +80,7 @@ def send(
 ) -> Sent:
     """Message another session or the human. Direct mail wakes an idle session; broadcasts do not."""
     if not text.strip():
-        raise BadInput("The message is empty.", "Say something in `text`.")
+        raise BadInput("The message is empty.", f"Say something in {argument('send', 'text')}.")
     parent, task, inherited = _replying(ctx, reply_to, text) if reply_to else (None, None, None)
     labels = msgspec.json.encode(data).decode() if data else ""
     message = draft(
@@ -87,7 +88,8 @@ def send(
     )
     limit = ctx.config.max_hops if max_hops is None else min(ctx.config.max_hops, max_hops)
     if message.hops > limit:
-        raise HopLimit(f"This chain is {limit} replies deep.", "End it, or sum up in a new message with no reply_to.")
+        cure = f"End it, or sum up in a new message with no {argument('send', 'reply_to')}."
+        raise HopLimit(f"This chain is {limit} replies deep.", cure)
     address = addresses.resolve(ctx, to) if to else inherited
     about = tasks.known(ctx.tx, message.task) if message.task else None
     # An answer to someone's own words is for them alone, though the task has other assignees.
@@ -98,7 +100,8 @@ def send(
     elif about and (amended := amendments.amend(ctx, message, about, address if pointed else None)):
         address = amended
     if not address:
-        raise BadInput("The message has no recipient.", "Give `to`, or `reply_to` with a message from a session.")
+        cure = f"Give {argument('send', 'to')}, or {argument('send', 'reply_to')} with a message from a session."
+        raise BadInput("The message has no recipient.", cure)
     for recipient in address.recipients:
         addresses.check_not_retired(ctx, recipient)
     address = addresses.via_line(ctx, address) if via_line else address
@@ -154,7 +157,7 @@ class Inbox(Result):
     def render(self) -> str:
         if not self.messages:
             return "No mail came while you waited." if self.timed_out else "No new mail."
-        rest = ["There is more: call inbox again."] if self.more else []
+        rest = [f"There is more: call {hint('inbox')} again."] if self.more else []
         return "\n\n".join([*(mail.render() for mail in self.messages), *rest])
 
 
@@ -249,7 +252,9 @@ def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str =
         task = find_task(ctx, ref)
         _must_own(ctx, task.delegator, ref)
         if task.status in FINAL:
-            raise Refused(f"{ref} has already ended as {task.status}.", "`tasks` shows its result.")
+            raise Refused(
+                f"{ref} has already ended as {task.status}.", f"{hint('read', ref=f't{task.id}')} shows its result."
+            )
         followers = [f"t{id}" for id in tasks.waiting_behind(ctx.tx, task.id)]
         return Cancelled(f"t{task.id}", *lifecycle.call_off(ctx, task, "cancelled", reason), followers)
     message = find_message(ctx, ref)
@@ -288,7 +293,7 @@ def resume(
         if checks.retry(ctx, task, check):
             return Done(f"The check of t{task.id} is running again.")
         if check:
-            raise Refused(f"t{task.id} has no check that could not start.", "Leave `check` out.")
+            raise Refused(f"t{task.id} has no check that could not start.", f"Leave {argument('resume', 'check')} out.")
         limits.lift_for_task(ctx, task.id)
         return Done(send.function(ctx, text="Carry on with this task.", reply_to=ref).render())
     found = addresses.session(ctx, ref)

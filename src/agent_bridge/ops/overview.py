@@ -12,6 +12,7 @@ from agent_bridge.core.mail.urgent import (
 )
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, op
+from agent_bridge.model.hints import reader
 from agent_bridge.model.mail import Mail
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import duration, joined, one_line, quote
@@ -46,7 +47,7 @@ class Overview(Result):
 
     def render(self) -> str:
         rows = [f"You are {self.me}, with {self.unread} unread. The human is {self.human}.", self.roster()]
-        rows += urgent_rows(self.unread_urgent) or ["No urgent mail is pending."]
+        rows += urgent_rows(self.unread_urgent, reader().urgent) or [f"No {reader().urgent} mail is pending."]
         rows += ["Open questions:" if self.questions else "No open questions."]
         return "\n".join(rows + [f"{each.heading()}\n{quote(one_line(each.text, 200))}" for each in self.questions])
 

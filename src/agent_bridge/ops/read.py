@@ -8,6 +8,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
+from agent_bridge.model.hints import hint
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE
 from agent_bridge.search.protocol import Read
@@ -49,7 +50,7 @@ async def read(
     if follow and not (found and found.newer):
         if not found:
             addresses.session(ctx, ref)
-        raise BadInput(f"{ref[:60]!r} has no transcript to follow.", "`watch` prints mail as it comes.")
+        raise BadInput(f"{ref[:60]!r} has no transcript to follow.", f"{hint('watch')} prints mail as it comes.")
     if not found:
         session = addresses.session(ctx, ref)
         found = reading.conversation(ctx, ref, "session", session.id, last, cursor, query)
@@ -66,7 +67,7 @@ async def _diff(ctx: Context, ref: str, cursor: str | None) -> Reading:
     entries = [Entry("peer", shown.patch.removesuffix("\n"), "The patch:")] if shown.patch else []
     note = ""
     if shown.next and not (file or cursor):
-        note = f'{shown.listing()}\nFor one file: read(ref="{ref}:PATH")'
+        note = f"{shown.listing()}\nFor one file: {hint('read', ref=f'{ref}:PATH').bare}"
     return Reading(ref, entries, str(shown.next) if shown.next else None, note)
 
 

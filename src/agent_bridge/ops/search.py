@@ -22,6 +22,7 @@ from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput
+from agent_bridge.model.hints import argument, setting
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import count, joined, one_line, quote
 from agent_bridge.model.times import moment
@@ -85,7 +86,7 @@ class Hits(Result):
             for line in [*hit.before, None, *hit.after]:
                 rows += [f"({line.role})", quote(line.text)] if line else [hit.label(), quote(hit.text)]
         if self.cursor:
-            rows += ["", f'More: search again with cursor="{self.cursor}".']
+            rows += ["", f"More: search again with {setting('search', cursor=self.cursor)}."]
         elif not self.hits:
             rows.append(f"No hits in {one_line(self.project, 200)}." if self.project else "No hits.")
         if self.advice:
@@ -120,7 +121,7 @@ async def search(
     transcript is left out, unless `session` names it. With `session`, `scope` does not apply.
     """
     if not query.strip() and not file.strip():
-        raise BadInput("The query is empty.", "Give a word to look for, or a path as `file`.")
+        raise BadInput("The query is empty.", f"Give a word to look for, or a path as {argument('search', 'file')}.")
     question = protocol.Search(query if query.strip() else "", regex, client=check_client(client), around=around)
     question.limit, question.tools = limit, tools
     question.since, question.until = moment(since, ctx.now), moment(until, ctx.now, end_of_day=True)
@@ -172,12 +173,15 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
         unfiltered = replace(wider, since=0, until=0, client="", sessions=[])
         trials.append((unfiltered, "Without the filters for session, client and date there are better hits."))
     if asked.project:
-        trials.append((replace(wider, project=""), 'Other projects have better hits. Try scope="all".'))
+        trials.append(
+            (replace(wider, project=""), f"Other projects have better hits. Try {setting('search', scope='all')}.")
+        )
     for trial, advice in trials:
         if any(not _is_withdrawn(ctx, hit.ref) for hit in (await ask(ctx, trial, protocol.Findings))[0].hits):
             return advice
+    with_tools = f"Commands and their output were not searched: {setting('search', tools=True)} includes them."
     if not is_miss:
-        return "" if asked.tools else "Commands and their output were not searched: tools=true includes them."
+        return "" if asked.tools else with_tools
     if asked.file and not asked.query:
         return joined(" ", "No session named that path in a tool call.", "/" in asked.file and "Try its name alone.")
     return joined(
@@ -185,7 +189,7 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
         asked.regex and "Check the expression, or ask in plain words.",
         not asked.regex and '"' in asked.query and "A phrase in quotes has to occur exactly: try without the quotes.",
         not asked.regex and '"' not in asked.query and "Try other words for it.",
-        not asked.tools and "Commands and their output were not searched: tools=true includes them.",
+        not asked.tools and with_tools,
     )
 
 

@@ -6,7 +6,7 @@ from msgspec import field
 
 from agent_bridge.core import exclusion, history
 from agent_bridge.core.mail import addresses
-from agent_bridge.core.mail.posting import INTERRUPTED, collect, if_interrupted, line_reader
+from agent_bridge.core.mail.posting import collect, if_interrupted, line_reader, why_interrupted
 from agent_bridge.core.tasks import amendments, lifecycle, pools
 from agent_bridge.core.tasks.lookup import check_access, find_task, has_finished
 from agent_bridge.core.tasks.waits import wait_for
@@ -14,6 +14,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, SelfSend
+from agent_bridge.model.hints import argument, hint
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Reported, Status, Task
 from agent_bridge.model.text import PAGE
@@ -86,7 +87,7 @@ def report(
     found = find_task(ctx, task)
     if not (part := store.part_of(ctx.tx, found.id, ctx.caller.id)):
         holder = f"another member of #{found.pool}" if found.pool else found.address
-        raise Forbidden(f"t{found.id} is assigned to {holder}, not to you.", "`tasks` lists yours.")
+        raise Forbidden(f"t{found.id} is assigned to {holder}, not to you.", f"{hint('tasks')} lists yours.")
     if part.status == "pending":
         raise Refused(f"t{found.id} has not started: it waits for {waits_for(ctx, found)}.", "It will come as mail.")
     if part.status in FINAL:
@@ -140,10 +141,12 @@ class Tasks(Result):
         if rest := self.tasks[MOST_LISTED:]:
             lines.append(f"Ask for these by id: {', '.join(f'{task.id} ({task.status})' for task in rest)}.")
         if self.cursor:
-            lines.append(f'Older ones: tasks(cursor="{self.cursor}")')
+            lines.append(f"Older ones: {hint('tasks', cursor=str(self.cursor)).bare}")
         if self.timed_out:
             lines.append("Not all have ended. Their results will come as mail, with one wake.")
-        return "\n".join(lines + [INTERRUPTED] * self.interrupted)
+        if self.interrupted:
+            lines.append(why_interrupted())
+        return "\n".join(lines)
 
 
 @op(tool=True, reads=True)
@@ -214,8 +217,8 @@ def reassign(
         part for part in store.parts(ctx.tx, found.id) if part.status not in FINAL and whose in (None, part.session)
     ]
     if len(parts) != 1:
-        hint = "Name one in `assignee`." if parts else "Delegate a new task."
-        raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", hint)
+        cure = f"Name one in {argument('reassign', 'assignee')}." if parts else "Delegate a new task."
+        raise Refused(f"t{found.id} has {len(parts) or 'no'} such open assignments.", cure)
     reader = line_reader(ctx, heir, found.delegator) if heir.kind == "line" else heir
     if has_finished(ctx, found, reader):
         raise Refused(

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 from agent_bridge.core.jobs import consent
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
-from agent_bridge.core.mail.posting import INTERRUPTED, if_interrupted
+from agent_bridge.core.mail.posting import if_interrupted, why_interrupted
 from agent_bridge.core.tasks import pools
 from agent_bridge.core.tasks.lookup import check_access, find_task
 from agent_bridge.core.tasks.waits import wait_for
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, Seconds, arg
 from agent_bridge.model.errors import BadInput, Refused
+from agent_bridge.model.hints import argument, hint
 from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Status, Task
 from agent_bridge.model.text import PAGE, PREVIEW, joined, one_line
@@ -39,7 +40,7 @@ class Delegated(Result):
             return self.task.render()
         state = f"It waits for {self.waits_for}." if self.waits_for else render_recipients(self.recipients)
         later = joined(" ", self.timed_out and "It has not ended yet.", "The result will come as mail.")
-        return joined("\n", f"Task {self.id}. {state}", later, self.interrupted and INTERRUPTED)
+        return joined("\n", f"Task {self.id}. {state}", later, self.interrupted and why_interrupted())
 
 
 def give(
@@ -54,14 +55,15 @@ def give(
     check: str = "",
 ) -> Delegated:
     if not prompt.strip():
-        raise BadInput("The task is empty.", "Say what to do in `prompt`.")
+        raise BadInput("The task is empty.", f"Say what to do in {argument('delegate', 'prompt')}.")
     to = _able_to_work(ctx, to)
     check_access(ctx, to.recipients)
     priors = [find_task(ctx, ref) for ref in after]
     for prior in priors:
         if prior.status in FINAL - {"done"}:
             raise Refused(
-                f"t{prior.id} ended as {prior.status}, so this would never start.", "Leave it out of `after`."
+                f"t{prior.id} ended as {prior.status}, so this would never start.",
+                f"Leave it out of {argument('delegate', 'after')}.",
             )
     me = ctx.caller
     batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
@@ -82,7 +84,7 @@ def give(
 def _able_to_work(ctx: Context, to: Address) -> Address:
     """Leave out of a group or a broadcast those who would never take the task, and so would keep it open for ever."""
     if not to.recipients:
-        raise Refused(f"{to.name} has nobody but you in it.", "Choose a session from `who`.")
+        raise Refused(f"{to.name} has nobody but you in it.", f"Choose a session from {hint('who')}.")
     if to.broadcast:
         able = [each for each in to.recipients if ctx.hub.observe(each).live]
     elif to.name.startswith("#"):
@@ -90,7 +92,8 @@ def _able_to_work(ctx: Context, to: Address) -> Address:
     else:
         return to
     if not able:
-        raise Refused(f"No session in {to.name} is open to take the task.", "Name one from `who`, or use `spawn`.")
+        cure = f"Name one from {hint('who')}, or use {hint('spawn')}."
+        raise Refused(f"No session in {to.name} is open to take the task.", cure)
     return Address(to.name, able)
 
 

@@ -6,6 +6,7 @@ from agent_bridge.core import exclusion
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model import paging
+from agent_bridge.model.hints import hint
 from agent_bridge.model.text import PREVIEW, duration, joined, one_line
 from agent_bridge.store import documents as store
 from agent_bridge.store import sessions
@@ -52,5 +53,5 @@ class Documents(Result):
     cursor: int | None
 
     def render(self) -> str:
-        rows = [each.render(200) for each in self.documents] or ["No documents. `save` makes one."]
+        rows = [each.render(200) for each in self.documents] or [f"No documents. {hint('save')} makes one."]
         return joined("\n", *rows, self.cursor and f"Older ones: cursor={self.cursor}")

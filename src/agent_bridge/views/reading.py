@@ -13,6 +13,7 @@ from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model import paging
+from agent_bridge.model.hints import hint
 from agent_bridge.model.mail import Mail, Message
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import PAGE, one_line, quote
@@ -53,18 +54,19 @@ class Reading(Result):
         rows = [self.note] if self.note else []
         for entry in self.entries:
             heading = entry.heading or f"{entry.role}:"
+            text = entry.message.worded() if entry.message else entry.text
             if self.format == "compact":
-                rows.append(one_line(f"{heading} {entry.text[:800]}", 180))
+                rows.append(one_line(f"{heading} {text[:800]}", 180))
                 continue
-            rows.append(f"{heading}\n{quote(entry.text)}")
+            rows.append(f"{heading}\n{quote(text)}")
             if (mail := entry.message) and mail.more:
-                rows[-1] += f'\n{mail.more} more characters: read(ref="{mail.id}", cursor="{len(mail.text)}")'
+                rows[-1] += f"\n{mail.how_to_go_on()}"
             if entry.receipts:
                 rows[-1] += "\n" + render_recipients(entry.receipts, with_receipt=True)
         if not self.entries:
             rows.append("Nothing is there.")
         if self.cursor:
-            rows.append(f'More: read(ref="{self.ref}", cursor="{self.cursor}")')
+            rows.append(f"More: {hint('read', ref=self.ref, cursor=self.cursor).bare}")
         return ("\n" if self.format == "compact" else "\n\n").join(rows)
 
 

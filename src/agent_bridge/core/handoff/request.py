@@ -9,6 +9,7 @@ from agent_bridge.core.tasks.lookup import find_task, task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, UnknownSession
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import HUMAN, Access, Session
 from agent_bridge.model.tasks import FINAL, Assignment
 from agent_bridge.store import sessions, tasks
@@ -29,7 +30,7 @@ def work_of(ctx: Context, source: str) -> tuple[Session, list[Assignment], bool]
         return sessions.get(ctx.tx, parts[0].session), parts, False
     session = addresses.session(ctx, source)
     if session.kind not in ("agent", "script", "remote"):
-        raise BadInput(f"{session.name} is not an agent's session.", "Name one from `who`, or a task.")
+        raise BadInput(f"{session.name} is not an agent's session.", f"Name one from {hint('who')}, or a task.")
     parts = [part for part in tasks.open_parts(ctx.tx, session.id) if part.status != "checking"]
     if me in (session.id, HUMAN) and session.kind != "remote":
         # This also makes a request act once that is replayed after a crash.

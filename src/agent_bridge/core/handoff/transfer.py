@@ -14,6 +14,7 @@ from agent_bridge.core.tasks.lookup import check_access, in_hand, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, Assignment, Task
 from agent_bridge.model.text import joined, listing, one_line
@@ -42,7 +43,7 @@ def hand_off(
     """Move these assignments of the source's. With `whole`, its typed work and the tasks that it gave go too."""
     is_new_task = whole and _has_typed_work(ctx, source, parts)
     if not (parts or is_new_task):
-        raise Refused(f"{source.name} has no work to hand off.", "`brief` shows a session's open work.")
+        raise Refused(f"{source.name} has no work to hand off.", f"{hint('brief')} shows a session's open work.")
     for part in parts:
         if ctx.caller.id != HUMAN and tasks.count_steps(ctx.tx, part.task, HANDED_OFF) >= MOST_HANDOFFS:
             raise Refused(f"t{part.task} has been handed off {MOST_HANDOFFS} times.", "The human can move it again.")
@@ -130,6 +131,9 @@ def _tell_source(ctx: Context, source: Session, handed: Handed, whole: bool) -> 
     remind(
         ctx,
         source.id,
-        f"{what}. Do not carry on with it unless the human asks again: your files may have changed. "
-        f'read(ref="t{handed.tasks[0]}") shows how it stands.',
+        [
+            f"{what}. Do not carry on with it unless the human asks again: your files may have changed. ",
+            hint("read", ref=f"t{handed.tasks[0]}"),
+            " shows how it stands.",
+        ],
     )

@@ -14,6 +14,7 @@ from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import Blank, Hint, Wording, hint
 from agent_bridge.model.jobs import Answer, Approval, Ask, AskKind, Job, Verdict
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import duration, joined, one_line, quote
@@ -146,15 +147,18 @@ def may_allow(session: Session, approval: Approval) -> bool:
     return session.id == HUMAN or (approval.kind != "spawn" and (approval.kind == "read" or session.access == "edit"))
 
 
-def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> str:
+def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> Wording:
     """Word the request briefly, since a supervisor reads many. `approvals --json` has all that the client said."""
     asker, ref = sessions.get(ctx.tx, approval.session), f"a{approval.id}"
+    cure: list[str | Hint]
     if reader.id == HUMAN:
-        cure = f"Answer with: agent-bridge decide {ref} allow|deny"
+        allow, deny = (hint("decide", approval=ref, decision=each) for each in ("allow", "deny"))
+        cure = ["Answer with ", allow, " or ", deny]
     elif may_allow(reader, approval):
-        cure = f'Answer with decide(approval="{ref}", decision=allow, deny or escalate)'
+        cure = ["Answer with ", hint("decide", approval=ref, decision=Blank("allow, deny or escalate"))]
     else:
-        cure = f'It is beyond your own access. Answer with decide(approval="{ref}", decision=deny or escalate)'
+        refuse = hint("decide", approval=ref, decision=Blank("deny or escalate"))
+        cure = ["It is beyond your own access. Answer with ", refuse]
     fields, place = _fields(approval.request), _place(asker, approval.request)
     facts = [f"in {place}"] if place != Path(asker.folder) else []
     facts += [f"{key}: {fields[key]}" for key in TELLING if fields.get(key)]
@@ -162,15 +166,16 @@ def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> str:
         f"{ref}: {asker.name} asks to {WANTS[approval.kind]} ({approval.tool}). {note}".strip(),
         quote(approval.detail),
         facts and f"With it:\n{quote(one_line('; '.join(facts), 140))}",
-        f"{cure}. With no answer in {duration(approval.deadline - ctx.awake)} it is denied.",
     ]
-    return joined("\n", *lines)
+    limit = f". With no answer in {duration(approval.deadline - ctx.awake)} it is denied."
+    return [joined("\n", *lines), "\n", *cure, limit]
 
 
 def _address(ctx: Context, approval: Approval, whom: int, note: str = "") -> None:
     """Put the request to someone. Like a question, it ends a wait that they are in: see `if_interrupted`."""
     reader, ref = sessions.get(ctx.tx, whom), f"a{approval.id}"
-    message = draft(ctx, _text(ctx, approval, reader, note), sender=BRIDGE, task=approval.task or None)
+    text = _text(ctx, approval, reader, note)
+    message = draft(ctx, text, sender=BRIDGE, task=approval.task or None, for_human=whom == HUMAN)
     post(ctx, message, reader)
     jobs.update(ctx.tx, approval, addressee=whom, message=message.id)
     if whom == HUMAN:  # who may be sitting in `spawn --wait`, and would see nothing until the request was denied

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import AmbiguousSession, BadInput, NotFound, SelfSend, UnknownSession
+from agent_bridge.model.hints import hint
 from agent_bridge.model.mail import is_broadcast
 from agent_bridge.model.sessions import Session, slug
 from agent_bridge.store import groups, machines, sessions
@@ -50,15 +51,16 @@ def session(ctx: Context, name: str) -> Session:
     if found_group := groups.find(ctx.tx, wanted):
         partial.insert(0, f"#{found_group}")
     near = list(dict.fromkeys(partial + difflib.get_close_matches(wanted, names, 5, 0.5)))[:5]
-    hint = f"Nearest: {', '.join(near)}." if near else f"Known: {', '.join([*names[:5], 'human'])}."
-    raise UnknownSession(f"No session is called {name[:80]!r}.", f"{hint} `who` lists them all.")
+    cure = f"Nearest: {', '.join(near)}." if near else f"Known: {', '.join([*names[:5], 'human'])}."
+    raise UnknownSession(f"No session is called {name[:80]!r}.", f"{cure} {hint('who')} lists them all.")
 
 
 def group(ctx: Context, name: str) -> str:
     if found := groups.find(ctx.tx, name.removeprefix("#")):
         return found
     known = ", ".join(f"#{each}" for each in difflib.get_close_matches(name[:80], groups.names(ctx.tx), 5, 0))
-    raise NotFound(f"No group is called {name[:80]!r}.", f"Nearest: {known}." if known else "`group` makes one.")
+    cure = f"Nearest: {known}." if known else f"{hint('group')} makes one."
+    raise NotFound(f"No group is called {name[:80]!r}.", cure)
 
 
 def resolve(ctx: Context, to: str) -> Address:
@@ -66,16 +68,17 @@ def resolve(ctx: Context, to: str) -> Address:
     to = to.strip()
     word, _, client = to.lower().partition(":")
     if to.lower().startswith(f"{POOL}#"):
-        raise BadInput(f"Only a task can go to {to[:60]}.", f"Use `delegate`, or send this to {to[len(POOL) :][:60]}.")
+        cure = f"Use {hint('delegate')}, or send this to {to[len(POOL) :][:60]}."
+        raise BadInput(f"Only a task can go to {to[:60]}.", cure)
     if to.startswith("#"):
         name = group(ctx, to)
         address = Address(f"#{name}", groups.members(ctx.tx, name))
     elif is_broadcast(to.lower()):
         address = Address(to.lower(), _audience(ctx, client, word == "project"))
     elif (found := session(ctx, to)).id == ctx.caller.id:
-        raise SelfSend(f"{found.name} is you.", "Choose another session from `who`; `save` keeps notes for yourself.")
+        raise SelfSend(f"{found.name} is you.", f"Choose another session from {hint('who')}.")
     elif found.kind == "bridge":
-        raise UnknownSession("The bridge itself takes no mail.", "Name a session from `who` in `to`.")
+        raise UnknownSession("The bridge itself takes no mail.", f"Name a session from {hint('who')}.")
     else:
         check_not_retired(ctx, found)
         found = in_its_place(ctx, found, ctx.caller.id)
@@ -86,7 +89,8 @@ def resolve(ctx: Context, to: str) -> Address:
 
 def check_not_retired(ctx: Context, recipient: Session) -> None:
     if recipient.kind == "remote" and machines.is_retired(ctx.tx, recipient.name.partition("@")[2]):
-        raise UnknownSession(f"{recipient.name} is on a machine that was retired.", "Choose another from `who`.")
+        cure = f"Choose another from {hint('who')}."
+        raise UnknownSession(f"{recipient.name} is on a machine that was retired.", cure)
 
 
 def in_its_place(ctx: Context, session: Session, sender: int) -> Session:

@@ -8,8 +8,9 @@ from agent_bridge.core.mail.addresses import Address, in_its_place
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import R
-from agent_bridge.model import refs
+from agent_bridge.model import hints, refs
 from agent_bridge.model.errors import NotFound
+from agent_bridge.model.hints import Placed, Wording, hint
 from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
@@ -17,13 +18,12 @@ from agent_bridge.store import deliveries, forgetting, jobs, messages, sessions
 
 MOST_AT_ONCE = 50
 HEADING = 200  # characters that frame a message, roughly
-INTERRUPTED = "The wait ended early: a question or urgent mail has come for you. If it does not follow, call inbox."
 SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it counts as live between them
 
 
 def draft(
     ctx: Context,
-    text: str,
+    wording: Wording,
     kind: MessageKind = "mail",
     *,
     sender: int | None = None,
@@ -34,7 +34,9 @@ def draft(
     ask: bool = False,
     data: str = "",
     document: int | None = None,
+    for_human: bool = False,
 ) -> Message:
+    text, placed = hints.fix(wording, hints.COMMANDS if for_human else hints.TOOLS)
     sender = sender or ctx.caller.id
     reply_to = thread = None
     hops = 0
@@ -46,6 +48,7 @@ def draft(
         0, sender, "", kind, priority, ask, topic, reply_to, thread, hops, task, ctx.now, False, len(text), data, text
     )
     message.document = document
+    message.hints = msgspec.json.encode(placed).decode() if placed else ""
     return message
 
 
@@ -76,6 +79,11 @@ def _reader(ctx: Context, recipient: Session, message: Message) -> Session:
     return in_its_place(ctx, recipient, message.sender) if message.follows_window else recipient
 
 
+def why_interrupted() -> str:
+    news = "The wait ended early: a question or urgent mail has come for you."
+    return f"{news} If it does not follow, call {hint('inbox')}."
+
+
 def if_interrupted(ctx: Context, so_far: R) -> R | None:
     """The result that ends a wait early, if mail cannot wait for it.
 
@@ -104,14 +112,14 @@ def line_reader(ctx: Context, line: Session, sender: int) -> Session:
 
 
 def notify(
-    ctx: Context, to: int, text: str, wake: bool = True, task: int | None = None, priority: Priority = "normal"
+    ctx: Context, to: int, text: Wording, wake: bool = True, task: int | None = None, priority: Priority = "normal"
 ) -> None:
     """Tell a session something in the bridge's own name."""
-    message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority)
+    message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority, for_human=to == HUMAN)
     post(ctx, message, sessions.get(ctx.tx, to), quiet=not wake)
 
 
-def remind(ctx: Context, to: int, text: str) -> None:
+def remind(ctx: Context, to: int, text: Wording) -> None:
     """Tell a session something at the start of its next turn, without waking it.
 
     A hook gives the text with the system's voice, so it must hold no words of another session.
@@ -124,7 +132,7 @@ def find_message(ctx: Context, ref: str) -> Message:
         if exclusion.hides_message(ctx, message):
             raise exclusion.refusal(f"m{message.id}")
         return message
-    raise NotFound(f"There is no message {ref}.", "Use an id from `inbox`, `read` or `search`.")
+    raise NotFound(f"There is no message {ref}.", f"Use the id of a message that {hint('inbox')} has shown.")
 
 
 def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
@@ -148,7 +156,17 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
         more=0 if message.withdrawn else message.length - len(message.text),
         repeat=repeat,
         data=msgspec.json.decode(message.data) if message.data and not message.withdrawn else {},
+        hints=hints_in(message),
     )
+
+
+def hints_in(message: Message) -> list[Placed]:
+    return msgspec.json.decode(message.hints, type=list[Placed]) if message.hints else []
+
+
+def worded(ctx: Context, message: Message) -> str:
+    """Return a message's whole text, with its hints in the present reader's syntax."""
+    return hints.respell(messages.whole_text(ctx.tx, message), hints_in(message))
 
 
 def shown_size(message: Message) -> int:

@@ -21,8 +21,8 @@ def unread_urgent(tx: Tx) -> dict[str, list[str]]:
     return dict(list(found.items())[:MOST])
 
 
-def urgent_rows(urgent: dict[str, list[str]]) -> list[str]:
-    return [f"URGENT {ref} is unread by {one_line(', '.join(readers), 400)}." for ref, readers in urgent.items()]
+def urgent_rows(urgent: dict[str, list[str]], word: str = "URGENT") -> list[str]:
+    return [f"{word} {ref} is unread by {one_line(', '.join(readers), 400)}." for ref, readers in urgent.items()]
 
 
 class UrgentFile(Service):

@@ -2,6 +2,7 @@
 
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.store import deliveries, jobs, records, sessions
 
@@ -27,8 +28,8 @@ def allows(ctx: Context, session: Session) -> bool:
     else:
         return True
     sessions.update(ctx.tx, session, paused=limit)
-    cure = f"Prompt it, or run: agent-bridge resume {session.name}"
-    notify(ctx, HUMAN, f"Agents have woken {session.name} {why}, so its wakes are paused. Its mail is kept. {cure}")
+    news = f"Agents have woken {session.name} {why}, so its wakes are paused. Its mail is kept."
+    notify(ctx, HUMAN, [f"{news} Prompt it, or run: ", hint("resume", ref=session.name)])
     return False
 
 

@@ -4,6 +4,7 @@ from agent_bridge.core import exclusion
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import hint, reader
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Task
 from agent_bridge.model.text import MARK, duration, joined, one_line
@@ -15,13 +16,16 @@ MOST_ROWS = 25  # of one section; more could never fit
 
 def injected(ctx: Context, me: Session) -> str:
     """For a hook, which speaks with the system's voice: other sessions' words appear by reference only."""
-    head = f"{MARK} You are {me.name}. Your open work follows; the bridge's tasks, inbox and read tools have the rest."
+    rest = " and ".join(dict.fromkeys([reader().tool("tasks"), reader().tool("inbox")]))
+    head = f"{MARK} You are {me.name}. Your open work follows. For the rest, use {rest}."
     return build(ctx, me, head, quotes=False)
 
 
 def for_newcomer(ctx: Context, member: Session) -> str:
     line = sessions.get(ctx.tx, member.line or 0)
-    return build(ctx, line, f"Open work of the line {line.name}. me(take_over=true) makes its tasks yours.", True)
+    return build(
+        ctx, line, f"Open work of the line {line.name}. {hint('me', take_over=True)} makes its tasks yours.", True
+    )
 
 
 def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:

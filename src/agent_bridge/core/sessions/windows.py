@@ -7,6 +7,7 @@ move by themselves, because the new session knows nothing of them. They are offe
 from agent_bridge.core.mail.posting import remind
 from agent_bridge.core.sessions import lines
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import joined
 from agent_bridge.store import deliveries, groups, sessions, tasks
@@ -44,6 +45,11 @@ def _offer_tasks(ctx: Context, heir: Session) -> None:
             remind(
                 ctx,
                 heir.id,
-                f"You are {heir.name}. Earlier this window was {former.name}, which has open tasks ({open_tasks}). "
-                f'brief(of="{former.name}") shows them. If you are to carry on with them, call me(take_over=true).',
+                [
+                    f"You are {heir.name}. Earlier this window was {former.name}, which has open tasks ({open_tasks}). ",
+                    hint("brief", of=former.name),
+                    " shows them. If you are to carry on with them, call ",
+                    hint("me", take_over=True),
+                    ".",
+                ],
             )

@@ -17,6 +17,7 @@ from agent_bridge.core.tasks.check_choice import Choice
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.checks import MOST_REDS, Attempt, CheckRun
+from agent_bridge.model.hints import Blank, Wording, hint
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Assignment, Evidence, Task
@@ -133,10 +134,15 @@ def _judge(ctx: Context, attempt: Attempt, seen: Evidence | None) -> None:
 def _ask_the_human(ctx: Context, task: Task, part: Assignment, run: CheckRun) -> None:
     problem = f"{run.summary()}: {one_line(run.output[-300:], 300) or 'it gave no reason'}"
     lifecycle.hold_check(ctx, task, part, problem)
-    cure = f"Install what it needs and run `agent-bridge resume t{task.id}`, or add `--check COMMAND` to replace it."
-    notify(
-        ctx, HUMAN, f"t{task.id} cannot be finished, because {run.summary()}. {cure}\n{run.useful_end()}", task=task.id
-    )
+    ref = f"t{task.id}"
+    text: Wording = [
+        f"{ref} cannot be finished, because {run.summary()}. Install what it needs and run ",
+        hint("resume", ref=ref),
+        ", or replace the check with ",
+        hint("resume", ref=ref, check=Blank("COMMAND")),
+        f".\n{run.useful_end()}",
+    ]
+    notify(ctx, HUMAN, text, task=task.id)
     if task.delegator != HUMAN:
         notify(ctx, task.delegator, f"t{task.id} waits for the human, because {run.summary()}.", False, task.id)
 

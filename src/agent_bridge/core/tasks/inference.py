@@ -5,6 +5,7 @@ from agent_bridge.core.mail.posting import notify
 from agent_bridge.core.tasks import amendments, lifecycle
 from agent_bridge.core.tasks.lookup import in_hand, task_of
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.store import deliveries, messages, tasks
@@ -28,7 +29,9 @@ def infer(ctx: Context, me: Session, answer: str) -> None:
         stop(ctx, me)
         owed = sorted({part.task for part in parts} | {part.task for part, _ in follow_ups})
         listed = ", ".join(f"t{task}" for task in owed)
-        notify(ctx, me.id, f"You have not reported on {listed}. Call report for each, with its own result.")
+        notify(
+            ctx, me.id, [f"You have not reported on {listed}. Call ", hint("report"), " for each, with its own result."]
+        )
         return
     for part in parts:
         lifecycle.finish(ctx, task_of(ctx, part), part, answer, inferred=True)

@@ -14,6 +14,7 @@ from agent_bridge.core.tasks import check_choice, offers, results
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import Blank, Hint, Wording, hint
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
@@ -205,9 +206,13 @@ def flag(ctx: Context, part: Assignment, reason: Stuck, problem: str, retry_at: 
     tasks.add_step(ctx.tx, task.id, ctx.now, BRIDGE, "stalled", problem)
     tasks.update_part(ctx.tx, part, stuck=reason, problem=problem, retry_at=retry_at)
     ctx.emit(events.Moved(task, part))
-    prompt = f'To prompt it, use send(reply_to="t{task.id}", text=...).'
-    cure = f'{"It keeps waiting." if reason == "nobody_free" else prompt} To give up, use cancel(ref="t{task.id}").'
-    notify(ctx, task.delegator, f"t{task.id} is not finished: {problem}. {cure}", task=task.id)
+    ref = f"t{task.id}"
+    text: list[str | Hint] = [f"{ref} is not finished: {problem}. "]
+    if reason == "nobody_free":
+        text += ["It keeps waiting."]
+    else:
+        text += ["To prompt it, use ", hint("send", reply_to=ref, text=Blank("TEXT")), "."]
+    notify(ctx, task.delegator, [*text, " To give up, use ", hint("cancel", ref=ref), "."], task=task.id)
 
 
 def block(
@@ -240,7 +245,7 @@ def hold_check(ctx: Context, task: Task, part: Assignment, problem: str) -> None
     ctx.emit(events.Moved(task, part))
 
 
-def hand_back(ctx: Context, task: Task, part: Assignment, why: str, text: str) -> None:
+def hand_back(ctx: Context, task: Task, part: Assignment, why: str, text: Wording) -> None:
     """Return work to its assignee to be mended. The delegator is not told."""
     _step(ctx, task, part, "working", why, by=BRIDGE)
     tasks.update_part(ctx.tx, part, inferable=True, inferred=False, evidence="")

@@ -4,6 +4,7 @@ from agent_bridge.core import exclusion
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden, NotFound
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
 from agent_bridge.store import deliveries, tasks
@@ -15,7 +16,7 @@ def find_task(ctx: Context, ref: str) -> Task:
         if exclusion.hides_task(ctx, task.id):
             raise exclusion.refusal(f"t{task.id}")
         return task
-    raise NotFound(f"There is no task {ref}.", "`tasks` lists yours.")
+    raise NotFound(f"There is no task {ref}.", f"{hint('tasks')} lists yours.")
 
 
 def task_of(ctx: Context, part: Assignment) -> Task:

@@ -25,7 +25,7 @@ def wait_for(ctx: Context, awaited: list[Task], seconds: float) -> None:
         if path[-1] == ctx.caller.id:
             cycle = " -> ".join(sessions.name_of(ctx.tx, id) for id in path)
             raise Refused(
-                f"That wait would never end: {cycle}.", "Go on without `wait`, or finish your own task first."
+                f"That wait would never end: {cycle}.", "Go on without waiting, or finish your own task first."
             )
         onward = (ctx.hub.blocked_on(path[-1]) or set()) - reached
         reached |= onward

@@ -5,7 +5,7 @@ import re
 
 from agent_bridge.core import exclusion
 from agent_bridge.core.mail import wake_budget
-from agent_bridge.core.mail.posting import collect, notify
+from agent_bridge.core.mail.posting import collect, notify, worded
 from agent_bridge.core.sessions import brief, identity, limits, windows, work
 from agent_bridge.core.tasks import inference, lifecycle
 from agent_bridge.core.tasks.lookup import in_hand
@@ -122,7 +122,7 @@ def _reminders(ctx: Context, me: Session) -> str:
     """Return what the bridge has to tell the session before it acts. These texts hold no words of a peer's."""
     waiting = deliveries.waiting(ctx.tx, me.id, MOST_REMINDERS, sender=BRIDGE, kind="notice", topic=REMINDER)
     ctx.carried += [each.message.id for each in waiting]
-    return "\n\n".join(f"{MARK} {each.message.text}" for each in waiting)
+    return "\n\n".join(f"{MARK} {worded(ctx, each.message)}" for each in waiting)
 
 
 def _news(ctx: Context, me: Session, event: Event) -> str:

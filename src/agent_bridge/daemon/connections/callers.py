@@ -13,7 +13,7 @@ from agent_bridge.daemon.connections import hooks, shells
 from agent_bridge.daemon.connections.base import Answer, Connection, reply_kind
 from agent_bridge.daemon.connections.peers import Request
 from agent_bridge.daemon.dispatch import FAILED, Reply, refusal
-from agent_bridge.model import long_json
+from agent_bridge.model import hints, long_json
 from agent_bridge.model.errors import BadInput, BridgeError, by_code
 from agent_bridge.model.events import HookOutput
 from agent_bridge.model.sessions import Claim
@@ -36,9 +36,9 @@ class ApiConnection(Connection):
         try:
             if not (op := self.hub.operations.get(name)):
                 raise BadInput(f"The running daemon has no operation {name!r}.", "Run `agent-bridge stop`, and retry.")
-            reply = await dispatch.call(
-                self.hub, op, arguments, Request(self, self.claim, number, kind == frames.REPLAY)
-            )
+            request = Request(self, self.claim, number, kind == frames.REPLAY)
+            with hints.reading(hints.PYTHON):
+                reply = await dispatch.call(self.hub, op, arguments, request)
         except BridgeError as error:
             reply = refusal(error)
         return reply_kind(reply.confirm), msgspec.json.encode(reply)
@@ -65,6 +65,10 @@ class CommandConnection(Connection):
             self.note(f"\r\x1b[K{printable(text)}".encode())
 
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:
+        with hints.reading(hints.COMMANDS):
+            return await self._run(kind, number, payload)
+
+    async def _run(self, kind: bytes, number: int, payload: bytes) -> Answer:
         from agent_bridge.cli import derived
 
         reply: Reply[Any]

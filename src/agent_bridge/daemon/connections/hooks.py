@@ -10,6 +10,7 @@ from agent_bridge.daemon.connections.peers import Peer, Peers, Request
 from agent_bridge.daemon.delivery import Courier
 from agent_bridge.daemon.dispatch import Call, Reply
 from agent_bridge.kernel.context import Context
+from agent_bridge.model import hints
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.text import printable
@@ -26,7 +27,7 @@ class Host(dispatch.Host, Protocol):
 
     def release(self, ctx: Context, carrier: str, ticket: int | None = None) -> None: ...
 
-    def reword(self, process: Process, text: str) -> str: ...
+    def syntax_of(self, process: Process) -> hints.Syntax: ...
 
 
 async def handle(
@@ -47,7 +48,8 @@ async def handle(
                     hub.release(ctx, carrier, ticket)
             event.allowance = event.allowance or adapter.allowance(ctx.caller)
         ctx.after_commit.append(lambda: adapter.follow(ctx.caller))
-        return hook_events.handle(ctx, event)
+        with hints.reading(hub.syntax_of(process)):
+            return hook_events.handle(ctx, event)
 
     return await Call(hub, request, Answer).run(work)
 
@@ -69,7 +71,7 @@ async def answer(
         if event.kind == "bell" and said.wake:
             hub.courier.expect_proof(reply.session)
         if said.context or said.wake:
-            said.context, said.wake = printable(hub.reword(process, said.context)), hub.reword(process, said.wake)
+            said.context = printable(said.context)
             hub.timers.count(reply.session, len((said.context + said.wake).encode()))
         return adapter.output(event, said), reply.confirm
     except Exception:

@@ -19,6 +19,7 @@ from agent_bridge.daemon.dispatch import Reply
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.dialects.toolsets import Toolset
 from agent_bridge.kernel.declare import Done, Op, R
+from agent_bridge.model import hints
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Claim
 from agent_bridge.model.text import printable
@@ -74,6 +75,10 @@ class ToolCall:
     async def run(self, toolset: Toolset, name: str, meta: Json, arguments: Json) -> Json:
         if name == HOOK_TOOL:
             return {"content": [{"type": "text", "text": await self.hook(meta, arguments)}]}
+        with hints.reading(toolset.syntax):
+            return await self._run_tool(toolset, name, meta, arguments)
+
+    async def _run_tool(self, toolset: Toolset, name: str, meta: Json, arguments: Json) -> Json:
         self._rode = self._waited = failed = False
         try:
             self._claim = self.claim(meta, arguments)
