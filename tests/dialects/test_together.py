@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from agent_bridge import dialects
 from agent_bridge.dialects.toolsets import Toolset
+from agent_bridge.model import hints
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.mail import Mail, render_mail, unread_notice
 from agent_bridge.model.text import quote
@@ -102,6 +103,7 @@ def test_a_wake_names_only_the_dialects_tools_and_leaves_a_peers_words_alone(nam
     text = "".join(words)
     mail = [Mail("m1", "ana", "bo", text, kind="task", task="t1"), Mail("m2", "ana", "bo", text, ask=True, more=9)]
     ours = f"{render_mail(mail, 'wake 5')}\n{unread_notice(2)}"
-    theirs = dialects.toolset(name).reword(ours)
+    with hints.reading(dialects.toolset(name).syntax):
+        theirs = f"{render_mail(mail, 'wake 5')}\n{unread_notice(2)}"
     assert theirs.count(f":\n{quote(text)}\n") == 2 and theirs.startswith("[agent-bridge] 2 messages (wake 5).")
     assert OUR_TOOL.search(ours) and not OUR_TOOL.search(re.sub(r"(?m)^>.*", "", theirs))
