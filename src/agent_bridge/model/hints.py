@@ -30,6 +30,8 @@ POSITIONAL: dict[str, tuple[str, ...]] = {
     "handoff": ("source", "to"),
     "inbox": (),
     "jobs": ("ref",),
+    "land": ("refs",),
+    "landings": (),
     "log": (),
     "me": (),
     "needs": (),
@@ -49,7 +51,19 @@ POSITIONAL: dict[str, tuple[str, ...]] = {
     "who": (),
 }
 NO_TOOL = {
-    *("approvals", "conflicts", "digest", "jobs", "log", "needs", "prune", "reassign", "resume", "settings"),
+    *(
+        "approvals",
+        "conflicts",
+        "digest",
+        "jobs",
+        "landings",
+        "log",
+        "needs",
+        "prune",
+        "reassign",
+        "resume",
+        "settings",
+    ),
     *("status", "watch"),
 }
 
@@ -170,6 +184,11 @@ class Python(Syntax):
 
 COMMANDS, TOOLS, PYTHON = Syntax(), Tools(), Python()
 _reader: ContextVar[Syntax] = ContextVar("reader", default=TOOLS)
+
+
+def commands(*steps: Hint) -> str:
+    """Spell hints for the human, one command on each line."""
+    return "\n".join(map(COMMANDS.spell, steps))
 
 
 def reader() -> Syntax:

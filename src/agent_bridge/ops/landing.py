@@ -13,6 +13,7 @@ from agent_bridge.core.mail.posting import INTERRUPTED, if_interrupted
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
+from agent_bridge.model.hints import hint
 from agent_bridge.model.landing import Conflict, Landing, State, Status
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import joined, listing
@@ -135,7 +136,7 @@ async def _resolve(ctx: Context, projects: dict[str, str], into: str) -> list[La
 def _withdraw(ctx: Context, named: list[Landing]) -> list[int]:
     for each in named:
         if not (each.id and (landing := store.get(ctx.tx, each.id)).is_open):
-            raise Refused(f"{each.ref} is not waiting to land.", "`landings` lists what is.")
+            raise Refused(f"{each.ref} is not waiting to land.", f"{hint('landings')} lists what is.")
         if ctx.caller.id not in (HUMAN, landing.asker):
             raise Forbidden(f"Someone else asked to land {each.ref}.", "Ask them, or the human.")
         queue.withdraw(ctx, landing, "It was withdrawn.")

@@ -5,6 +5,7 @@ from typing import Annotated
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import paging
+from agent_bridge.model.hints import hint
 from agent_bridge.model.text import joined
 from agent_bridge.views.needs import Need as Need
 from agent_bridge.views.needs import gather
@@ -16,7 +17,7 @@ class Needs(Result):
     cursor: int | None = None  # for the next page
 
     def render(self) -> str:
-        more = self.cursor and f"{self.cursor} of {self.total}. Next: agent-bridge needs --cursor {self.cursor}"
+        more = self.cursor and f"{self.cursor} of {self.total}. Next: {hint('needs', cursor=self.cursor).bare}"
         return joined("\n\n", *(each.render() for each in self.needs), more) or "Nothing needs you."
 
 

@@ -12,6 +12,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
+from agent_bridge.model.hints import argument
 from agent_bridge.model.sessions import HUMAN, Access, Session, check_name
 from agent_bridge.model.text import PAGE, joined, one_line
 from agent_bridge.search.masking import mask
@@ -42,7 +43,7 @@ class Who(Result):
             f"You are {me}.",
             *(each.render() for each in self.sessions),
             not self.sessions and "No session is connected. Start a client as usual, after `agent-bridge up`.",
-            self.more and f"And {self.more} more: narrow it with `query`.",
+            self.more and f"And {self.more} more: narrow it with {argument('who', 'query')}.",
             self.note,
             self.groups and f"Groups: {' '.join(self.groups)}",
         )
@@ -133,7 +134,9 @@ def me(
     subject = addresses.session(ctx, session) if session else ctx.caller
     subject = ctx.caller if subject.id == ctx.caller.id else subject
     if subject is not ctx.caller and ctx.caller.id != HUMAN and (name or status is not None or take_over):
-        raise Forbidden("Only the human can rename another session or speak for it.", "Leave `session` out.")
+        raise Forbidden(
+            "Only the human can rename another session or speak for it.", f"Leave {argument('me', 'session')} out."
+        )
     if name and subject.kind == "remote":
         raise Refused(f"{subject.name} is on another machine.", "Rename it there.")
     if name:
@@ -147,7 +150,7 @@ def me(
     former = subject.line
     if line is not None:
         if subject.kind not in ("agent", "script"):
-            raise Refused(f"{subject.name} cannot be on a line.", "Name an agent's session in `session`.")
+            raise Refused(f"{subject.name} cannot be on a line.", "Name an agent's session.")
         lines.join(ctx, subject, line)
     taken = [f"t{id}" for id in lines.take_over(ctx, subject)] if take_over else []
     offered = brief.for_newcomer(ctx, subject) if subject.line not in (None, former) else ""
@@ -185,7 +188,7 @@ def group(
     """
     if not name:
         if add or remove or delete:
-            raise BadInput("No group is named.", "Give `name`.")
+            raise BadInput("No group is named.", f"Give {argument('group', 'name')}.")
         return Groups([_group_view(ctx, each) for each in groups.names(ctx.tx)[:MOST_LISTED]])
     if create and not (groups.find(ctx.tx, name.removeprefix("#")) or remove or delete):
         groups.create(ctx.tx, check_name(name.removeprefix("#"), address=False), ctx.caller.id)

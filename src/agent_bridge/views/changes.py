@@ -14,6 +14,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.changes import FileChange, Work
 from agent_bridge.model.errors import NotFound
+from agent_bridge.model.hints import hint
 from agent_bridge.model.jobs import Job
 from agent_bridge.model.text import count, one_line, quote
 from agent_bridge.runner import changes, worktrees
@@ -85,7 +86,7 @@ async def page(ctx: Context, task: int, file: str, offset: int, limit: int) -> D
         read = partial(_page, task, made.folder, made.branch, made.work)
     else:
         why = f"t{task} has no diff, since no job did it in a worktree and it has left no commit."
-        raise NotFound(why, "`tasks` shows what it changed.")
+        raise NotFound(why, f"{hint('tasks')} shows what it changed.")
     try:
         return await asyncio.to_thread(read, file, offset, limit)
     except (git.GitFailed, OSError) as error:

@@ -13,6 +13,7 @@ from agent_bridge.core import exclusion, usage
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.errors import Unavailable
+from agent_bridge.model.hints import Blank, commands, hint
 from agent_bridge.model.landing import Landing
 from agent_bridge.model.text import duration, joined, listing, one_line
 from agent_bridge.model.usage import Tally, UsageQuestion
@@ -102,14 +103,17 @@ class Digest(Result):
 
     def _more(self, is_cut: bool) -> str:
         if self.for_model:
-            return 'More: tasks(scope="project"), or read(ref) for any line.' if is_cut else ""
+            more = f"More: {hint('tasks', scope='project')}, or {hint('read', ref=Blank('REF'))} for any line."
+            return more if is_cut else ""
         if not self.sections:
-            return "For earlier work: agent-bridge digest --since 7d"
-        since = f"--since {datetime.fromtimestamp(self.since):%Y-%m-%dT%H:%M}"
-        scope = "" if self.project else " --scope all"
+            return f"For earlier work: {hint('digest', since='7d').bare}"
+        since = f"{datetime.fromtimestamp(self.since):%Y-%m-%dT%H:%M}"
         if self.in_full:
-            return f"For the rest: agent-bridge tasks {since}{scope or ' --scope project'}" if is_cut else ""
-        return f"More: agent-bridge digest {since}{scope} --all | needs | read REF"
+            rest = hint("tasks", since=since, scope="project" if self.project else "all")
+            return f"For the rest: {rest.bare}" if is_cut else ""
+        if self.project:
+            return f"More: {hint('digest', since=since, all=True).bare}"
+        return f"More: {hint('digest', since=since, scope='all', all=True).bare}"
 
 
 async def build(ctx: Context, project: str, since: float, is_short: bool = False) -> Digest:
@@ -199,7 +203,7 @@ def _unlanded(ctx: Context, project: str, unmerged: list[store.FinishedBranch]) 
         task = tasks.known(ctx.tx, each.task)
         ref = f"t{task.id}"
         lines.append(
-            DigestLine(ref, task.address, task.title, f"on {each.branch}", each.at, f"agent-bridge land {ref}")
+            DigestLine(ref, task.address, task.title, f"on {each.branch}", each.at, commands(hint("land", refs=ref)))
         )
     return lines
 
@@ -222,7 +226,14 @@ def _landing_line(ctx: Context, landing: Landing) -> DigestLine:
 
 def _questions(ctx: Context, project: str, since: float) -> list[DigestLine]:
     return [
-        DigestLine(each.name, each.name, each.question, "", each.asked_at, f"agent-bridge send {each.name} ANSWER")
+        DigestLine(
+            each.name,
+            each.name,
+            each.question,
+            "",
+            each.asked_at,
+            commands(hint("send", to=each.name, text=Blank("ANSWER"))),
+        )
         for each in store.asking(ctx.tx, project, since)
     ]
 

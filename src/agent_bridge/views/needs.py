@@ -1,7 +1,7 @@
 """All that waits on the human, each with the command that settles it."""
 
-import shlex
 from functools import cache, partial
+from textwrap import indent
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import Blank, Hint, commands, hint
 from agent_bridge.model.limits import until
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Stuck
@@ -29,7 +30,7 @@ class Need(Struct):
     text: str
     since: float
     stuck: int  # tasks that cannot go on until this is settled
-    cure: str  # the command that settles it
+    cure: str  # the commands that settle it, one on each line
     age: float = 0
     reason: Stuck = ""  # of a task that the bridge has found stuck
     project: str = ""  # of its session
@@ -37,11 +38,11 @@ class Need(Struct):
     def render(self) -> str:
         subject = self.ref if self.ref == self.session else f"{self.ref} ({self.session})"
         facts = joined(", ", subject, duration(self.age), self.stuck and f"holds up {count(self.stuck, 'task')}")
-        cut = len(self.text) > SHOWN and f"  The text is cut here; `agent-bridge {self._reader()}` has all of it."
-        return joined("\n", f"{self.kind}: {facts}", quote(self.text[:SHOWN]), cut, f"  {self.cure}")
+        cut = len(self.text) > SHOWN and f"  The text is cut here; {self._whole()} has all of it."
+        return joined("\n", f"{self.kind}: {facts}", quote(self.text[:SHOWN]), cut, indent(self.cure, "  "))
 
-    def _reader(self) -> str:
-        return "approvals" if self.kind == "approval" else f"read {self.ref}"
+    def _whole(self) -> Hint:
+        return hint("approvals") if self.kind == "approval" else hint("read", ref=self.ref)
 
 
 def gather(ctx: Context) -> list[Need]:
@@ -67,7 +68,7 @@ def _questions(ctx: Context) -> list[Need]:
     held_up = cache(partial(stuck_behind, ctx))
     for each in deliveries.questions_to(ctx.tx, HUMAN):
         ref, asker = f"m{each.id}", sessions.name_of(ctx.tx, each.sender)
-        cure = f"agent-bridge send --reply-to {ref} ANSWER"
+        cure = commands(hint("send", reply_to=ref, text=Blank("ANSWER")))
         found.append(Need("question", ref, asker, each.text, each.at, held_up(each.sender), cure))
     return found
 
@@ -81,7 +82,7 @@ def _sessions(ctx: Context) -> list[Need]:
             found.append(Need("permission", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
         if each.paused:
             text = f"Its wakes are paused, with {count(deliveries.count_unread(ctx.tx, each.id), 'unread message')}."
-            cure = f"agent-bridge resume {name}"
+            cure = commands(hint("resume", ref=name))
             found.append(Need("paused", name, name, text, each.since, stuck_behind(ctx, each.id), cure))
     return found
 
@@ -101,7 +102,9 @@ def _limits(ctx: Context) -> list[Need]:
             f"{each.client} says: {each.limit_text}",
         )
         stuck = stuck_behind(ctx, each.id)
-        found.append(Need("limited", each.name, each.name, text, each.limited_at, stuck, on_limit.cure(ctx, each)))
+        found.append(
+            Need("limited", each.name, each.name, text, each.limited_at, stuck, commands(*on_limit.cures(ctx, each)))
+        )
     return found
 
 
@@ -118,13 +121,15 @@ def _tasks(ctx: Context) -> list[Need]:
         text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
         since = tasks.steps(ctx.tx, task.id, 1)[0][0]
         if part.session == HUMAN:
-            found.append(Need("task", ref, name, text, since, stuck, f"agent-bridge report {ref} done --note RESULT"))
+            cure = commands(hint("report", task=ref, status="done", note=Blank("RESULT")))
+            found.append(Need("task", ref, name, text, since, stuck, cure))
             continue
-        cure = f"agent-bridge resume {ref} | send --reply-to {ref} TEXT | reassign {ref} SESSION | cancel {ref}"
+        resume, reassign = hint("resume", ref=ref), hint("reassign", task=ref, to=Blank("SESSION"))
+        cure = commands(resume, hint("send", reply_to=ref, text=Blank("TEXT")), reassign, hint("cancel", ref=ref))
         if part.stuck == "check":
-            cure = f"Mend the check, then: agent-bridge resume {ref}"
+            cure = f"Mend the check, then: {commands(resume)}"
         elif part.stuck == "nobody_free":
-            cure = f"Open a member of #{task.pool}, or: agent-bridge reassign {ref} SESSION"
+            cure = f"Open a member of #{task.pool}, or: {commands(reassign)}"
         kind: Kind = "blocked" if part.status == "blocked" else "stalled"
         found.append(Need(kind, ref, name, text, since, stuck, cure, reason=part.stuck))
     return found
@@ -139,7 +144,11 @@ def _approvals(ctx: Context) -> list[Need]:
             f"It asks to {WANTS[each.kind]}:\n{each.detail}",
             each.at,
             stuck_behind(ctx, each.session),
-            f"agent-bridge approvals | decide a{each.id} allow | decide a{each.id} deny --reason WHY",
+            commands(
+                hint("approvals"),
+                hint("decide", approval=f"a{each.id}", decision="allow"),
+                hint("decide", approval=f"a{each.id}", decision="deny", reason=Blank("WHY")),
+            ),
         )
         for each in jobs.open_approvals(ctx.tx)
         if each.addressee == HUMAN
@@ -148,7 +157,6 @@ def _approvals(ctx: Context) -> list[Need]:
 
 def _landings(ctx: Context) -> list[Need]:
     """List those that wait for the target's checkout, which only its owner can clear."""
-    cure = "It lands by itself. To give it up: agent-bridge land --cancel"
     return [
         Need(
             "landing",
@@ -157,7 +165,7 @@ def _landings(ctx: Context) -> list[Need]:
             f"It waits to land on {each.target}. {each.note}",
             each.at,
             0,
-            f"{cure} {shlex.quote(each.ref)}",
+            f"It lands by itself. To give it up: {commands(hint('land', cancel=True, refs=each.ref))}",
             project=each.project,
         )
         for each in landings.under_way(ctx.tx)

@@ -7,6 +7,7 @@ from agent_bridge.core.mail.addresses import POOL
 from agent_bridge.core.tasks import checks, results
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.checks import CheckRun
+from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW, duration, joined, listing, one_line, quote
@@ -84,7 +85,7 @@ class TaskView(Struct):
                 lines.append(quote(each.result))
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
-        return joined("\n", *lines, self.cut and f'The rest: read(ref="{self.id}")')
+        return joined("\n", *lines, self.cut and f"The rest: {hint('read', ref=self.id).bare}")
 
     def _times(self) -> str:
         """Say when it was given or ended, and how long it took. What happened within the last minute needs no time."""

@@ -5,7 +5,9 @@ from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
 
-from agent_bridge.model import refs
+from agent_bridge.core.mail.posting import hints_in
+from agent_bridge.model import hints, refs
+from agent_bridge.model.mail import Message
 from agent_bridge.web.markup import visible
 
 PAGE_OF_ID = {"m": "thread", "t": "task", "d": "doc"}
@@ -71,6 +73,25 @@ def _replacement(found: re.Match[str]) -> Markup:
     if name.startswith("mail:"):
         return _anchor(link("session", name.removeprefix("mail:")), "its Mail tab")
     return _anchor(link("transcript", name), name)
+
+
+def _hint_link(hint: hints.Hint) -> Markup:
+    ref = str(hint.arguments.get("ref", ""))
+    if hint.op == "read" and is_item(ref):
+        return _anchor(item_link(ref), ref)
+    spelled = Markup("<code>{}</code>").format(hints.COMMANDS.spell(hint))
+    if hint.op in ("decide", "resume", "handoff"):
+        return _anchor("#/needs", spelled)
+    about = str(hint.arguments.get("reply_to", ref))
+    return _anchor(item_link(about), spelled) if is_item(about) else spelled
+
+
+def linked_notice(message: Message) -> Markup:
+    """Return one of the bridge's messages as HTML, in which each hint is a link to the page where it is done."""
+    if not (placed := hints_in(message)):  # it may be from 0.1.0, which kept no hints beside the text
+        return linked(message.text)
+    parts = hints.parts(message.text, placed)
+    return Markup("").join(linked(part) if isinstance(part, str) else _hint_link(part) for part in parts)
 
 
 def linked(text: str) -> Markup:

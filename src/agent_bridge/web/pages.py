@@ -23,7 +23,7 @@ from agent_bridge.version import VERSION
 from agent_bridge.web import long_text
 from agent_bridge.web.api import body_of, json_response, while_connected
 from agent_bridge.web.bell import Bell
-from agent_bridge.web.links import is_item, item_link, link, linked
+from agent_bridge.web.links import is_item, item_link, link, linked, linked_notice
 from agent_bridge.web.live import Pulse
 from agent_bridge.web.markup import visible
 from agent_bridge.web.views import documents, frame, mail, needs, review, search, tasks, team, today, transcripts, usage
@@ -84,7 +84,12 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals |= {"link": link, "item_link": item_link, "CLIENTS": CLIENTS, "WANTS": WANTS, "VERSION": VERSION}
 TEMPLATES.tests["item"] = is_item
-TEMPLATES.filters |= {"prose": long_text.shown, "linked": linked, "one_line": text.one_line}
+TEMPLATES.filters |= {
+    "prose": long_text.shown,
+    "linked": linked,
+    "linked_notice": linked_notice,
+    "one_line": text.one_line,
+}
 TEMPLATES.filters |= {"duration": text.duration, "of": text.count, "thousands": "{:,}".format}
 TEMPLATES.filters |= {"dollars": dollars, "tokens": _tokens, "roughly": _roughly, "listing": text.listing}
 

@@ -15,6 +15,7 @@ from agent_bridge.core.tasks.lookup import in_hand, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BridgeError, Unavailable
+from agent_bridge.model.hints import Hint, hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.model.text import joined, listing
@@ -78,9 +79,9 @@ def on_lifted(ctx: Context, event: events.Lifted) -> None:
             lifecycle.block(ctx, part, "limited", problem)
 
 
-def cure(ctx: Context, session: Session) -> str:
-    """Return the commands with which the human can deal with a limit."""
-    return f"agent-bridge handoff {session.name} {successors.suggest(ctx, session)} | resume {session.name}"
+def cures(ctx: Context, session: Session) -> tuple[Hint, Hint]:
+    """Return the two ways in which the human can deal with a limit."""
+    return hint("handoff", source=session.name, to=successors.suggest(ctx, session)), hint("resume", ref=session.name)
 
 
 def _waiting_parts(ctx: Context, session: Session) -> list[Assignment]:
@@ -171,6 +172,5 @@ def _ask_human(ctx: Context, session: Session, why: str = "") -> None:
         return
     sessions.update(ctx.tx, session, told_of_limit=session.resets_at or ctx.now + 86_400)
     waits = limits.waits_for_reset(ctx, session) and "Its tasks carry on when the limit is over."
-    notify(
-        ctx, HUMAN, joined(" ", f"{limits.describe(ctx, session)}.", why, waits, f"To go on now: {cure(ctx, session)}")
-    )
+    news, (hand_off, resume) = joined(" ", f"{limits.describe(ctx, session)}.", why, waits), cures(ctx, session)
+    notify(ctx, HUMAN, [f"{news} To go on now, run ", hand_off, " or ", resume, "."])

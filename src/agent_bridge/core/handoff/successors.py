@@ -14,6 +14,7 @@ from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.sessions import identity, limits
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Forbidden, Refused
+from agent_bridge.model.hints import argument
 from agent_bridge.model.jobs import Job
 from agent_bridge.model.sessions import ACCESS_RANK, BRIDGE, HUMAN, Access, Session
 from agent_bridge.model.tasks import Task
@@ -47,7 +48,8 @@ def add_session(ctx: Context, source: Session, wanted: NewJob) -> Session:
     access = _access(ctx, source, wanted.access)
     registry.check_job(ctx.config, wanted.client, access)
     if source.limit_text and wanted.client == source.client and not wanted.model:
-        raise Refused(f"It is {source.client} that has run out.", f"Use {suggest(ctx, source)}, or name a `model`.")
+        cure = f"Use {suggest(ctx, source)}, or name a model with {argument('handoff', 'model')}."
+        raise Refused(f"It is {source.client} that has run out.", cure)
     former = jobs.get(ctx.tx, source.id)
     if source.kind == "remote" or not os.path.isdir(former.folder if former else source.folder):
         raise Refused(f"{source.name} has no folder here for a job to work in.", "Name a session instead.")
@@ -82,7 +84,7 @@ def start_job(ctx: Context, source: Session, session: Session, task: Task, wante
 def _access(ctx: Context, source: Session, chosen: Access | None) -> Access:
     caller = ctx.caller
     if chosen and caller.id != HUMAN:
-        raise Forbidden("Only the human chooses a successor's access.", "Leave `access` out.")
+        raise Forbidden("Only the human chooses a successor's access.", f"Leave {argument('handoff', 'access')} out.")
     access = chosen or cast(Access, source.access or "ask")
     if caller.job or caller.access == "read":
         return min(access, cast(Access, caller.access), key=ACCESS_RANK.__getitem__)

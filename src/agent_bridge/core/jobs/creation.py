@@ -5,6 +5,7 @@ import msgspec
 from agent_bridge.core.jobs import admission, approvals, budget
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput, Refused
+from agent_bridge.model.hints import argument
 from agent_bridge.model.jobs import Ask, Job
 from agent_bridge.model.text import joined
 from agent_bridge.store import jobs, landings, sessions, tasks
@@ -19,7 +20,9 @@ def check(ctx: Context, depth: int, model: str, folder: str) -> None:
     if len(jobs.live(ctx.tx)) >= MOST_UNDER_WAY:
         raise Refused(f"{MOST_UNDER_WAY} jobs are under way or queued.", "Wait for some, or cancel some.")
     if model.startswith("-") or "\0" in model:
-        raise BadInput(f"{model!r} is not a model's name.", "Leave `model` out for the client's default.")
+        raise BadInput(
+            f"{model!r} is not a model's name.", f"Leave {argument('spawn', 'model')} out for the client's default."
+        )
     budget.check(ctx, folder)
 
 

@@ -18,6 +18,7 @@ from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
+from agent_bridge.model.hints import argument, setting
 from agent_bridge.model.jobs import Job
 from agent_bridge.model.landing import Landing
 from agent_bridge.model.sessions import HUMAN
@@ -157,9 +158,11 @@ def choose_target(ctx: Context, landing: Landing, into: str, started_from: str, 
             target = onward.target
     if not branches.is_local(target):
         problem = f"There is no branch {target[:80]!r}" if target else f"It is not known where {landing.ref} started"
-        raise NotFound(f"{problem}.", "Name a local branch to land on in `into`.")
+        raise NotFound(f"{problem}.", f"Name a local branch to land on in {argument('land', 'into')}.")
     if target == landing.branch:
-        raise BadInput(f"{landing.ref} is on {target} itself.", "Name another branch to land on in `into`.")
+        raise BadInput(
+            f"{landing.ref} is on {target} itself.", f"Name another branch to land on in {argument('land', 'into')}."
+        )
     landing.target = target
 
 
@@ -180,7 +183,7 @@ def enqueue(ctx: Context, wanted: list[Landing], into: str) -> list[int]:
         current = landings.of_branch(ctx.tx, landing.project, landing.branch)
         if current and (current.is_open or current.id == landing.id):
             if current.is_open and into and current.target != into.removeprefix("refs/heads/"):
-                cure = "Withdraw that first, with `cancel` set."
+                cure = f"Withdraw that first, with {setting('land', cancel=True)}."
                 raise Refused(f"{current.ref} is on its way to {current.target} already.", cure)
             if current.is_open and not is_held:
                 queue.retry(ctx, current)

@@ -6,6 +6,7 @@ from agent_bridge.core.tasks.lookup import has_finished, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
+from agent_bridge.model.hints import Blank, hint
 from agent_bridge.model.sessions import Session, check_name
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.store import deliveries, sessions, tasks
@@ -58,7 +59,7 @@ def take_over(ctx: Context, heir: Session) -> list[int]:
     if heir.line:
         members += [each for each in sessions.on_line(ctx.tx, heir.line) if each.successor != heir.id]
     if not members:
-        raise Refused("You are on no line.", "Join one with `line`.")
+        raise Refused("You are on no line.", f"Join one with {hint('me', line=Blank('NAME'))}.")
     taken = []
     formers = [each for each in members if each.id != heir.id and ctx.hub.observe(each).state != "busy"]
     for member in formers:
