@@ -171,7 +171,7 @@ def test_the_inbox_is_marked_read_notices_link_and_empty_lines_and_groups_go(tea
     write(page, "from an earlier page")
     expect(page.locator("#toast")).to_contain_text("Sent m42")
     page.get_by_role("link", name="Later messages").click()
-    page.get_by_role("link", name="Open d1").click()
+    page.get_by_role("link", name="d1", exact=True).last.click()
     expect(page.locator(".title")).to_have_text("Plan")
 
     for place, button in (("session/backend", "Remove line"), ("group/crew", "Delete group")):

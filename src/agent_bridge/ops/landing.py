@@ -9,7 +9,7 @@ from msgspec import Struct
 from agent_bridge.core.landing import asking, queue, telling
 from agent_bridge.core.landing.branches import Branches
 from agent_bridge.core.landing.conflicts import Lookout
-from agent_bridge.core.mail.posting import INTERRUPTED, if_interrupted
+from agent_bridge.core.mail.posting import if_interrupted, why_interrupted
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
@@ -57,7 +57,7 @@ class Landings(Result):
     interrupted: bool = False
 
     def render(self) -> str:
-        return joined("\n", self.summary or "Nothing waits to land here.", self.interrupted and INTERRUPTED)
+        return joined("\n", self.summary or "Nothing waits to land here.", self.interrupted and why_interrupted())
 
 
 def _view(ctx: Context, landing: Landing, ref: str) -> LandingView:

@@ -46,7 +46,8 @@ def _offer_tasks(ctx: Context, heir: Session) -> None:
                 ctx,
                 heir.id,
                 [
-                    f"You are {heir.name}. Earlier this window was {former.name}, which has open tasks ({open_tasks}). ",
+                    f"You are {heir.name}. Earlier this window was {former.name}, ",
+                    f"which has open tasks ({open_tasks}). ",
                     hint("brief", of=former.name),
                     " shows them. If you are to carry on with them, call ",
                     hint("me", take_over=True),
