@@ -110,7 +110,7 @@ class Digest(Result):
         since = f"{datetime.fromtimestamp(self.since):%Y-%m-%dT%H:%M}"
         if self.in_full:
             rest = hint("tasks", since=since, scope="project" if self.project else "all")
-            return f"For the rest: {rest.bare}" if is_cut else ""
+            return f"For the rest: {commands(rest)}" if is_cut else ""
         if self.project:
             return f"More: {hint('digest', since=since, all=True).bare}"
         return f"More: {hint('digest', since=since, scope='all', all=True).bare}"
