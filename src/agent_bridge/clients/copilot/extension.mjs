@@ -14,8 +14,8 @@ const session = await joinSession({})
 async function wake(line) {
   const { notice } = JSON.parse(line)
   // A prompt with a source is not shown on the screen, so the human is told why a turn begins.
-  await session.log("agent-bridge: mail has come for this session.")
-  await session.rpc.send({ prompt: notice, source: "agent-bridge", billable: false })
+  const told = session.log("agent-bridge: mail has come for this session.")
+  await Promise.all([told, session.rpc.send({ prompt: notice, source: "agent-bridge", billable: false })])
 }
 
 /** The `relay` process holds the connection to the daemon, and outlives daemons. It ends with this process. */
