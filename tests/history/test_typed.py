@@ -48,6 +48,16 @@ def attached(prompt):
             ],
             ["red\ndark"],
         ),
+        (
+            [
+                result(
+                    f"{REFUSED}the user said:\nThe user wants to clarify these questions.\n  Answer: a", is_error=True
+                )
+            ],
+            ["a"],
+        ),
+        ([claude_record("user", "[Request interrupted by user]\nnot that")], ["not that"]),
+        ([claude_record("user", "<local-command-stdout>Set</local-command-stdout>\ngo on")], ["go on"]),
         ([claude_record("user", "<bash-input>make test</bash-input>")], ["!make test"]),
         (
             [claude_record("user", "<command-name>/compact</command-name><command-args>api</command-args>")],

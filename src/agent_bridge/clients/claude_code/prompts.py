@@ -8,7 +8,8 @@ from agent_bridge.clients.records import Record, string
 from agent_bridge.model.transcript import Said
 
 # Bounded by the next opening tag, so that many unclosed tags cost no more than one.
-CONTEXT = re.compile(r"<(system-reminder|ide_[a-z_]+)>(?:[^<]++|<(?!/?\1>))*+</\1>\s*")
+CONTEXT = re.compile(r"<(system-reminder|ide_[a-z_]+|local-command-[a-z]+)>(?:[^<]++|<(?!/?\1>))*+</\1>\s*")
+INTERRUPTION = re.compile(r"\A\s*\[Request interrupted by user[^\]]*\]")
 COMMAND = re.compile(r"<command-(?:name|args)>((?:[^<]++|<(?!/?command-))*+)")
 # Lines that begin with `!` run in the shell, and those that begin with `#` go into the project's memory.
 PREFIXED = {"bash-input": "!", "user-memory-input": "#"}
@@ -17,7 +18,7 @@ PEER_MESSAGE = re.compile(r"<((?:cross-session|teammate)-message)([^<>]*)>((?:[^
 SENDER = re.compile(r'(?:from-name|teammate_id)="([^"]*)"')
 FROM_CLIENT = (
     *("<command-", "<local-command-", "<bash-", "<task-notification", "<user-prompt-submit-hook"),
-    *("[Request interrupted by user", "Caveat: The messages below were generated", "Stop hook feedback:"),
+    *("Caveat: The messages below were generated", "Stop hook feedback:"),
     *("This session is being continued from a previous conversation", "Tool loaded.", "<tool_use_error>"),
 )
 REFUSAL = re.compile(
@@ -25,8 +26,10 @@ REFUSAL = re.compile(
     r"(?:the user said:|reason for the rejection:)\s*",
     re.DOTALL,
 )
-# The client writes these after the human's words, or in their place.
-AFTER_REFUSAL = re.compile(r"\n\nNote: The user's next message may contain|The user wants to clarify these questions")
+AFTER_REFUSAL = "\n\nNote: The user's next message may contain"
+# If the human leaves a dialog of questions half answered, the client words the refusal and lists those answers.
+CLARIFICATION = ("The user wants to clarify these questions", "The user has indicated they have provided enough")
+ANSWER_SO_FAR = re.compile(r"^ *(?:Answer|User notes): (.+)", re.MULTILINE)
 ANSWERS = ("User has answered your questions:", "The user answered:", "Your questions have been answered:")
 QUOTED_ANSWER = re.compile(r'"="(.*?)"(?=, "|\. [A-Z]|\.?$| user notes:| selected )', re.DOTALL)
 PLAN_FEEDBACK = "User feedback on this plan: "
@@ -54,7 +57,9 @@ def read(record: Record, content: Any, delegated: bool) -> list[Said]:
         return [Said("tool", "notice", text)]
     if not typed and any(block.get("type") == "image" for block in blocks):
         typed = "[image]"
-    return [Said("peer" if delegated else "user", "text", typed)]
+    if not typed:
+        return [Said("tool", "notice", text)]
+    return [Said("peer" if delegated and origin != "human" else "user", "text", typed)]
 
 
 def _unwrapped(text: str) -> str:
@@ -69,6 +74,7 @@ def _unwrapped(text: str) -> str:
 
 
 def _as_typed(text: str, is_human: bool = False) -> str:
+    text = INTERRUPTION.sub("", text)
     if "<" not in text:
         return text.strip()
     typed = CONTEXT.sub("", text).strip()
@@ -89,7 +95,8 @@ def _results(record: Record, results: list[Record], beside: list[str]) -> list[S
     typed = [_from_dialog(record, block, output) for block, output in zip(results, outputs, strict=True)]
     if not record.get("isMeta"):
         # A note that goes with an approval is a text of its own beside the result.
-        notes = [_as_typed(text).removeprefix(PLAN_FEEDBACK) for text in beside]
+        texts = [mid_turn[1] if (mid_turn := MID_TURN.match(text)) else text for text in beside]
+        notes = [_as_typed(text).removeprefix(PLAN_FEEDBACK) for text in texts]
         typed += [note for note in notes if not note.startswith(FROM_CLIENT)]
     said = [Said("tool", "result", output) for output in outputs]
     # The bridge answers a job's dialogs, and its words are not the human's.
@@ -106,10 +113,11 @@ def _from_dialog(record: Record, block: Record, output: str) -> str:
             annotations = outcome["annotations"].values() if isinstance(outcome.get("annotations"), dict) else ()
             notes = [each.get("notes") for each in records.items(list(annotations))]
             return records.answered([answers, notes, outcome.get("response")]).text
-        case None if output.startswith(ANSWERS):
+        case None | {"answers": _} if output.startswith(ANSWERS):
             return "\n".join(QUOTED_ANSWER.findall(output[:20_000]))
-    if feedback := string(record.get("userFeedback")):
-        return feedback.strip()
-    if block.get("is_error") and (refusal := REFUSAL.match(output)):
-        return _as_typed(AFTER_REFUSAL.split(output[refusal.end() :])[0])
-    return ""
+    feedback = string(record.get("userFeedback"))
+    if not feedback and block.get("is_error") and (refusal := REFUSAL.match(output)):
+        feedback = output[refusal.end() :]
+    if feedback.startswith(CLARIFICATION):
+        return "\n".join(ANSWER_SO_FAR.findall(feedback))
+    return _as_typed(feedback.partition(AFTER_REFUSAL)[0])
