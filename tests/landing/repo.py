@@ -82,7 +82,7 @@ def changed(number, text):
     return {"shared.txt": LINES.replace(f"line {number}\n", f"{text}\n")}
 
 
-def run_until(world, condition, seconds=60):
+def run_until(world, condition, seconds=40):
     """Let the world's background work run until the condition holds, and return its value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -11,6 +11,7 @@ from msgspec import Struct
 from agent_bridge.clients import CLIENTS, registry
 from agent_bridge.core import exclusion, usage
 from agent_bridge.core.jobs import admission, creation, masking
+from agent_bridge.core.landing import asking
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.addresses import Address
@@ -45,6 +46,7 @@ def spawn(
     *,
     access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
     worktree: Annotated[bool, arg("Own branch from HEAD, committed for it")] = False,
+    land: Annotated[bool, arg("Use a worktree, and land it when done")] = False,
     check: Check = "",
     model: str = "",
     effort: Annotated[str, arg("Reasoning: low, medium, high")] = "",
@@ -63,6 +65,8 @@ def spawn(
     registry.check_job(ctx.config, client, access)
     registry.check_choices(client, effort=effort, profile=profile)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
+    if land and access == "read":
+        raise BadInput("A job with read access changes nothing, so it has nothing to land.", "Set `access` to edit.")
     held = _needs_approval(ctx, access)
     native_id, its_folder = _source(ctx, client, fork) if fork else ("", "")
     # A fork that only reads is most use where its knowledge applies.
@@ -79,10 +83,12 @@ def spawn(
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
     job.effort, job.profile = effort, profile
-    if worktree:
+    if worktree or land:
         job.target = worktrees.checked_out(folder)
         job.worktree, job.branch = worktrees.choose(folder, f"{given.id}-{secrets.token_hex(2)}")
     store.add(ctx.tx, job)
+    if land:
+        asking.with_spawn(ctx, job, task)
     given.recipients = [Recipient(name, "queued", creation.announce(ctx, job))]
     return given
 
