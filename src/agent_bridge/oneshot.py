@@ -4,7 +4,7 @@ import sys
 
 from agent_bridge.wire import dial, frames
 from agent_bridge.wire.channel import Channel
-from agent_bridge.wire.home import getenv
+from agent_bridge.wire.home import getenv, system
 
 HOOK_TIMEOUT = 10.0
 MOST_INPUT = frames.MAX_LINE // 4
@@ -35,9 +35,15 @@ def hook(home: str, client: str, event: str) -> int:
         return 0
 
 
+def _width() -> str:
+    """Return the width of the terminal, or nothing if the output goes elsewhere."""
+    return str(system.get_terminal_size(1).columns or 80) if sys.stdout.isatty() else ""
+
+
 def command(home: str, args: list[str]) -> int:
     colour = sys.stdout.isatty() and not getenv("NO_COLOR")
-    channel = Channel(home, "cli", colour="1" * colour, progress="1" * sys.stderr.isatty())
+    progress = sys.stderr.isatty()
+    channel = Channel(home, "cli", colour="1" if colour else "", progress="1" if progress else "", width=_width())
     try:
         if len(stdin := sys.stdin.buffer.read(MOST_INPUT) if "-" in args else b"") == MOST_INPUT:
             print("Error: The input is larger than 16 MiB. Put it in a file and send the path.", file=sys.stderr)

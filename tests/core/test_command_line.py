@@ -2,7 +2,8 @@ import pytest
 
 from agent_bridge.catalog import operations
 from agent_bridge.cli import derived
-from agent_bridge.cli.main import SECTIONS, cli
+from agent_bridge.cli.main import cli
+from agent_bridge.cli.overview import EVERYDAY
 from agent_bridge.model.errors import BadInput
 from agent_bridge.ops.upkeep import Status
 
@@ -58,8 +59,9 @@ def test_a_misused_command_is_explained_in_the_command_lines_terms(words, says):
         parse(*words.split())
 
 
-def test_the_help_lists_every_command_once_with_its_whole_summary():
-    context = cli.make_context("agent-bridge", ["who"])
-    names, shown = cli.list_commands(context), cli.get_help(context).partition("Set-up:")[2]
-    assert set(" ".join(SECTIONS.values()).split()) <= set(names)
-    assert all(shown.count(f"\n  {name} ") == 1 for name in names) and "..." not in shown
+def test_the_help_is_short_and_its_long_form_lists_every_command_once_with_its_whole_summary(sandbox):
+    names = cli.list_commands(cli.make_context("agent-bridge", ["who"]))
+    short, whole = (sandbox.bridge(*words).stdout for words in (["--help"], ["help", "--all"]))
+    assert len(short.splitlines()) <= 45 and sandbox.bridge("help").stdout == short
+    assert {name for section in EVERYDAY.values() for name in section} <= set(names)
+    assert all(whole.count(f"\n  {name} ") == 1 for name in names) and "..." not in whole

@@ -12,7 +12,12 @@ from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, Parameter
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput
+from agent_bridge.model.text import joined
 
+Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
+# An argument that takes several words on the command line: with a call for each of them, or joined into one text.
+REPEATED = {"cancel": "ref", "pause": "session", "resume": "ref", "ack": "document"}
+JOINED = {"search": "query"}
 TYPES: dict[str, click.ParamType[Any]] = {"integer": click.INT, "number": click.FLOAT}
 
 
@@ -23,27 +28,29 @@ def shared_options() -> list[click.Parameter]:
     ]
 
 
-def _parameter(each: Parameter, default: object, completer: Callable[..., list[str]] | None) -> click.Parameter:
+def _parameter(each: Parameter, default: object, completer: Completer | None, several: bool) -> click.Parameter:
     schema = each.schema
     kind = click.Choice(schema["enum"]) if "enum" in schema else TYPES.get(schema["type"], click.STRING)
-    many = schema["type"] in ("array", "object")
-    complete = completer if each.name in ("to", "sender", "session", "of", "ref", "add", "remove") else None
+    many = several or schema["type"] in ("array", "object")
+    complete = None if "enum" in schema else completer
     if each.positional:
         # Whether one is missing is for `parse` to say, as an optional one may come before it.
-        name = each.name.upper() + "..." * many
+        name = f"{each.name.upper()}..." if many else each.name.upper()
         metavar = name if each.required else f"[{name}]"
         return click.Argument(
             [each.name], False, type=kind, nargs=-1 if many else 1, metavar=metavar, shell_complete=complete
         )
     flag = [f"--{each.name.replace('_', '-')}"]
-    help = schema.get("description", "") + " (KEY=VALUE)" * (schema["type"] == "object")
+    help = joined(" ", schema.get("description"), schema["type"] == "object" and "(KEY=VALUE)")
+    if each.is_seconds:
+        return click.Option(flag, metavar="TIME", help=joined(". ", help, "Or write 90s, 15m or 2h"))
     if schema["type"] == "boolean":
         flag = [f"{flag[0]}/--no-{flag[0][2:]}"] if default else flag
         return click.Option(flag, is_flag=True, default=default, help=help)
     return click.Option(flag, type=kind, multiple=many, required=each.required, help=help, shell_complete=complete)
 
 
-def command(op: Op[..., Any], completer: Callable[..., list[str]] | None = None) -> click.Command:
+def command(op: Op[..., Any], completer: Completer | None = None) -> click.Command:
     given = op.parameters.values()
     notes = [
         f"{each.name.upper()}: {each.schema['description']}."
@@ -55,8 +62,12 @@ def command(op: Op[..., Any], completer: Callable[..., list[str]] | None = None)
         for each in given
         if each.positional and "enum" in each.schema
     ]
-    notes += ["A text given as - is read from standard input."] * any(each.long for each in given)
-    parameters = [_parameter(each, op.signature.parameters[each.name].default, completer) for each in given]
+    if any(each.long for each in given):
+        notes.append("A text given as - is read from standard input.")
+    several = (REPEATED | JOINED).get(op.name)
+    parameters = [
+        _parameter(each, op.signature.parameters[each.name].default, completer, each.name == several) for each in given
+    ]
     parameters += shared_options()
     return click.Command(op.name, params=parameters, help="\n\n".join([op.doc, *notes]))
 
@@ -67,6 +78,7 @@ class Parsed:
     arguments: dict[str, Any]
     name: str
     json: bool
+    repeats: list[dict[str, Any]]  # the arguments of further calls, as for `cancel t9 t10`
 
 
 @cache
@@ -81,6 +93,11 @@ def parse(raw: list[bytes], stdin: bytes) -> Parsed:
         op = operations()[args.pop(at)]
         values = _parser(op.name).make_context(op.name, args, help_option_names=[]).params
         name, as_json = values.pop("as_"), values.pop("json_")
+        if key := JOINED.get(op.name):
+            values[key] = " ".join(values[key]) or None
+        further: list[str] = []
+        if key := REPEATED.get(op.name):
+            values[key], *further = values[key] or [None]
         arguments = {
             key: _value(op.parameters[key], value, stdin) for key, value in values.items() if value not in (None, ())
         }
@@ -88,7 +105,8 @@ def parse(raw: list[bytes], stdin: bytes) -> Parsed:
         raise BadInput(f"The text is not UTF-8 (at byte {error.start}).", "Convert it first.") from None  # type: ignore[attr-defined]
     except click.ClickException as error:
         said = error.format_message()
-        said += ". Put a text of several words in quotes." * ("extra argument" in said)
+        if "extra argument" in said:
+            said += ". Put a text of several words in quotes."
         if isinstance(error, click.NoSuchOption) and not error.possibilities:
             said += " Put -- before a text that starts with a dash."
         raise _misuse(op, said) from None
@@ -99,7 +117,9 @@ def parse(raw: list[bytes], stdin: bytes) -> Parsed:
         arguments[op.needs] = _value(op.parameters[op.needs], arguments.pop(first), stdin)
     if missing := [key.upper() for key, each in op.parameters.items() if each.required and key not in arguments]:
         raise _misuse(op, f"Missing {' and '.join(missing)}.")
-    return Parsed(op, arguments, name or "", as_json)
+    return Parsed(
+        op, arguments, (name or "").strip(), as_json, [arguments | {REPEATED[op.name]: each} for each in further]
+    )
 
 
 def _misuse(op: Op[..., Any], fault: str) -> BadInput:
@@ -114,19 +134,19 @@ def _value(parameter: Parameter, value: Any, stdin: bytes) -> Any:
     return stdin.decode("utf-8-sig") if value == "-" and parameter.long else value
 
 
-_COLOURS = {
+COLOURS = {
     rf"\b{refs.SHAPE}\b": "cyan",
     r"\b(?:idle|done|delivered|answered|woke it)\b": "green",
-    r"\b(?:busy|working|waiting|queued|pending|offered|accepted)\b": "yellow",
-    r"\b(?:URGENT|blocked|stalled|failed|rejected|timeout|paused)\b": "red",
+    r"\b(?:busy|working|running|checking|waiting|queued|pending|offered|accepted)\b": "yellow",
+    r"\b(?:URGENT|blocked|stalled|failed|rejected|timeout|paused|limited)\b": "red",
     r"\b(?:offline|cancelled|withdrawn)\b": "bright_black",
 }
-_COLOURED = re.compile("^>.*|" + "|".join(f"({pattern})" for pattern in _COLOURS), re.M)
+_COLOURED = re.compile("^>.*|" + "|".join(f"({pattern})" for pattern in COLOURS), re.M)
 
 
 def colour(text: str) -> str:
     """Quoted lines are left as they are."""
-    colours = list(_COLOURS.values())
+    colours = list(COLOURS.values())
     return _COLOURED.sub(
         lambda found: click.style(found[0], colours[found.lastindex - 1]) if found.lastindex else found[0], text
     )

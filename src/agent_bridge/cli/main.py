@@ -1,16 +1,16 @@
 """The `agent-bridge` command."""
 
+import difflib
 import sys
-from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from agent_bridge import oneshot
 from agent_bridge.catalog import operations
-from agent_bridge.cli import derived
-from agent_bridge.model.errors import BridgeError
+from agent_bridge.cli import derived, overview
+from agent_bridge.model.errors import BadInput, BridgeError
 from agent_bridge.model.text import printable
 from agent_bridge.version import VERSION
 from agent_bridge.wire import dial
@@ -25,38 +25,48 @@ MODULES = {
     "service": ("board", "mcp", "stop", "token", "completion"),
 }
 LOCAL = {name: module for module, names in MODULES.items() for name in names}
-# For `--help`. A command that is in none of these comes last.
-SECTIONS = {
-    "Set-up": "up board doctor settings status stop install uninstall",
-    "Sessions and mail": "who needs digest inbox send watch cancel me group pause resume",
-    "Tasks and jobs": "delegate tasks report reassign handoff brief spawn jobs diff approvals decide prune",
-    "History and documents": "search read transcripts projects stats usage save docs ack forget",
-    "Several machines": "link unlink retire nats-config",
-}
 
 
-def _session_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-    from agent_bridge.client import Bridge
+def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    from agent_bridge.cli import completing
 
-    with suppress(BridgeError, dial.NoDaemon):
-        if dial.connect(home()):  # completing must not start a daemon
-            who = Bridge().who()
-            names = [*(each.name for each in who.sessions), *who.groups, "human", "all", "project"]
-            return [name for name in names if name.lower().startswith(typed.lower())]
-    return []
+    return completing.complete(ctx, parameter, typed)
+
+
+@click.command()
+@click.argument("command", required=False)
+@click.option("--all", "everything", is_flag=True, help="List every command, and not only the everyday ones.")
+@click.pass_context
+def help(ctx: click.Context, command: str | None, everything: bool) -> None:
+    """List the commands, or explain one."""
+    root = ctx.find_root()
+
+    def found(name: str) -> click.Command:
+        return cast(click.Command, cli.resolve_command(root, [name])[1])
+
+    if command:
+        click.echo(found(command).get_help(click.Context(found(command), root, command)))
+    elif everything:
+        formatter = root.make_formatter()
+        overview.write_all(formatter, cli.list_commands(root), lambda name: found(name).get_short_help_str(200))
+        click.echo(formatter.getvalue().strip())
+    else:
+        click.echo(root.get_help())
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*LOCAL, *(name for name in operations() if name not in LOCAL)]
+        return ["help", *LOCAL, *(name for name in operations() if name not in LOCAL)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "help":
+            return help
         if module := LOCAL.get(cmd_name):
             command: click.Command = getattr(import_module(f"agent_bridge.cli.{module}"), cmd_name.replace("-", "_"))
             return command
         if not (op := operations().get(cmd_name)):
             return None
-        command = derived.command(op, _session_names)
+        command = derived.command(op, _complete)
         command.callback = lambda **_: sys.exit(oneshot.command(home(), sys.argv[1:]))
         if cmd_name == "forget":
             command.callback = import_module("agent_bridge.cli.forget").ask_first
@@ -64,14 +74,17 @@ class Commands(click.Group):
             command.callback = import_module("agent_bridge.cli.history").read
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not (ctx.resilient_parsing or args[0].startswith("-") or args[0] in self.list_commands(ctx)):
+            near = difflib.get_close_matches(args[0].lower(), self.list_commands(ctx), 3)
+            cure = f"Did you mean {' or '.join(near)}?" if near else "`agent-bridge help --all` lists them."
+            raise BadInput(f"There is no command {args[0][:60]!r}.", cure)
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections = {title: names.split() for title, names in SECTIONS.items()}
-        listed = {name for names in sections.values() for name in names}
-        sections["For scripts and upkeep"] = sorted(set(self.list_commands(ctx)) - listed)
-        for title, names in sections.items():
-            with formatter.section(title):
-                found = {name: command for name in names if (command := self.get_command(ctx, name))}
-                formatter.write_dl([(f"{name:11}", each.get_short_help_str(200)) for name, each in found.items()])
+        overview.write_everyday(formatter)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 CLIENTS = ("claude-code", "codex", "opencode", "gemini", "copilot", "kimi-code")
+# What people call a client, where that is not our name for it.
+NICKNAMES = {"claude": "claude-code", "kimi": "kimi-code", "gemini-cli": "gemini", "copilot-cli": "copilot"}
 ADAPTER_ONLY = ("antigravity",)  # we read no transcripts of these, and start no jobs in them
 
 # What clients know our MCP server by, and its tool for their hooks.

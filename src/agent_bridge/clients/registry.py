@@ -14,6 +14,12 @@ def job_clients(config: Config) -> list[str]:
     return list(dict.fromkeys([*clients.CLIENTS, *config.agents]))
 
 
+def named(config: Config, typed: str) -> str:
+    """Return our name for the client that someone has typed. An agent in config.toml keeps its own name."""
+    name = typed.lower()
+    return name if name in config.agents else clients.NICKNAMES.get(name, name)
+
+
 def driver_for(client: str) -> type[Driver]:
     if client not in clients.CLIENTS:
         return AcpAgent

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from agent_bridge.clients import CLIENTS
+from agent_bridge.clients import CLIENTS, NICKNAMES
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.kernel.declare import arg
@@ -163,6 +163,7 @@ def project_in_scope(ctx: Context, scope: Scope, folder: str) -> str:
 
 
 def check_client(client: str) -> str:
+    client = NICKNAMES.get(client.lower(), client.lower())
     if client and client not in CLIENTS:
         raise BadInput(f"No transcripts are read of {client[:60]!r}.", f"Use one of: {', '.join(CLIENTS)}.")
     return client

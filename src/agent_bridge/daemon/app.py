@@ -9,10 +9,10 @@ from agent_bridge.core.jobs import approvals, budget, consent, masking
 from agent_bridge.core.jobs import lifecycle as job_lifecycle
 from agent_bridge.core.landing import conflicts, worker
 from agent_bridge.core.landing import queue as landing_queue
-from agent_bridge.core.mail import questions, urgent
+from agent_bridge.core.mail import following, questions, urgent
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import amendments, checks, deadlines, pools, results, waits
-from agent_bridge.daemon.connections import callers, runners
+from agent_bridge.daemon.connections import callers, commands, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.settings import Settings
 from agent_bridge.kernel import events
@@ -47,6 +47,7 @@ PARTS = Parts(
             limits.on_posted,
             approvals.forget_commands_after_mail,
             waits.show_question,
+            following.on_posted,
             amendments.on_posted,
             job_lifecycle.on_posted,
             on_limit.on_posted,
@@ -60,6 +61,7 @@ PARTS = Parts(
         on(
             events.Moved,
             checks.on_moved,
+            waits.show_move,
             consent.on_moved,
             job_lifecycle.on_moved,
             budget.on_moved,
@@ -95,7 +97,7 @@ PARTS = Parts(
 
 _CONNECTIONS: dict[str, type[Connection]] = {
     "api": callers.ApiConnection,
-    "cli": callers.CommandConnection,
+    "cli": commands.CommandConnection,
     "hook": callers.HookConnection,
     "relay": callers.RelayConnection,
     "runner": runners.RunnerConnection,

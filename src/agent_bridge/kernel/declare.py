@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agent_bridge.kernel.context import Context
+from agent_bridge.model import times
 from agent_bridge.model.errors import BadInput, TooLarge
 from agent_bridge.model.text import MAX_TEXT
 
@@ -41,9 +42,26 @@ def arg(description: str = "", hidden: bool = False, **limits: Any) -> Meta:
 
 
 Text = Annotated[str, Meta(extra={"text": True})]  # up to MAX_TEXT bytes; other strings hold MAX_WORD characters
-Seconds = Annotated[float, Meta(ge=0, le=10 * 365 * 86_400)]
+Seconds = Annotated[float, Meta(ge=0, le=10 * 365 * 86_400, extra_json_schema={"seconds": True})]
 MAX_WORD = 2_000
 MAX_LIST = 200
+# The arguments that name a session, a group, a line, a client or a machine.
+NAMES = {
+    "name",
+    "to",
+    "session",
+    "of",
+    "sender",
+    "line",
+    "source",
+    "assignee",
+    "add",
+    "remove",
+    "members",
+    "client",
+    "machine",
+    "fork",
+}
 
 
 class Parameter(Struct):
@@ -53,6 +71,7 @@ class Parameter(Struct):
     hidden: bool
     long: bool
     schema: dict[str, Any]
+    is_seconds: bool = False  # so it can also be given as 2h
 
 
 class Op(Generic[P, R]):
@@ -101,13 +120,14 @@ class Op(Generic[P, R]):
         for name, each in schema["properties"].items():
             # An optional argument is simply left out, so null and the default need no bytes.
             plain = each.get("anyOf", [{}])[0] | {k: v for k, v in each.items() if k not in ("anyOf", "default")}
+            is_seconds = plain.pop("seconds", False)
             if plain.get("type") == "number":  # seconds, whose bounds go without saying
                 plain = {key: value for key, value in plain.items() if key not in ("minimum", "maximum")}
             extras = [meta.extra or {} for meta in getattr(self._hints[name], "__metadata__", ())]
             positional = self.signature.parameters[name].kind != inspect.Parameter.KEYWORD_ONLY
             hidden, long = (any(extra.get(key) for extra in extras) for key in ("hidden", "text"))
             typed = {"type": "string"} | plain if "enum" in plain else plain
-            found[name] = Parameter(name, positional, name in schema["required"], hidden, long, typed)
+            found[name] = Parameter(name, positional, name in schema["required"], hidden, long, typed, is_seconds)
         return found
 
     def input_schema(self, hidden: bool = False) -> dict[str, Any]:
@@ -116,9 +136,19 @@ class Op(Generic[P, R]):
         schema = {"type": "object", "properties": {each.name: each.schema for each in shown}}
         return schema | ({"required": required} if required else {})
 
+    def _as_meant(self, name: str, value: Any) -> Any:
+        """Take a length of time with its unit, and a name with spaces around it."""
+        if name in NAMES and isinstance(value, list):
+            return [self._as_meant(name, each) for each in value]
+        if not isinstance(value, str) or len(value) > MAX_WORD or name not in self.parameters:
+            return value
+        if self.parameters[name].is_seconds and (length := times.seconds(value)) is not None:
+            return length
+        return value.strip() if name in NAMES else value
+
     def check(self, given: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments for `function`. Models send null for "none" and "5" for 5, so both are taken."""
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: self._as_meant(name, value) for name, value in given.items() if value is not None}
         try:
             arguments = msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
         except (msgspec.ValidationError, UnicodeError) as error:
@@ -127,6 +157,8 @@ class Op(Generic[P, R]):
             wrong = self.parameters.get(reason.rpartition(" at `")[2][:-1])
             choices = wrong and ", ".join(wrong.schema.get("enum", []))
             hint = f"Use one of: {choices}." if choices else f"It takes: {names or 'none'}."
+            if wrong and wrong.is_seconds:
+                hint = "Give seconds, or a length such as 90s, 15m or 2h."
             raise BadInput(f"Bad arguments for {self.name}: {reason}.", hint) from None
         for name in given:
             _check_size(name, arguments[name], self.parameters[name].long)

@@ -79,11 +79,11 @@ class Mail(Struct):
     def how_to_go_on(self) -> str:
         return f"{self.more} more characters: {hint('read', ref=self.id, cursor=str(len(self.text))).bare}"
 
-    def heading(self) -> str:
+    def heading(self, names_recipient: bool = False) -> str:
         facts = [
             "the human" if self.human else self.client,
             self.access and f"a job with {self.access} access",
-            (self.to.startswith("#") or is_broadcast(self.to)) and f"to {self.to}",
+            not names_recipient and (self.to.startswith("#") or is_broadcast(self.to)) and f"to {self.to}",
             reader().urgent if self.priority == "urgent" else self.priority == "fyi" and "FYI",
             self.task and f"{_ABOUT_TASK.get(self.kind, 'about')} {self.task}",
             self.reply_to and f"reply to {self.reply_to}",
@@ -93,7 +93,16 @@ class Mail(Struct):
             self.repeat and "repeat: you may have seen it",
         ]
         shown = joined(", ", *facts)
-        return f"{self.id} from {self.sender}" + (f" ({shown}):" if shown else ":")
+        return (
+            joined(" ", f"{self.id} from {self.sender}", names_recipient and f"to {self.to}", shown and f"({shown})")
+            + ":"
+        )
+
+    def render_for_onlooker(self) -> str:
+        rest = (
+            self.more and f"{self.more} more characters: {hint('read', ref=self.id, cursor=str(len(self.text))).bare}"
+        )
+        return joined("\n", self.heading(names_recipient=True), quote(self.text), rest)
 
     def render(self) -> str:
         lines = [self.heading(), quote(self.worded())]

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 
 from agent_bridge.core import documents
-from agent_bridge.core.mail import addresses, questions, wake_budget
+from agent_bridge.core.mail import addresses, following, questions, wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.forecast import Recipient, foresee, render_recipients
 from agent_bridge.core.mail.posting import (
@@ -200,13 +200,21 @@ def _arrived(ctx: Context, _: Inbox, arguments: dict[str, Any]) -> Inbox | None:
 
 class Watched(Inbox):
     again: bool = False
+    whole_team: bool = False
 
     def render(self) -> str:
+        if self.whole_team:
+            return "\n".join(mail.render_for_onlooker() for mail in self.messages)
         return super().render() if self.messages else ""
 
 
 @op()
-def watch(ctx: Context, *, once: Annotated[bool, arg("Exit after the first mail")] = False) -> Watched:
+def watch(
+    ctx: Context,
+    *,
+    once: Annotated[bool, arg("Exit after the first mail")] = False,
+    all: Annotated[bool, arg("Follow the whole team's mail, and leave it unread")] = False,
+) -> Watched:
     """Print mail as it comes.
 
     An agent that runs this in the background with `once` is woken by its exit, so then it waits for mail that is due
@@ -218,6 +226,9 @@ def watch(ctx: Context, *, once: Annotated[bool, arg("Exit after the first mail"
 
 @watch.waits
 def _watched(ctx: Context, _: Watched, arguments: dict[str, Any]) -> Watched | None:
+    if arguments["all"]:
+        news = [present(ctx, each) for each in following.news(ctx)]
+        return Watched(news, again=not arguments["once"], whole_team=True) if news else None
     me = ctx.caller
     waking = arguments["once"] and me.kind == "agent"
     if waking and not (deliveries.has_wake(ctx.tx, me.id, deliveries.DUE) and wake_budget.spend(ctx, me)):

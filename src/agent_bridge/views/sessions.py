@@ -45,18 +45,16 @@ class SessionView(Struct):
     allowance: Allowance | None = None
     successor: str | None = None  # gets its mail, since its window was cleared
 
-    def _state_text(self) -> str:
+    def state_text(self) -> str:
         if self.state == "limited":
             return f"limited {until(self.resets_at or 0, self.since + self.duration)}"
         if self.state == "waiting":
             return f"waiting on the human for {duration(self.duration)}"
         return f"{self.state} for {duration(self.duration)}" if self.duration >= 60 else self.state
 
-    def render(self) -> str:
-        doing = self.doing or self.title
+    def remarks(self) -> list[str]:
+        """Return what a sender should know of the session, beside its state."""
         facts = [
-            self.client,
-            self._state_text(),
             self.allowance and self.allowance.render(),
             self.successor and f"its window is now {self.successor}",
             self.job and f"job {self.job} with {self.access} access",
@@ -65,6 +63,15 @@ class SessionView(Struct):
             self.state not in ("offline", "limited") and not self.wakeable and "cannot be woken",
             self.problem and f"could not wake: {self.problem}",
             self.unread and f"{self.unread} unread",
+        ]
+        return [str(fact) for fact in facts if fact]
+
+    def render(self) -> str:
+        doing = self.doing or self.title
+        facts = [
+            self.client,
+            self.state_text(),
+            *self.remarks(),
             self.prompts is not None and history.exchanges(self.prompts, self.replies or 0),
             self.folder and one_line(joined(" on ", self.folder, self.branch), 200),
             self.title not in doing and f"titled {self.title!r}",

@@ -5,6 +5,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL, Task
+from agent_bridge.model.text import joined
 from agent_bridge.store import sessions
 from agent_bridge.store import tasks as store
 
@@ -39,3 +40,11 @@ def show_question(ctx: Context, event: events.Posted) -> None:
     if message.ask and any(reader.id == HUMAN for reader in readers):
         for part in store.open_parts(ctx.tx, message.sender):
             ctx.hub.tell_terminals(part.task, f"m{message.id} is a question for you: see `agent-bridge inbox`.\n")
+
+
+def show_move(ctx: Context, event: events.Moved) -> None:
+    """Keep a terminal that waits for the task up to date."""
+    part = event.part
+    ctx.hub.tell_terminals(
+        part.task, joined(", ", f"t{part.task} is {part.status}", part.progress and f"{part.progress}%")
+    )
