@@ -119,7 +119,7 @@ def _tell(ctx: Context, id: int) -> None:
     if asked:
         questions.note_reply(ctx, asked, sender)
     tasks.update(ctx.tx, task, notice=message.id)
-    ctx.hub.nudge(-id)
+    ctx.hub.nudge_task(id)
 
 
 def excerpt(result: str, room: int, task: int) -> str:
