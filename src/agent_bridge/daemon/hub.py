@@ -227,9 +227,6 @@ class Hub:
         self.courier.recheck(session, delay)
 
     def nudge(self, session: int) -> None:
-        if session < 0:
-            self.nudge_task(-session)
-            return
         for wait in self.waits.of_session(session):
             wait.news.set()
         self.courier.consider(session)

@@ -62,6 +62,7 @@ def spawn(
     """Start a background agent on a task. Its result wakes me; send steers or continues it."""
     if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
+    client = registry.named(ctx.config, client)
     registry.check_job(ctx.config, client, access)
     registry.check_choices(client, effort=effort, profile=profile)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
