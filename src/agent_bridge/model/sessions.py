@@ -83,6 +83,7 @@ class Claim(Struct, frozen=True):
     prefix: str = ""  # of a made-up name
     subagent: bool = False
     access: str = ""  # where the client states it with each call
+    is_fork: bool = False  # it starts as a copy of a conversation that can go on by itself
 
 
 def reserved(name: str) -> bool:

@@ -70,7 +70,7 @@ class Threads:
         thread = self.loaded.get(id)
         match method:
             case "thread/started" if _is_users(params["thread"]):
-                await self._arrive(params["thread"], new=True)
+                await self._arrive(params["thread"], is_blank=not params["thread"].get("forkedFromId"))
             case "thread/status/changed" if thread:
                 await self._move(thread, _kind(params["status"]))
             # A resumed thread is not announced.
@@ -83,10 +83,10 @@ class Threads:
             case "window/closed":
                 await self._hide(params["window"])
 
-    async def _arrive(self, found: Json, new: bool = False) -> None:
+    async def _arrive(self, found: Json, is_blank: bool = False) -> None:
         shown = {each.window: each.id for each in self.loaded.values() if each.shown and each.window != NO_PROCESS}
         await self._add(found)
-        if new:
+        if is_blank:  # as after /clear, and unlike a fork or a resumed thread
             thread = self.loaded[found["id"]]
             thread.replaces = shown.get(thread.window, "")
         await self._introduce(found)

@@ -36,7 +36,7 @@ def identify(ctx: Context, claim: Claim) -> Session:
         sessions.update(ctx.tx, current, native_id=claim.native_id)  # it called before its first hook
         return current
     # A cleared window shows a new session. The human may also go back to the one that it showed before.
-    takes_its_place = current and (not session or session.successor == current.id)
+    takes_its_place = current and not claim.is_fork and (not session or session.successor == current.id)
     if not session:
         project = os.path.basename(repos.locate(claim.folder).root)
         name = "-".join(filter(None, [claim.prefix or slug(claim.client, 16) or "agent", slug(project, 20)]))

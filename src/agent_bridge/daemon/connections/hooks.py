@@ -3,6 +3,8 @@
 import logging
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from agent_bridge.clients.adapter import Adapter, Json
 from agent_bridge.core.turns import hook_events
 from agent_bridge.daemon import dispatch
@@ -34,6 +36,8 @@ async def handle(
     hub: Host, adapter: Adapter, event: Event, peer: Peer, process: Process, number: int = 0, replay: bool = False
 ) -> Reply[Answer]:
     claim = adapter.claim_of(process, event.folder or peer.folder, event.native_id, subagent=event.subagent)
+    if event.source == "fork":
+        claim = replace(claim, is_fork=True)
     passive = event.kind in ("end", "bell", "wait")
     # A hook that follows a tool call shows that the model has its result.
     request = Request(peer, claim, number, replay, by_model=event.kind == "tool", passive=passive)
