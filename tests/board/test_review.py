@@ -48,6 +48,7 @@ def test_a_real_job_is_started_reviewed_corrected_and_landed(claude, model, team
     expect(page.locator(".file[data-path] summary code")).to_have_text(["answer.py", "old.txt → new.txt", "rows.md"])
     answer, rows = page.locator("[data-path='answer.py']"), page.locator("[data-path='rows.md'] .added")
     expect(answer.locator(".removed code")).to_have_text("ANSWER = 41")
+    expect(page.locator(".result")).not_to_contain_text("read(")
     expect(rows).to_have_count(LINES)
     expect(rows.last).to_have_text(f"{LINES}+- row {LINES} of <b>many</b>")
 

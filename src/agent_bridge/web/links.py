@@ -63,6 +63,8 @@ def _replacement(found: re.Match[str]) -> Markup:
         verb = "Settle it" if found["settle"][0].isupper() else "settle it"
         return Markup("{} in {}").format(verb, _anchor("#/needs", "Needs you"))
     name = found["read"] or found["code"] or found["id"]
+    if name.startswith("diff:") and is_item(task := name.removeprefix("diff:")):
+        return _anchor(item_link(task), f"review {task}")
     if is_item(name):
         return _anchor(item_link(name), f"Open {name}" if found["opening"] else name)
     if name in PAGE_OF_OPERATION:
@@ -101,3 +103,11 @@ def linked(text: str) -> Markup:
         pieces += [escape(text[end : found.start()]), _replacement(found)]
         end = found.end()
     return Markup("").join([*pieces, escape(text[end:])])
+
+
+def linked_reads(html: Markup) -> Markup:
+    """Turn the calls of `read` that the bridge has added to an agent's rendered words into links.
+
+    Only text can match, since a quotation mark inside a tag is always escaped.
+    """
+    return Markup(re.sub(rf'\bread\(ref="(?:diff:)?{ID}"\)', lambda found: linked(found[0]), str(html)))

@@ -23,7 +23,7 @@ from agent_bridge.version import VERSION
 from agent_bridge.web import long_text
 from agent_bridge.web.api import body_of, json_response, while_connected
 from agent_bridge.web.bell import Bell
-from agent_bridge.web.links import is_item, item_link, link, linked, linked_notice
+from agent_bridge.web.links import is_item, item_link, link, linked, linked_notice, linked_reads
 from agent_bridge.web.live import Pulse
 from agent_bridge.web.markup import visible
 from agent_bridge.web.views import documents, frame, mail, needs, review, search, tasks, team, today, transcripts, usage
@@ -88,6 +88,7 @@ TEMPLATES.filters |= {
     "prose": long_text.shown,
     "linked": linked,
     "linked_notice": linked_notice,
+    "linked_reads": linked_reads,
     "one_line": text.one_line,
 }
 TEMPLATES.filters |= {"duration": text.duration, "of": text.count, "thousands": "{:,}".format}
