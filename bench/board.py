@@ -57,9 +57,12 @@ def rows(quick):
     prose = Prose(2)
     with ExitStack() as stack:
         (small, _), (large, sender) = live_team(stack, 5, 4), live_team(stack, messages, people)
+        reviewed = stack.enter_context(stage())
+        task = wide_job(reviewed)
         context = stack.enter_context(launch()).new_context(viewport={"width": 1440, "height": 900})
         context.add_init_script(STOPWATCH)
-        sign_in(context, small).close()
+        for each in (small, reviewed):
+            sign_in(context, each).close()
         page = sign_in(context, large)
         reader = large.join("reader")
 
@@ -80,8 +83,7 @@ def rows(quick):
         full, empty = medians(partial(load, large, 30, ANSWER), partial(load, small, 0, ANSWER), rounds=1, each=5)
         yield within("Of that, the daemon's answer", full, empty, "5 messages, 4 sessions")
 
-        diff = partial(load, small, place=f"task/{wide_job(small)}")
-        small.settle()
+        diff = partial(load, reviewed, place=f"task/{task}")
         wide, first = medians(diff, partial(load, small), rounds=2 if quick else 5, each=3)
         yield within(
             "A task with a diff of 200 files, until its first lines are drawn", wide, first, "first page", at_most=3

@@ -20,7 +20,6 @@ from tests.rig.sandbox import Sandbox  # noqa: E402
 from tests.rig.script import Say, Shell, Write  # noqa: E402
 from tests.team import Team  # noqa: E402
 
-
 REFUNDS = """def refund(order, amount):
     if amount > order.paid:
         raise RefundTooLarge(order.id)
@@ -31,7 +30,7 @@ CHECK = "echo 'tests/test_refunds.py ....'; echo '4 passed in 0.31s'"
 
 
 def run_jobs(team):
-    """Have a real Claude Code, with a scripted model, do three jobs: one lands and two conflict. Returns their pages."""
+    """Have a real Claude Code and a scripted model do three jobs: one lands and two conflict. Return their pages."""
     sandbox, folder, tasks = team.sandbox, team.sandbox.root / "checkout", []
     (folder / "refunds.py").write_text(REFUNDS)
     sandbox.run("sh", "-c", "git add . && git commit -qm Refund", cwd=folder)

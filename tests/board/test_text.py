@@ -135,6 +135,8 @@ def test_a_patch_reads_the_same_wherever_a_piece_of_it_ends(cut):
         ("`who` lists them all.", "Sessions lists them all.", "#/sessions"),
         ("Prompt it, or run: agent-bridge resume a.b", "Prompt it, or settle it in Needs you", "#/needs"),
         ("Answer with: agent-bridge decide a1 allow|deny. Or not.", "Settle it in Needs you. Or not.", "#/needs"),
+        ('Give up with cancel(ref="t7").', "Give up with Cancel t7.", "#/task/t7"),
+        ("`agent-bridge jobs` lists them.", "Jobs lists them.", "#/jobs"),
         ("t7 has stalled in src/t8/x.", "t7 has stalled in src/t8/x.", "#/task/t7"),
     ],
 )

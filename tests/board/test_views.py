@@ -9,6 +9,7 @@ from agent_bridge.web import pages
 from agent_bridge.web.pages import VIEWS
 from agent_bridge.web.views.page import Query
 from bench.seed import seed
+from tests.jobs.stage import spawn
 from tests.world import World
 
 NEED_THE_INDEXER = {"search", "transcript", "usage", "today"}
@@ -74,3 +75,11 @@ def test_no_page_reads_more_of_a_larger_store_than_it_must_count(tmp_path):
     assert {page for page in small if large[page] > 2 * small[page]} <= COUNT_EVERYTHING
     # A true count has to pass over what it counts, but cheaply: a few of SQLite's steps for each message.
     assert all(100 * (large[page] - small[page]) < 5 * 21_000 for page in COUNT_EVERYTHING), (small, large)
+
+
+def test_a_job_that_has_stopped_at_its_limit_is_not_listed_as_ended(world):
+    job = spawn(world.human)
+    job.finish("You've hit your usage limit. Try again in 3 hours.", "blocked")
+    job.tell(leaving=True)
+    page = world.run(pages.draw(world.hub, Query("jobs")))["regions"]["page"][1]
+    assert job.record.state == "ended" and "Under way" in page and "Lately ended" not in page

@@ -28,11 +28,15 @@ PAGE_OF_OPERATION = {
     "digest": ("today", "Today"),
     "usage": ("usage", "Usage"),
 }
+# The operations on one item that its page can do, each with the words for that.
+BUTTONS = {"read": "", "tasks": "", "diff": "Review", "send": "Reply to", "cancel": "Cancel", "reassign": "Reassign"}
+BUTTONS |= {"land": "Land", "ack": "Acknowledge"}
 ID = f"(?=[mtd]){refs.SHAPE}"  # an approval has no page of its own
 _SYNTAX = re.compile(
     r"(?P<opening>Open it with )?\bread\(ref=\"(?P<read>[^\"\n]{1,200})\"[^)\n]{0,200}\)"
     r"|(?P<settle>(?:(?:Answer with|[Rr]un):? )?(?:agent-bridge (?:decide|resume) \S+?(?: allow\|deny)?(?=\.?(?:\s|$))"
     r"|decide\(approval=[^)\n]{0,200}\)))"
+    rf"|\b(?P<op>{'|'.join(hints.POSITIONAL)})\((?P<arguments>\w+=[^)\n]{{1,200}})\)"
     r"|`(?P<code>[^`\n]{1,200})`"
     rf"|(?<![\w/.-])(?P<id>{ID})(?![\w/@-])"
 )
@@ -58,18 +62,33 @@ def _anchor(address: str, label: str) -> Markup:
     return Markup('<a class="link" href="{}">{}</a>').format(address, label)
 
 
+def _step(op: str, arguments: str) -> Markup | None:
+    """Return a link to where the board does what a call or a command would do, if it does that anywhere."""
+    if op in ("decide", "resume", "handoff"):
+        return _anchor("#/needs", "Needs you")
+    if op in BUTTONS and (about := re.search(rf"(?<![\w/.-]){ID}(?![\w/@-])", arguments)):
+        return _anchor(item_link(about[0]), f"{BUTTONS[op]} {about[0]}".strip())
+    if op in PAGE_OF_OPERATION and not arguments.strip():
+        page, label = PAGE_OF_OPERATION[op]
+        return _anchor(link(page), label)
+    return None
+
+
 def _replacement(found: re.Match[str]) -> Markup:
     if found["settle"]:
         verb = "Settle it" if found["settle"][0].isupper() else "settle it"
         return Markup("{} in {}").format(verb, _anchor("#/needs", "Needs you"))
+    if found["op"]:
+        return _step(found["op"], found["arguments"]) or Markup("<code>{}</code>").format(found[0])
+    if command := re.fullmatch(r"agent-bridge (\w+)(.*)", found["code"] or ""):
+        return _step(*command.groups()) or Markup("<code>{}</code>").format(command[0])
     name = found["read"] or found["code"] or found["id"]
     if name.startswith("diff:") and is_item(task := name.removeprefix("diff:")):
         return _anchor(item_link(task), f"review {task}")
     if is_item(name):
         return _anchor(item_link(name), f"Open {name}" if found["opening"] else name)
-    if name in PAGE_OF_OPERATION:
-        page, label = PAGE_OF_OPERATION[name]
-        return _anchor(link(page), label)
+    if name in PAGE_OF_OPERATION and (page := _step(name, "")):
+        return page
     if found["code"]:
         return Markup("<code>{}</code>").format(name)
     if name.startswith("mail:"):
@@ -78,14 +97,8 @@ def _replacement(found: re.Match[str]) -> Markup:
 
 
 def _hint_link(hint: hints.Hint) -> Markup:
-    ref = str(hint.arguments.get("ref", ""))
-    if hint.op == "read" and is_item(ref):
-        return _anchor(item_link(ref), ref)
-    spelled = Markup("<code>{}</code>").format(hints.COMMANDS.spell(hint))
-    if hint.op in ("decide", "resume", "handoff"):
-        return _anchor("#/needs", spelled)
-    about = str(hint.arguments.get("reply_to", ref))
-    return _anchor(item_link(about), spelled) if is_item(about) else spelled
+    step = _step(hint.op, " ".join(map(str, hint.arguments.values())))
+    return step or Markup("<code>{}</code>").format(hints.COMMANDS.spell(hint))
 
 
 def linked_notice(message: Message) -> Markup:
