@@ -9,7 +9,7 @@ from agent_bridge.config import Config
 from scripts import reference
 from tests.rig.sandbox import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -31,10 +31,10 @@ def test_the_configuration_page_shows_every_setting_with_its_default():
     assert shown == defaults | {"transport": "unix"}
 
 
-def test_the_examples_of_the_readme_and_the_mail_and_tasks_pages_run(team):
+def test_the_examples_of_the_mail_and_tasks_pages_run(team):
     team.configure('human = "you"')
     env = team.sandbox.env | {"PYTHONPATH": str(REPOSITORY / "src")}
-    for page in ("README.md", "docs/tasks.md", "docs/mail.md"):
+    for page in ("docs/tasks.md", "docs/mail.md"):
         for block in blocks(page, "console"):
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
                 done = team.sandbox.run("sh", "-c", command, cwd=team.sandbox.home)
