@@ -7,6 +7,7 @@ import pytest
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
 from agent_bridge.model.jobs import Outcome
 from agent_bridge.runner import changes, worktrees
+from agent_bridge.store import forgetting
 from tests.jobs.stage import spawn
 from tests.landing.repo import Repo, changed, landing_of, reach, run_until, statuses
 
@@ -101,6 +102,33 @@ def test_jobs_mend_a_conflict_by_editing_files_and_the_lead_hears_once(world, le
     assert "t1, t2 landed on main, where" in wake and "t3 (Part 2) ended: timeout" in wake and "> t1: Built" in wake
     assert repo.branches() == {"main", slow.record.branch} and "half" not in repo.files()
     assert world.human.needs().needs == [] and world.human.texts() == []
+
+
+def test_forgetting_a_task_erases_its_answer_from_the_message_about_its_batch(world, lead, repo):
+    for job in [start(lead), start(lead)]:
+        finish(job, {f"secret-of-{job.task}": ""})
+    reach(world, "t2", "landed")
+    [mail] = lead.inbox().messages
+    assert "secret-of-t1" in mail.text
+    selection = forgetting.Selection(tasks={1})
+    forgetting.add_copies(world.hub.store.tx, selection)
+    assert int(mail.id[1:]) in selection.messages
+
+
+def test_a_wait_for_a_landing_ends_when_its_job_needs_an_approval(world, lead, repo):
+    job = start(lead)
+    waiting = lead.begin("land", [job.task], wait=600)
+    run_until(world, lambda: world.hub.blocked_on(job.record.supervisor))
+    job.asks()
+    assert statuses(world.run(waiting).unwrap()) == {job.task: "queued"}
+
+
+def test_a_job_whose_landing_is_withdrawn_still_gives_its_result(world, lead, repo):
+    job = start(lead)
+    lead.land([job.task], cancel=True)
+    finish(job, {"one": ""})
+    [text] = lead.texts()
+    assert "t1 (Build it) ended: done" in text and "one" not in repo.files()
 
 
 def test_a_job_is_shown_the_output_of_a_check_that_fails_only_on_the_merged_result(world, lead, repo, checked):

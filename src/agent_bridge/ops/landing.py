@@ -115,7 +115,9 @@ async def land(
     if any(each.status == "queued" for each in shown.landings):
         shown.summary += "\nThe outcome will come as mail."
     shown.timed_out = wait > 0
-    ctx.wait(wait)
+    # Naming the authors lets their requests for approval end this wait, which would otherwise sit on them.
+    authors = {each.author for each in wanted if each.author} - {ctx.caller.id}
+    ctx.wait(wait, authors, [each.task for each in wanted if each.task])
     return shown
 
 

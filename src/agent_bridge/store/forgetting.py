@@ -186,7 +186,8 @@ def add_copies(tx: Tx, selection: Selection) -> None:
               UNION SELECT task FROM approvals WHERE message IN {MESSAGES}"""
     selection.tasks.update(tx.column(sql, **_ids(selection)))
     sql = f"""SELECT id FROM messages WHERE task IN {TASKS}
-              UNION SELECT offer FROM assignments WHERE task IN {TASKS} AND offer"""
+              UNION SELECT offer FROM assignments WHERE task IN {TASKS} AND offer
+              UNION SELECT notice FROM landings WHERE task IN {TASKS} AND notice"""
     selection.messages.update(tx.column(sql, **_ids(selection)))
     selection.versions.update(tx.column(f"SELECT id FROM versions WHERE document IN {DOCUMENTS}", **_ids(selection)))
     sql = f"""SELECT document, min(id IN {VERSIONS} OR body = :forgotten) FROM versions

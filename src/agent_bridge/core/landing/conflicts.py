@@ -14,7 +14,7 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.landing import Conflict
 from agent_bridge.model.sessions import BRIDGE, Session
-from agent_bridge.model.text import listing
+from agent_bridge.model.text import count, listing
 from agent_bridge.store import jobs, landings, sessions, tasks
 from agent_bridge.system import git, repos
 
@@ -105,7 +105,7 @@ def _warn(ctx: Context, project: str, clashes: list[Clash]) -> None:
                 news[reader].append(f"{line} would conflict in {listing(clash.files)}.")
     for reader, lines in news.items():
         if len(lines) > MOST_WARNINGS:
-            lines[MOST_WARNINGS:] = [f"`agent-bridge conflicts` lists {len(lines) - MOST_WARNINGS} more."]
+            lines[MOST_WARNINGS:] = [f"So would {count(len(lines) - MOST_WARNINGS, 'more pair')}."]
         session = sessions.get(ctx.tx, reader)
         # A job's mail reaches it only if it is due. In the middle of a turn that starts no new one.
         notify(ctx, reader, "\n".join(lines), wake=bool(session.job) and session.state == "busy")

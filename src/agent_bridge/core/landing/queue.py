@@ -51,10 +51,12 @@ def note_wait(ctx: Context, landing: Landing, reason: str) -> None:
 
 
 def withdraw(ctx: Context, landing: Landing, reason: str) -> None:
-    """End an open landing whose asker knows why."""
+    """End an open landing before it has come to anything."""
     _call_off_mending(ctx, landing, reason)
     approval = jobs.approval(ctx.tx, landing.approval or 0)
-    move(ctx, landing, "failed", reason, fault="")
+    task = tasks.get(ctx.tx, landing.task or 0)
+    still_holds = bool(landing.holds_result and task and task.ended_at)  # an open task will tell of its own end
+    move(ctx, landing, "failed", reason, fault="", holds_result=still_holds)
     if approval and approval.answer == "open":
         approvals.settle(ctx, approval, "withdrawn", BRIDGE, reason)
 
@@ -79,20 +81,19 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
             _follow_mending(ctx, landing, part, has_ended)
         elif landing.state in ("held", "expected") and landing.task == task.id and has_ended:
             _follow_work(ctx, landing, task, part)
-    ctx.after_commit.append(lambda: telling.tell_soon(ctx.hub))
+    telling.tell(ctx)
 
 
 def _follow_work(ctx: Context, landing: Landing, task: Task, part: Assignment) -> None:
     job = jobs.get(ctx.tx, part.session)
     if part.status != "done":
         withdraw(ctx, landing, f"t{task.id} ended as {part.status}.")
-        if landing.holds_result:  # the task's own result says so
-            landings.update(ctx.tx, landing, notice=0, holds_result=False)
+        if landing.asker == task.delegator:  # the task's own result says so
+            landings.update(ctx.tx, landing, notice=0)
         return
     # Whoever has taken the task over may have carried on in the same worktree, or somewhere else.
     if landing.branch != (job.branch if job else sessions.get(ctx.tx, part.session).branch):
         withdraw(ctx, landing, f"It was finished elsewhere than on {landing.branch}. Call land for it again.")
-        landings.update(ctx.tx, landing, holds_result=False)
         return
     landings.update(ctx.tx, landing, author=part.session)
     if landing.state == "expected":

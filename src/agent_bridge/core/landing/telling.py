@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.core.tasks import results
-from agent_bridge.kernel.context import Context, Runtime
+from agent_bridge.kernel.context import Context
 from agent_bridge.model.landing import Landing
 from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.text import PREVIEW, joined, listing, one_line, quote
@@ -73,10 +73,6 @@ def _end_of(output: str, room: int) -> str:
     return quote(output if len(rest) <= room else f"{first}\n…{rest[-room:]}")
 
 
-def tell_soon(hub: Runtime) -> None:
-    hub.spawn(hub.run(tell))
-
-
 def tell(ctx: Context) -> None:
     """Tell each asker of the batches that have come to rest."""
     batches: defaultdict[tuple[int, str], list[Landing]] = defaultdict(list)
@@ -121,7 +117,7 @@ def _post(ctx: Context, news: list[Landing]) -> None:
     room = PREVIEW // 2 if len(finished) == 1 else ROOM_FOR_ANSWERS // max(1, len(finished))
     lines = [summary(ctx, news)]
     if len(finished) > 1:
-        lines.append("Their answers begin as follows, and `read` has each whole:")
+        lines.append("Their answers begin as follows. Each task has its whole answer.")
     for task in finished:
         answer = tasks.parts(ctx.tx, task.id)[0].result
         if len(finished) > 1:
