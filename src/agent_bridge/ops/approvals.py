@@ -33,9 +33,9 @@ def decide(
     decision: Literal["allow", "deny", "escalate"],
     *,
     reason: str = "",
-    for_job: Annotated[bool, arg("Allow this command for the rest of the job")] = False,
+    for_job: Annotated[bool, arg("Also allow its repeats in this job")] = False,
 ) -> Decided:
-    """Answer my job's request for permission, or escalate to the human."""
+    """Answer my job's request for permission. escalate asks the human."""
     if not (found := jobs.approval(ctx.tx, refs.expect(approval, "a").number)):
         raise NotFound(f"There is no approval {approval}.", "Use the id in the request.")
     me, shown = ctx.caller, view(ctx, found)

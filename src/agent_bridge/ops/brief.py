@@ -30,11 +30,11 @@ class Brief(Result):
 @op(tool=True, reads=True)
 async def brief(
     ctx: Context,
-    of: Annotated[str | None, arg("A session, line or `project`; default me")] = None,
+    of: Annotated[str | None, arg("A session or `project`; default me")] = None,
     *,
     since: Annotated[str, arg("Such as 12h")] = "",
 ) -> Brief:
-    """Catch up on open work, and on what happened in this project."""
+    """Catch up after a compaction or absence: open work, and what happened in the project."""
     result = Brief("project", "")
     if of != "project":
         subject = addresses.session(ctx, of or "me")

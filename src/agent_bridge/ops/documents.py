@@ -32,11 +32,11 @@ class Saved(Result):
 @op(tool=True)
 def save(
     ctx: Context,
-    title: Annotated[str, arg("The same title makes a new version")],
+    title: Annotated[str, arg("Reuse it for a new version")],
     body: Text,
     *,
     context: Annotated[Text, arg("For a newcomer: project, paths, decisions")],
-    kind: Annotated[DocumentKind, arg("A snapshot is my state of work, for a successor")] = "doc",
+    kind: Annotated[DocumentKind, arg("snapshot: my state of work, for a successor")] = "doc",
     to: Annotated[str | None, arg("Whom to notify")] = None,
     topic: Annotated[str, arg("A label", hidden=True, max_length=100)] = "",
 ) -> Saved:

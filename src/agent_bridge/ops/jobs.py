@@ -44,22 +44,27 @@ def spawn(
     client: Annotated[str, arg(f"{', '.join(CLIENTS)} or a configured agent")],
     prompt: Text,
     *,
-    access: Annotated[Access, arg("Default read. ask: I approve writes and commands")] = "read",
-    worktree: Annotated[bool, arg("Own branch from HEAD, committed for it")] = False,
-    land: Annotated[bool, arg("Use a worktree, and land it when done")] = False,
+    access: Annotated[
+        Access, arg("read (default) changes nothing; ask: I decide each write and command; edit: writes freely")
+    ] = "read",
+    worktree: Annotated[bool, arg("Work on its own branch, from HEAD")] = False,
+    land: Annotated[bool, arg("Use a worktree, and merge it when done (not with read)")] = False,
     check: Check = "",
     model: str = "",
-    effort: Annotated[str, arg("Reasoning: low, medium, high")] = "",
-    profile: Annotated[str, arg("A Codex profile or Claude Code agent")] = "",
+    effort: Annotated[str, arg("low, medium or high")] = "",
+    profile: Annotated[str, arg("A Codex profile or Claude Code agent", hidden=True)] = "",
     after: Annotated[list[str] | None, arg("Tasks to wait for and build on")] = None,
-    fork: Annotated[str, arg("Start as a copy of this session")] = "",
+    fork: Annotated[str, arg("A session whose conversation it copies")] = "",
     wait: Wait = 0,
     commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
     folder: Annotated[str, arg("Where it works, for the human; by default here", hidden=True)] = "",
     deadline: Annotated[Seconds | None, arg("Seconds, queueing included", hidden=True)] = None,
     machine: Annotated[str, arg("A linked machine that allows it", hidden=True)] = "",
 ) -> Delegated:
-    """Start a background agent on a task. Its result wakes me; send steers or continues it."""
+    """Start a new background agent (a job) on a task. It sees only the prompt. The result comes as mail.
+
+    A reply to its task steers or continues the job.
+    """
     if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
         raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
     client = registry.named(ctx.config, client)

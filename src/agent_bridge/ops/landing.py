@@ -90,11 +90,11 @@ async def land(
     ctx: Context,
     refs: Annotated[list[str], arg("Tasks or branches")],
     *,
-    into: Annotated[str, arg("Default: where it started")] = "",
+    into: Annotated[str, arg("Default: the branch it came from")] = "",
     wait: Wait = 0,
     cancel: Annotated[bool, arg("Withdraw these landings instead", hidden=True)] = False,
 ) -> Landings:
-    """Merge finished work if the project's check passes on the result. Faults go back to its author.
+    """Merge finished work if the project's check passes. Conflicts and failures go back to the author.
 
     The target branch moves only to a commit that has passed, and its checkout follows. Landed branches and worktrees
     are removed. A landing that waits for your uncommitted files goes on by itself.

@@ -34,7 +34,7 @@ from agent_bridge.model.tasks import FINAL
 from agent_bridge.model.text import count, joined, listing
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
-Topic = Annotated[str, arg(max_length=100)]
+Topic = Annotated[str, arg("A label", hidden=True, max_length=100)]
 Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]  # the most that can cross to another machine
 FOREVER = 1e9
 
@@ -66,19 +66,24 @@ class Sent(Result):
 @op(tool=True, needs="text")
 def send(
     ctx: Context,
-    to: Annotated[str | None, arg("Session, line, #group, human, project, all or all:CLIENT")] = None,
+    to: Annotated[str | None, arg("A session, #group, human, project (all here), all or all:CLIENT")] = None,
     text: Text = "",
     *,
-    reply_to: Annotated[str | None, arg("m42; t7 amends my task; d3 acknowledges. Then omit to")] = None,
+    reply_to: Annotated[
+        str | None, arg("Instead of to. m1 answers it; t1 amends my task, or continues its ended job")
+    ] = None,
     topic: Topic = "",
-    priority: Annotated[Priority, arg("fyi wakes nobody; urgent means drop everything")] = "normal",
-    ask: Annotated[bool, arg("Keep it open until answered")] = False,
-    wait: Annotated[Seconds, arg("Seconds, for the answer")] = 0,
+    priority: Annotated[Priority, arg("fyi wakes nobody; urgent interrupts, to stop harm")] = "normal",
+    ask: Annotated[bool, arg("I need an answer")] = False,
+    wait: Annotated[Seconds, arg("Seconds to block for the answer")] = 0,
     data: Annotated[dict[str, str | Int64 | None] | None, arg("Labels for programs", hidden=True)] = None,
     max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
     via_line: Annotated[bool, arg("If the recipient is offline and on a line, send to the line", hidden=True)] = False,
 ) -> Sent:
-    """Message another session or the human. Direct mail wakes an idle session; broadcasts do not."""
+    """Tell or ask a session or the human. For work, use delegate. Broadcasts wake nobody.
+
+    A reply to a document, such as d3, acknowledges it.
+    """
     if not text.strip():
         raise BadInput("The message is empty.", f"Say something in {argument('send', 'text')}.")
     parent, task, inherited = _replying(ctx, reply_to, text) if reply_to else (None, None, None)
@@ -165,14 +170,14 @@ class Inbox(Result):
 def inbox(
     ctx: Context,
     *,
-    wait: Annotated[Seconds, arg("Seconds")] = 0,
-    sender: str | None = None,
-    topic: str | None = None,
+    wait: Annotated[Seconds, arg("Seconds to block")] = 0,
+    sender: Annotated[str | None, arg("Only this session's mail", hidden=True)] = None,
+    topic: Annotated[str | None, arg("Only mail with this label", hidden=True)] = None,
     thread: Annotated[str | None, arg("Only this message's thread, or this task's mail", hidden=True)] = None,
     limit: Annotated[int, arg("At most this many", hidden=True, ge=1, le=200)] = MOST_AT_ONCE,
     peek: Annotated[bool, arg("Leave the mail unread", hidden=True)] = False,
 ) -> Inbox:
-    """Read my new mail. Do not poll."""
+    """Read my new mail."""
     if ctx.subagent:
         raise Refused("This session's mail is for its main agent.", "Leave the inbox to it.")
     only: dict[str, Any] = {"sender": sender and addresses.session(ctx, sender).id, "topic": topic}
@@ -257,7 +262,7 @@ class Cancelled(Result):
 
 
 @op(tool=True)
-def cancel(ctx: Context, ref: Annotated[str, arg("m42 or t7")], *, reason: str = "") -> Cancelled:
+def cancel(ctx: Context, ref: Annotated[str, arg("m1 or t1")], *, reason: str = "") -> Cancelled:
     """Withdraw my message, or cancel my task or job."""
     if refs.expect(ref, "m", "t").kind == "t":
         task = find_task(ctx, ref)

@@ -24,22 +24,25 @@ DIFF = "diff:"
 @op(tool=True, reads=True)
 async def read(
     ctx: Context,
-    ref: Annotated[str, arg("A session, m42, t7, diff:t7, d3, docs, #group or topic:NAME")],
+    ref: Annotated[str, arg("A session, m1, t1, diff:t1 (its code changes), d1, docs or #group")],
     *,
     last: Annotated[int, arg(ge=1, le=1000)] = 20,
     since_prompt: Annotated[bool, arg("Only the latest exchange")] = False,
     query: str = "",
-    format: Format = "markdown",
+    format: Annotated[Format, arg(hidden=True)] = "markdown",
     cursor: str | None = None,
     around: Annotated[int, arg("Neighbours of each match", hidden=True, ge=0, le=10)] = 0,
-    tools: bool = False,
+    tools: Annotated[bool, arg("Also its commands and their output")] = False,
     thinking: Annotated[bool, arg("Include thinking", hidden=True)] = False,
     regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
     follow: Annotated[
         bool, arg("Keep printing a transcript as it grows. With `cursor`, a call waits for new entries", hidden=True)
     ] = False,
 ) -> Reading:
-    """Read a transcript, thread, task or document."""
+    """Read a session's transcript, a thread, task, diff or document.
+
+    `topic:NAME` reads the mail with that label.
+    """
     if ref.strip().startswith(DIFF):
         found: Reading | None = await _diff(ctx, ref.strip(), cursor)
     else:

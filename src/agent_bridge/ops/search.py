@@ -101,20 +101,20 @@ async def search(
     ctx: Context,
     query: Annotated[str, arg('Words, a question or a "phrase"')] = "",
     *,
-    scope: Scope = "project",
-    tools: Annotated[bool, arg("Also commands and output")] = False,
-    file: Annotated[str, arg("Find who read or changed this path")] = "",
+    scope: Annotated[Scope, arg("Default: this project")] = "project",
+    tools: Annotated[bool, arg("Also search commands and their output")] = False,
+    file: Annotated[str, arg("Find sessions that read or changed this path")] = "",
     regex: bool = False,
     around: Annotated[int, arg("Neighbours of each hit", hidden=True, ge=0, le=10)] = 0,
     cursor: str | None = None,
     client: str = "",
-    session: str = "",
+    session: Annotated[str, arg("Only this one; me for my own")] = "",
     since: Annotated[str, arg("A date, or 7d")] = "",
-    until: str = "",
+    until: Annotated[str, arg("A date, or 7d", hidden=True)] = "",
     limit: Annotated[int, arg("Hits on a page", hidden=True, ge=1, le=200)] = 20,
     project: Folder = "",
 ) -> Hits:
-    """Search all agents' transcripts, mail and documents.
+    """Find what any agent said, decided or did: transcripts, mail and documents.
 
     Texts that hold every word come first, and then the closest, marked `partial`. With `file` and no query, it lists
     the sessions that read or changed that path, newest first; with both, it searches those sessions. The caller's own

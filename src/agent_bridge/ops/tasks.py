@@ -29,17 +29,17 @@ from agent_bridge.views.tasks import TaskView, view, waits_for
 @op(tool=True)
 def delegate(
     ctx: Context,
-    to: Annotated[str, arg("Session, line, #group (each member) or any:#group (one free member)")],
+    to: Annotated[str, arg("A session, #group (every member does it) or any:#group (one free member)")],
     prompt: Text,
     *,
-    deliverable: str = "",
+    deliverable: Annotated[str, arg("What to hand in", hidden=True)] = "",
     check: Check = "",
     after: Annotated[list[str] | None, arg("Tasks to finish first; it gets their results")] = None,
     deadline: Annotated[Seconds | None, arg("Seconds")] = None,
     wait: Wait = 0,
     topic: Annotated[str, arg("A label for its mail", hidden=True, max_length=100)] = "",
 ) -> Delegated:
-    """Give a session a task. Then end the turn: one wake brings all results."""
+    """Give a task to an existing session (spawn starts a new one). The result comes as mail."""
     return give(ctx, pools.resolve(ctx, to), prompt, deliverable, after or [], deadline, wait, topic, check)
 
 
@@ -79,9 +79,9 @@ def report(
     status: Reported,
     *,
     note: Annotated[Text, arg("The result, or what blocks it")] = "",
-    progress: Annotated[int | None, arg("Percent")] = None,
+    progress: Annotated[int | None, arg("Percent", hidden=True)] = None,
 ) -> Updated:
-    """Update a task that I was given. Only blocked and final statuses wake its delegator."""
+    """Report on a task that I was given: its result, or that I am stuck."""
     if progress is not None and not 0 <= progress <= 100:
         raise BadInput(f"Progress {progress} is not a percentage.", "Give 0 to 100.")
     found = find_task(ctx, task)
@@ -155,7 +155,7 @@ def tasks(
     ids: list[str] | None = None,
     *,
     status: Annotated[str | None, arg("open, or a status")] = None,
-    wait: Annotated[Seconds, arg("Seconds, until all end")] = 0,
+    wait: Annotated[Seconds, arg("Seconds to block until all end")] = 0,
     since: Annotated[str, arg("Such as 12h")] = "",
     scope: Annotated[history.Scope | None, arg("Not only mine")] = None,
     cursor: str | None = None,
@@ -164,7 +164,7 @@ def tasks(
     ] = None,
     limit: Annotated[int, arg("At most this many", hidden=True, ge=1, le=200)] = MOST_LISTED,
 ) -> Tasks:
-    """List the tasks that I gave or was given, or show some in full."""
+    """List tasks that I gave or got, with status and results."""
     me = ctx.caller.id
     if status not in (None, "open", *FINAL, *MOVES):
         raise BadInput(f"{status!r} is not a status.", f"Use open, {', '.join([*MOVES, *sorted(FINAL)])}.")

@@ -57,7 +57,7 @@ async def who(
     past: Annotated[bool, arg("Ended ones too")] = False,
     limit: Annotated[int, arg("At most this many; by default 100, or 20 for an agent", hidden=True, ge=0, le=1000)] = 0,
 ) -> Who:
-    """List sessions and what each is doing, and who I am."""
+    """List sessions and groups, and what each session is doing."""
     limit = limit or (MOST_FOR_A_MODEL if ctx.caller.kind == "agent" else MOST_LISTED)
     if query:
         found = _matching(ctx, query)
@@ -123,11 +123,11 @@ def me(
     *,
     name: str | None = None,
     status: str | None = None,
-    line: Annotated[str | None, arg("A role that sessions hold in turn")] = None,
+    line: Annotated[str | None, arg("A role address that sessions hold in turn")] = None,
     take_over: Annotated[bool, arg("Take the line's tasks")] = False,
     session: Annotated[str | None, arg("Change this session instead", hidden=True)] = None,
 ) -> Me:
-    """Name myself, say what I am on, or join a line.
+    """Set my name, status or line.
 
     An empty status or line clears it.
     """
@@ -182,7 +182,7 @@ def group(
     delete: bool = False,
     create: Annotated[bool, arg("Make the group if it is new", hidden=True)] = True,
 ) -> Groups:
-    """Make or change a group of sessions, addressed as #name.
+    """Make or change a #group of sessions.
 
     With no name, it lists them.
     """
@@ -218,13 +218,13 @@ def _group_view(ctx: Context, name: str) -> GroupView:
 @op(tool=True)
 async def handoff(
     ctx: Context,
-    source: Annotated[str, arg("A task, or a session")],
-    to: Annotated[str, arg("A session, or a client to start")],
+    source: Annotated[str, arg("A task, or a session (me too) for all its work")],
+    to: Annotated[str, arg("A session, or a client such as codex to start")],
     *,
     access: Annotated[Access | None, arg("Of a new job; by default the source's", hidden=True)] = None,
     model: Annotated[str, arg("Of a new job", hidden=True)] = "",
 ) -> HandedOff:
-    """Pass unfinished work on, with its context, as at a usage limit."""
+    """Move unfinished work and its context to another agent, as when one is stuck or out of quota."""
     traces = await note.gather(ctx, request.work_of(ctx, source)[0])
 
     def move() -> HandedOff:

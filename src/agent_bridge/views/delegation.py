@@ -21,8 +21,8 @@ from agent_bridge.store import tasks as store
 from agent_bridge.views.tasks import TaskView, view, waits_for
 
 MOST_LISTED = 30
-Check = Annotated[str, arg("Shell command that must pass before it is done")]
-Wait = Annotated[Seconds, arg("Seconds")]
+Check = Annotated[str, arg("Shell command that must pass for it to be done")]
+Wait = Annotated[Seconds, arg("Seconds to block")]
 
 
 class Delegated(Result):
