@@ -2,10 +2,11 @@
 
 import sys
 
-from agent_bridge.wire.home import home, system
+from agent_bridge.wire.home import getenv, home, system
 
 # Parts that only the bridge itself starts; each module has `main(args)`.
 PARTS = {"daemon": "daemon.main", "indexer": "search.indexer", "job": "runner.main", "check-runner": "runner.check"}
+ALWAYS_A_DAEMON = "agent-bridge: AGENT_BRIDGE_DAEMON=0 is ignored, as there is no mode without the daemon. Unset it."
 
 
 def _options(args: list[str], *names: str) -> dict[str, str] | None:
@@ -30,6 +31,8 @@ def _is_operation(args: list[str]) -> bool:
 def main() -> None:
     args = sys.argv[1:]
     first = args[0] if args else ""
+    if getenv("AGENT_BRIDGE_DAEMON") == "0" and first not in ("hook", *PARTS):
+        print(ALWAYS_A_DAEMON, file=sys.stderr)
     if first in ("mcp", "relay") and (options := _options(args[1:], "home", "name", "dialect", "client")) is not None:
         from agent_bridge import shim
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.dialects.speaker import number
+from tests.history import formats
 from tests.rig.sandbox import until
 
 WINDOW = "local_3f0c1d52-77aa-4b1e-9d20-5c6f0e8a1b11"
@@ -168,3 +169,81 @@ def test_documents_and_long_messages_outlive_a_clearing(window):
     reader.ack_doc(reader="Gemini", name="Tax rates", note="merged")
     assert "Tax rates" not in reader.list_docs() and "'merged'" in author.list_docs(archived=True)
     assert "merged" in author.get_messages() and reader.read_doc(name="d1").endswith("> the last row")
+
+
+def test_two_reports_to_different_readers_stay_two_documents(team, window):
+    ana, bo, cy, di = (window("Claude", name) for name in ("ana", "bo", "cy", "di"))
+    ana.put_doc(title="Report", body="for cy", context="tax", toSession="cy")
+    assert "d1 has that title too" in bo.put_doc(title="Report", body="for di", context="tax", toSession="di")
+    assert cy.read_doc(name="Report").endswith("> for cy") and di.read_doc(name="Report").endswith("> for di")
+    assert "d1 'Report'" in cy.list_docs() and "d2 'Report'" in cy.list_docs()
+    assert "d1, version 2" in ana.put_doc(title="Report", body="again", context="tax")
+    assert "d3, version 1" in ana.put_doc(title="Report", body="for bo", context="tax", toSession="bo")
+    revised = team.join("editor").save("d1", "corrected", context="tax")
+    assert (revised.id, revised.version) == ("d1", 3) and cy.read_doc(name="Report").endswith("> corrected")
+
+
+def test_two_chats_on_one_connection_have_an_inbox_and_a_signature_each(team, speak):
+    desktop, _ = speak("board", client="claude-ai"), team.join("cron")
+    for label in ("Tax chat", "ui"):
+        desktop.get_messages(sessionId=label)
+        team.human.send(label, f"for {label}")
+    team.kill_daemon()
+    for label in ("ui", "Tax chat"):
+        news = desktop.get_messages(sessionId=label)
+        assert news.count("> for") == 1 and f"> for {label}" in news
+        desktop.post_message(sessionId=label, toSession="cron", message="hello")
+    assert [each.sender for each in team.script("cron").inbox().messages] == ["ui", "tax-chat"]
+    assert "tax-chat, ui" in desktop.refused("get_messages", reader="Claude")
+    assert "is taken" in desktop.refused("get_messages", sessionId="cron")
+    assert "No documents" in desktop.list_docs()
+    desktop.leave("ui")
+    assert team.state("tax-chat") == "offline"
+
+
+def test_a_message_to_the_only_open_claude_wakes_it(team, speak, window):
+    sender, claude = window("Gemini", "research"), window("Claude", "only")
+    assert "not woken" not in sender.post_message(to="Claude", message="Your turn.")
+    assert "not woken" in sender.post_message(to="Claude", toSession="all", message="For all of you.")
+    assert "m1 from research (ide):" in claude.get_messages()
+    speak("", "desk", client="claude-desktop").me()
+    assert team.human.send("Claude", "By its client.").to == "desk"
+    assert sender.post_message(to="Claude", message="Now there are two.").count("not woken") == 2
+
+
+def test_a_member_of_a_line_is_told_its_window_and_line_and_listed_with_its_account(sandbox, speak, window):
+    window("Claude", "monday").link_sessions(line="Mixer", members=["monday", "thread-id", SECOND])
+    member = speak("board", thread="thread-id")
+    path = str(formats.codex(sandbox.home, [("user", "Mix it")], "thread-id"))
+    for source in ("startup", "resume"):
+        told = member.hook("SessionStart", source=source, transcript_path=path)
+        assert "in the window thread-id, on the line mixer. load_session_context(" in told
+    assert f"codex-project (account {sandbox.home / '.codex'})" in member.list_sessions()
+    hookless = speak("board", client="ide")
+    assert "You are tuesday, on the line mixer." in hookless.get_messages(sessionId="tuesday", canonicalId=SECOND)
+
+
+def test_the_human_is_asked_for_a_name_while_only_a_login_is_known(team, speak):
+    team.human.me(name="root")
+    first = speak("board", client="ide")
+    assert "name is unknown" in first.get_messages(sessionId="first") and "name is unknown" in first.board_status()
+    assert "name is unknown" not in first.bridge_setup(adminName="admin") + first.board_status()
+
+
+def test_a_humans_reply_restarts_the_count_of_a_chain(team, window):
+    pair, last = [window("Claude", "ana"), window("Gemini", "bo")], 1
+    pair[0].post_message(toSession="bo", message="Begin.")
+    for turn in range(1, 30):
+        last = number(pair[turn % 2].post_message(replyTo=last, toSession=("bo", "ana")[turn % 2], message="More."))
+        if turn == 15:
+            last = team.human.send("ana", "Go on.", reply_to=f"m{last}").id
+    assert last == 31
+
+
+def test_the_file_of_pending_p0s_is_kept_only_where_this_dialect_is_in_use(team, speak):
+    team.join("script")
+    team.human.send("script", "Stop.", priority="urgent")
+    trace = team.home / "P0_PENDING.txt"
+    assert team.human.status() and not trace.exists()
+    speak("board", "watcher").board_status()
+    until(trace.exists, "the file")

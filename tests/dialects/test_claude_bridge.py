@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -104,3 +105,49 @@ def test_surveying_the_machine_and_reading_an_ended_chat(reader):
     assert "> pondering" in reader.peer_chat_read(to=OTHER, includeThinking=True)
     stats = reader.session_stats(sessionId=SESSION)
     assert (stats["totalEvents"], stats["toolCalls"], stats["userPrompts"]) == (8, 2, 2)
+
+
+def test_a_chat_is_found_by_the_title_that_claude_code_gave_it(team, sandbox, speak):
+    path = formats.claude(sandbox.home, TALK, folder=sandbox.project)
+    chat = speak("", client="claude-code", env={"CLAUDE_CODE_SESSION_ID": SESSION})
+    asker, name = speak(DIALECT, "asker"), chat.me().split()[2]
+    for title, address in (("Order the Ledger", "order-the-ledger"), ("Облік черги", "облік черги")):
+        with path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"type": "ai-title", "aiTitle": title, "sessionId": SESSION}) + "\n")
+        assert asker.peer_ask(to=address, content="hello")["to"] == {"id": SESSION, "name": name}
+        assert team.human.send(title, "hello").to == name
+    refused = asker.refused("peer_ask", to="order-the-ledger", content="hello")
+    assert refused["code"] == "peer_not_found" and [each["id"] for each in refused["details"]["activePeers"]] == [
+        SESSION
+    ]
+
+
+def test_the_arguments_and_fields_that_programs_rely_on(sandbox, speak, reader):
+    def page(**options):
+        return reader.peer_chat_read(to=SESSION, format="json", **options)
+
+    said = [text for _, text in TALK]
+    assert [each["text"] for each in page(rolesOnly=["user"], lastN=2)["messages"]] == said[::2]
+    assert page(sinceTimestamp="2999-01-01T00:00:00Z")["returnedCount"] == 0
+    whole = page(sinceTimestamp="1999-01-01T00:00:00.000Z")
+    assert whole["returnedCount"] == whole["scanned"]["matchedMessages"] == 4 and whole["peer"]["id"] == SESSION
+    assert page(lastN=1)["truncated"] == {"byLastN": True, "byBytes": False, "bySinceLastUserPrompt": False}
+    assert code(reader, "peer_chat_read", to=SESSION, sinceTimestamp="soon") == "invalid_timestamp"
+    formats.codex(sandbox.home, [("user", "ledger " * 100), ("assistant", "ledger " * 100)] * 4, "long-id")
+    short = reader.peer_chat_read(to="long-id", format="json", maxBytes=1000)
+    assert short["truncated"]["byBytes"] and 0 < short["returnedCount"] < 8
+    assert len(reader.peer_chat_search(query="ledger", scope="all-projects", maxBytes=2000, contextLines=0)) <= 2000
+
+    folder = next(each["projectDir"] for each in reader.list_projects()["projects"] if each["path"] == "/elsewhere")
+    [listed] = reader.list_sessions(project=folder, includeActive=False)["sessions"]
+    assert listed["filename"] == f"{OTHER}.jsonl" and "active" not in listed
+    assert reader.session_stats(sessionId=OTHER, project=folder)["instances"][0]["file"] == listed["file"]
+    assert code(reader, "session_stats", sessionId=SESSION, project=folder) == "session_not_found"
+
+    [sister] = reader.peer_list()["peers"]
+    assert sister["displayName"] == "sister" and sister["pid"]
+    other = speak(DIALECT, "other")
+    asked = reader.peer_ask(to="other", content="hello")["msgId"]
+    [envelope] = other.peer_inbox_read()["messages"]
+    assert (envelope["id"], envelope["from"], envelope["kind"]) == (asked, "own-id", "ask")
+    assert other.peer_reply(inReplyTo=asked, content="hi")["to"] == {"id": "own-id", "name": envelope["fromName"]}

@@ -55,3 +55,14 @@ def test_wait_returns_the_whole_reply_and_refuses_a_circle(team, speak):
     assert "Timed out" in caller.agent_bridge_wait(target="worker", message="Take your time.", timeout=0.05)
     worker.agent_bridge_notify(message="late, but here")
     assert "> late, but here" in caller.agent_bridge_check()
+
+
+def test_after_a_bare_notify_the_waiter_gets_the_answer_that_follows(team, speak):
+    caller, worker = speak(DIALECT, "caller"), speak(DIALECT, thread="worker-id")
+    worker.hook("UserPromptSubmit", prompt="Mind the importer")
+    waiting = caller.start("agent_bridge_wait", target="worker-id", message="Count the rows.")
+    until_waiting(team, "caller")
+    worker.agent_bridge_check()
+    assert "Now give your answer" in worker.agent_bridge_notify()
+    worker.hook("Stop", last_assistant_message="There are 12.")
+    assert "> There are 12." in caller.finish(waiting)

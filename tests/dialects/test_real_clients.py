@@ -27,6 +27,15 @@ def test_opencode_has_the_six_names_and_is_woken_to_do_a_dispatch():
         assert "> There are 7." in reply
         assert desk.as_a_peers(model.wait("Count the tables."), "Count the tables.")
 
+        desk.close_windows()
+        desk.reaches(window, "offline")
+        model.on("Count the views", Say("There are 2."))
+        reply = caller.call("agent_bridge_wait", target=request.session, message="Count the views.", timeout=35)
+        assert "> There are 2." in reply
+        continued = model.wait("Count the views")
+        assert continued.session == request.session and continued.roles("introduce yourself") == ["user"]
+        assert [each.access for each in desk.team.human.jobs().jobs] == ["read"]
+
 
 @pytest.mark.parametrize(
     ("kind", "dialect", "hint", "answer"),

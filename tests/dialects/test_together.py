@@ -21,7 +21,8 @@ TOOLS = {
     "claude-bridge": "peer_list peer_ask peer_reply peer_inbox_read peer_chat_read peer_chat_search list_projects "
     "list_sessions session_stats",
     "opencode-agent-bridge": "dispatch wait notify check sessions get_self_metadata",
-    "agent-comm-hub": "register chat task ack task_status tasks wait poll status peers history group_create group_send "
+    "agent-comm-hub": "register unregister chat task ack task_status tasks wait poll status peers history "
+    "group_create group_send "
     "group_list group_delete group_add_member group_remove_member",
 }
 PREFIXES = {"opencode-agent-bridge": "agent_bridge_", "agent-comm-hub": "bridge_"}
@@ -107,3 +108,18 @@ def test_a_wake_names_only_the_dialects_tools_and_leaves_a_peers_words_alone(nam
         theirs = f"{render_mail(mail, 'wake 5')}\n{unread_notice(2)}"
     assert theirs.count(f":\n{quote(text)}\n") == 2 and theirs.startswith("[agent-bridge] 2 messages (wake 5).")
     assert OUR_TOOL.search(ours) and not OUR_TOOL.search(re.sub(r"(?m)^>.*", "", theirs))
+
+
+def test_asking_for_no_daemon_gets_a_word_that_there_is_no_such_mode(team):
+    assert "no mode without the daemon" in team.run("status", env={"AGENT_BRIDGE_DAEMON": "0"}).stderr
+    assert not team.run("status").stderr
+
+
+def test_our_own_name_passes_on_with_its_task(team, speak):
+    today = speak("", client="kimi")
+    today.me(name="builder")
+    today.leave("builder")
+    team.human.delegate("builder", "Count the walruses")
+    tomorrow = speak("", client="kimi")
+    assert "> Count the walruses" in tomorrow.me(name="builder")
+    assert "t1 is done" in tomorrow.report(task="t1", status="done")

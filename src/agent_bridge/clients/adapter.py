@@ -160,6 +160,10 @@ class Adapter:
         """How much of its allowance the client has used. It is asked at the end of each turn."""
         return None
 
+    def title(self, session: Session) -> str:
+        """Return the title that the client has given a live session, if its hooks do not say."""
+        return ""
+
     def can_resume(self, session: Session) -> bool:
         """Whether the client could open this ended session again. A one-shot run may leave no transcript."""
         return bool(session.native_id) and (not session.transcript or os.path.exists(session.transcript))

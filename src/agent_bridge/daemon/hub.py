@@ -205,6 +205,9 @@ class Hub:
         seen = None if session.limit_text else self.adapter_of(session).peek(session)
         return replace(session, state=seen[0], since=seen[1]) if seen else session
 
+    def title_of(self, session: Session) -> str:
+        return self.adapter_of(session).title(session)
+
     def can_wake(self, session: Session) -> bool:
         waits = bool(self.waits.of_session(session.id)) or self.courier.has_waiter(session)
         return (

@@ -1,287 +1,351 @@
 """The tools of agent-comm-hub: chat, a task ledger and groups, all answered in JSON."""
 
-from typing import Annotated, ClassVar, Literal
+import time
+from typing import Annotated, Any, ClassVar, Literal
 
-from agent_bridge.dialects import base
-from agent_bridge.dialects.base import Core, Dialect, Json, Tools, first_known, reference
-from agent_bridge.kernel.declare import Text, arg
-from agent_bridge.model.errors import BadInput, BridgeError, HopLimit, Refused
+import msgspec
+
+from agent_bridge.dialects import base, hub_shapes
+from agent_bridge.dialects.base import MOST_PEERS, Core, Dialect, Json, Tools, first_known, reference
+from agent_bridge.dialects.hub_shapes import given, ms
+from agent_bridge.kernel.declare import Op, Text, arg
+from agent_bridge.model.errors import BadInput, BridgeError, Forbidden, HopLimit, Refused, UnknownSession
 from agent_bridge.model.hints import Blank, Value, call
-from agent_bridge.model.mail import Mail
-from agent_bridge.model.tasks import FINAL
+from agent_bridge.model.tasks import FINAL, Reported
+from agent_bridge.model.text import PREVIEW
 from agent_bridge.ops import lookup, mail, names, tasks, team, upkeep
+from agent_bridge.ops.dialects import ledger, roster
 from agent_bridge.views import delegation
-from agent_bridge.views import tasks as task_views
+from agent_bridge.views.tasks import TaskView
 
 MAX_HOPS = 5
-STATUSES = {"offered": "pending"}
+SAFE_WAIT = 25  # seconds that any client lets a call take
+OUR_STATUSES = {"pending": "offered", "input-required": "blocked", "canceled": "cancelled"}
 Milliseconds = Annotated[int, arg(ge=0, le=10**11)]
-Limit = Annotated[int, arg(ge=1, le=200)]
+Limit = Annotated[int, arg(ge=1, le=1000)]
 Thread = Annotated[str, arg("A label that holds one dialogue together", max_length=100)]
+# These come from later releases of the hub. Models are not shown them, and programs may pass them.
+Rank = Annotated[int | None, arg("Shown to the reader", hidden=True)]
+Expiry = Annotated[int | None, arg("Shown to the reader", hidden=True)]
+Lease = Annotated[Literal["auto", "manual"], arg("Mail comes again whenever its arrival is in doubt", hidden=True)]
 tools = Tools()
 
 
-def _ms(at: float) -> int:
-    return round(at * 1000)
+class HubCore(Core):
+    standing: roster.Standing  # the caller's, as the call began
 
 
 def _channel(group: str) -> str:
     return f"#{group.removeprefix('#')}"
 
 
-def _ack(task: task_views.TaskView, note: str) -> Json:
-    return {"kind": "ack", "ref": task.id, "content": {"status": task.status, "note": note}}
+def _check_listed(core: HubCore, peer: str) -> None:
+    if peer in core.standing.unlisted:
+        raise UnknownSession(f"unknown peer: {peer} has left the hub.", "bridge_peers lists who is on it.")
 
 
-def _task_content(text: str) -> Json:
-    content = {}
-    for label in ("Deadline", "Deliverable", "Context"):
-        head, found, tail = text.rpartition(f"\n\n{label}: ")
-        if found:
-            text, content[label.lower()] = head, tail
-    return {"prompt": text} | content
+def _envelope(core: HubCore, id: str, to: str, kind: str) -> Json:
+    me = core.standing
+    return {"ok": True, "id": id, "from": me.name, "to": to.removeprefix("#"), "kind": kind, "ts": ms(me.now)}
 
 
-async def _message(core: Core, each: Mail) -> Json:
-    shown: Json = {"id": each.id, "from": each.sender, "to": each.to.removeprefix("#"), "kind": "chat"}
-    shown |= {"content": each.worded(), "ts": _ms(each.at)}
-    facts = {"ref": each.task or each.reply_to, "threadId": each.topic, "human": each.human, "repeat": each.repeat}
-    facts |= {"channel": each.to.startswith("#") and each.to[1:], "urgent": each.priority == "urgent"}
-    shown |= {key: value for key, value in (facts | {"access": each.access}).items() if value}
-    if each.task and each.kind == "task":
-        return shown | {"id": each.task, "kind": "task", "content": _task_content(each.text)}
-    if each.task and each.kind == "result":
-        return shown | _ack((await core(tasks.tasks, [each.task])).tasks[0], each.text)
-    if each.task and each.data.get("ack"):
-        return shown | {"kind": "ack", "content": {"note": each.text} | each.data}
-    return shown | ({"data": each.data} if each.data else {})
-
-
-async def _messages(core: Core, found: list[Mail]) -> list[Json]:
-    return [await _message(core, each) for each in await core.whole(found)]
-
-
-def _receipt(sent: mail.Sent | delegation.Delegated) -> Json:
-    return {"ok": True, "id": sent.id, "delivery": {each.name: each.outlook for each in sent.recipients}}
-
-
-def _task(task: task_views.TaskView) -> Json:
-    def status(ours: str) -> str:
-        return STATUSES.get(ours, ours)
-
-    return {
-        "id": task.id,
-        "from": task.delegator,
-        "to": task.to,
-        "status": status(task.status),
-        "title": task.title,
-        "progress": task.progress,
-        "result": task.result,
-        "problem": task.problem,
-        "threadId": task.topic,
-        "assignees": [
-            {"id": each.name, "status": status(each.status), "progress": each.progress} for each in task.assignees
-        ],
-        "timeline": [
-            {"ts": _ms(each.at), "from": each.by, "status": status(each.status), "progress": each.progress}
-            | {"note": each.note}
-            for each in task.timeline
-        ],
-    }
-
-
-async def _task_id(core: Core, ref: str) -> str:
-    if task := await core.task_behind(reference(ref)):
-        return task
-    raise BadInput(f"{ref} is a chat message and no task.", "Answer it with bridge_chat, giving it as `ref`.")
+def _receipt(core: HubCore, sent: mail.Sent | delegation.Delegated, to: str, kind: str) -> Json:
+    return _envelope(core, sent.id, to, kind) | {"delivery": {each.name: each.outlook for each in sent.recipients}}
 
 
 @tools.add()
-async def bridge_register(core: Core, peerId: Annotated[names.Alias, arg(min_length=1)]) -> Json:
+async def bridge_register(
+    core: HubCore,
+    peerId: Annotated[names.Alias, arg(min_length=1)],
+    alias: Annotated[names.Alias, arg("A display name")] = "",
+) -> Json:
     """Choose a readable id, such as tool:project. You are on the hub without it."""
     named = await core(names.alias, peerId, rename=True)
     if named.taken:
         raise Refused(f"The id {peerId!r} is already taken.", f"Choose another, or stay {named.name}.")
-    return {"ok": True, "peerId": named.name}
+    if alias:
+        await core(names.alias, title=alias)
+    core.standing = await core(roster.standing, listed=True)
+    peers = [each["id"] for each in (await bridge_peers(core))["peers"]]
+    return {"ok": True, "peerId": named.name, "peers": peers} | given({"alias": alias})
+
+
+@tools.add()
+async def bridge_unregister(core: HubCore, peer: Annotated[str, arg("Only yourself", hidden=True)] = "") -> Json:
+    """Leave the hub until you call bridge_register again. Your mail is kept."""
+    me = core.standing.name
+    if peer not in ("", me):
+        raise Forbidden("No peer can remove another.", "The human can pause it.")
+    await core(roster.standing, listed=False)
+    return {"ok": True, "peerId": None if me in core.standing.unlisted else me}
 
 
 @tools.add()
 async def bridge_chat(
-    core: Core,
+    core: HubCore,
     to: Annotated[str, arg("A peer, a group or all")],
     message: Text,
     threadId: Thread = "",
     ref: Annotated[str, arg("The message or task that this answers")] = "",
+    priority: Rank = None,
+    expiresAt: Expiry = None,
 ) -> Json:
     """Send a chat message. A chain of replies ends after 5 hops."""
-    parent = reference(ref) if ref else None
+    _check_listed(core, to)
+    parent, labels = reference(ref) if ref else None, given({"priority": priority, "expiresAt": expiresAt})
 
     async def send(address: str) -> mail.Sent:
-        return await core(mail.send, address, message, reply_to=parent, topic=threadId, max_hops=MAX_HOPS)
+        return await core(
+            mail.send, address, message, reply_to=parent, topic=threadId, max_hops=MAX_HOPS, data=labels, amends=False
+        )
 
-    return _receipt(await first_known([to, _channel(to)], send))
+    sent = await first_known([to, _channel(to)], send)
+    return _receipt(core, sent, sent.to, "chat")
 
 
 @tools.add()
 async def bridge_task(
-    core: Core,
+    core: HubCore,
     to: str,
     prompt: Text,
     context: Text = "",
     deliverable: str = "",
     timeoutMs: Annotated[Milliseconds, arg("The task ends as timeout after this long")] = 0,
     threadId: Thread = "",
+    ref: Annotated[str, arg("Not kept", hidden=True)] = "",
+    priority: Rank = None,
+    expiresAt: Expiry = None,
 ) -> Json:
     """Hand a task to a peer or a group. Its id is the ref for acks and waits."""
-    text = f"{prompt}\n\nContext: {context}" if context and prompt.strip() else prompt
+    _check_listed(core, to)
 
     async def give(peer: str) -> delegation.Delegated:
-        return await core(tasks.delegate, peer, text, deliverable=deliverable, deadline=timeoutMs / 1e3, topic=threadId)
+        seconds = timeoutMs / 1000
+        return await core(
+            ledger.assign, peer, prompt, context=context, deliverable=deliverable, deadline=seconds, topic=threadId
+        )
 
-    given = await first_known([to, _channel(to)], give)
-    return _receipt(given) | {"ref": given.id}
+    task = await first_known([to, _channel(to)], give)
+    return _receipt(core, task, to, "task") | {"ref": task.id}
 
 
 @tools.add()
 async def bridge_ack(
-    core: Core,
+    core: HubCore,
     ref: str,
-    status: Literal["accepted", "working", "rejected", "done", "failed"],
+    status: Literal["accepted", "working", "input-required", "rejected", "done", "failed"],
     note: Text = "",
     progress: Annotated[int | None, arg("0 to 100")] = None,
+    artifacts: Annotated[list[Json] | None, arg("They go ahead as a chat, in JSON", hidden=True)] = None,
 ) -> Json:
     """Tell a task's sender how it stands. rejected, done and failed close it for good."""
-    updated = await core(tasks.report, await _task_id(core, ref), status, note=note, progress=progress)
-    if updated.status not in FINAL:  # the ledger itself sends only the outcome
-        data: dict[str, str | int | None] = {"ack": 1, "status": status, "progress": progress}
-        await core(mail.send, text=note.strip() or status, reply_to=updated.id, priority="fyi", data=data)
-    return {"ok": True, "ref": updated.id, "status": updated.status, "late": updated.late}
+    about = reference(ref)
+    task = await core.task_behind(about)
+
+    async def tell(text: str, data: Json) -> mail.Sent:
+        if task:
+            return await core(mail.send, text=text, reply_to=task, priority="fyi", data=data, amends=False)
+        return await core(mail.send, text=text, reply_to=about, data=data, max_hops=MAX_HOPS, amends=False)
+
+    if artifacts:
+        await tell(msgspec.json.encode(artifacts).decode(), {"artifacts": len(artifacts)})
+    ack = {"ack": 1, "status": status} | given({"progress": progress, "bare": not note.strip() and 1})
+    if not task:
+        sent = await tell(note if note.strip() else status, ack)
+        return _receipt(core, sent, sent.to, "ack") | {"ref": about}
+    ours: Reported = "blocked" if status == "input-required" else status
+    updated = await core(tasks.report, task, ours, note=note, progress=progress)
+    state = {"ref": task, "status": updated.status, "late": updated.late}
+    if updated.status in FINAL or ours not in ("accepted", "working"):  # the ledger itself tells the sender
+        return _envelope(core, task, (await _task(core, task)).delegator, "ack") | state
+    sent = await tell(note if note.strip() else status, ack)
+    return _envelope(core, sent.id, sent.to, "ack") | state
+
+
+async def _task(core: Core, ref: str) -> TaskView:
+    return (await core(tasks.tasks, [ref])).tasks[0]
 
 
 @tools.add(reads=True)
-async def bridge_task_status(core: Core, ref: str) -> Json:
+async def bridge_task_status(core: HubCore, ref: str) -> Json:
     """Show a task, each assignee's state and every ack so far."""
-    task = (await core(tasks.tasks, [await _task_id(core, ref)])).tasks[0]
-    return _task(task) | ({"result": (await core(lookup.show, task.id)).text} if task.cut else {})
+    if not (id := await core.task_behind(reference(ref))):
+        raise BadInput(f"unknown task: {ref} is a chat message and no task.", "bridge_tasks lists yours.")
+    view, [terms] = await _task(core, id), (await core(ledger.terms, [id])).terms
+    shown = hub_shapes.task(view, terms, core.standing.now)
+    if view.cut:
+        shown["result"] = (await core(lookup.show, id)).text
+    # Release 0.1.0 gave the fields at the top, and the hub gives them under `task`.
+    at_top = {key: value for key, value in shown.items() if key not in ("prompt", "context", "acks")}
+    return at_top | {"task": shown, "taskId": id} | given({"contextId": view.topic})
 
 
 @tools.add(reads=True)
 async def bridge_tasks(
-    core: Core, role: Literal["sent", "received", "all"] = "all", status: str | None = None, limit: Limit = 20
+    core: HubCore,
+    role: Literal["sent", "received", "all"] = "all",
+    status: str | None = None,
+    limit: Limit = 20,
+    peer: Annotated[str, arg("Another peer's tasks, or all")] = "",
 ) -> Json:
     """List the tasks that you sent or received, the newest first."""
     roles: dict[str, Literal["given", "taken"]] = {"sent": "given", "received": "taken"}
-    ours = next((ours for ours, theirs in STATUSES.items() if theirs == status), status)
-    found = await core(tasks.tasks, role=roles.get(role), status=ours, limit=limit)
-    return {"tasks": [_task(each) for each in found.tasks], "more": bool(found.cursor)}
+    ours = OUR_STATUSES.get(status or "", status)
+    if peer in ("", core.standing.name):
+        found = await core(tasks.tasks, role=roles.get(role), status=ours, limit=min(limit, 200))
+        listed = found.tasks
+    else:
+        found = await core(tasks.tasks, role="all", status=ours, limit=200)
+        listed = [each for each in found.tasks if peer == "all" or _takes_part(each, peer, role)]
+    ids = [each.id for each in listed[:limit]]
+    views = (await core(tasks.tasks, ids)).tasks if ids else []  # a list has only the last step of each
+    terms = (await core(ledger.terms, ids, most=PREVIEW)).terms
+    shown = [hub_shapes.task(view, each, core.standing.now) for view, each in zip(views, terms, strict=True)]
+    return {"tasks": shown, "more": bool(found.cursor) or len(listed) > limit}
+
+
+def _takes_part(task: TaskView, peer: str, role: str) -> bool:
+    has_sent, has_received = task.delegator == peer, any(each.name == peer for each in task.assignees)
+    return (has_sent and role != "received") or (has_received and role != "sent")
 
 
 @tools.add()
 async def bridge_wait(
-    core: Core,
+    core: HubCore,
     from_: str | None = None,
     ref: Annotated[str, arg("Only acks of this task, or mail in this message's thread")] = "",
     threadId: str | None = None,
     timeoutMs: Milliseconds = 30_000,
+    terminalOnly: Annotated[bool, arg("Only the ack that ends the task")] = False,
+    statuses: Annotated[list[str] | None, arg("Only acks with one of these", hidden=True)] = None,
+    maxMessages: Annotated[int, arg("With more than 1, the answer is a list", hidden=True, ge=1, le=200)] = 1,
+    ack: Lease = "auto",
 ) -> Json:
     """Wait for the next message. {"type":"timeout"} only means that none came yet."""
-    about = reference(ref) if ref else None
-    task = (await core(tasks.tasks, [about])).tasks[0] if about and about[0] == "t" else None
+    wanted = _wanted_statuses(statuses, terminalOnly)
+    about, began = reference(ref) if ref else None, time.monotonic()
+    task = await _task(core, about) if about and about[0] == "t" else None
     # The outcome may already have come as a wake, and a loop that waits for it has to end all the same.
     ended = task if task and task.status in FINAL else None
-    seconds = 0 if ended else timeoutMs / 1000
-    found = await core(mail.inbox, wait=seconds, sender=from_, topic=threadId, thread=about, limit=1)
-    if found.messages:
-        return {"type": "message", "message": (await _messages(core, found.messages))[0]}
-    if ended:
-        outcome = _ack(ended, (await core(lookup.show, ended.id)).text)
-        return {"type": "message", "message": {"id": ended.id, "from": ended.to, "repeat": True} | outcome}
-    return {"type": "timeout"}
+    patience = seconds = 0 if ended else timeoutMs / 1000
+    heard: list[Json] = []
+    skipped: list[Json] = []  # it has left the inbox, so it is shown all the same
+    while not heard:
+        found = await core(mail.inbox, wait=seconds, sender=from_, topic=threadId, thread=about, limit=maxMessages)
+        if not found.messages:
+            break
+        for each in await hub_shapes.messages(core, found.messages):
+            status = each["content"].get("status") if each["kind"] == "ack" else None
+            (heard if not wanted or status in wanted else skipped).append(each)
+        seconds = max(0, min(patience, SAFE_WAIT) - (time.monotonic() - began))
+    if not heard and ended and (not wanted or ended.status in wanted):
+        heard = [{"id": ended.id, "from": ended.to, "repeat": True} | await hub_shapes.outcome(core, ended)]
+    others = {"skipped": skipped} if skipped else {}
+    if not heard:
+        return {"type": "timeout", "waitedMs": ms(time.monotonic() - began)} | others
+    if maxMessages > 1:
+        return {"type": "messages", "messages": heard} | others
+    return {"type": "message", "message": heard[0]} | others
+
+
+def _wanted_statuses(statuses: list[str] | None, terminal_only: bool) -> set[str]:
+    """Return the statuses of the acks that end a wait. With none, any message does."""
+    wanted = {OUR_STATUSES.get(each, each) for each in statuses or []}
+    if unknown := wanted - hub_shapes.ACKS:
+        raise BadInput(f"{min(unknown)[:60]!r} is no ack's status.", f"Use: {', '.join(sorted(hub_shapes.ACKS))}.")
+    if not terminal_only:
+        return wanted
+    if wanted and not wanted & FINAL:
+        raise BadInput("None of those statuses ends a task.", "Leave out statuses or terminalOnly.")
+    return wanted & FINAL or set(FINAL)
 
 
 @tools.add()
-async def bridge_poll(core: Core, from_: str | None = None) -> Json:
+async def bridge_poll(core: HubCore, from_: str | None = None, ack: Lease = "auto") -> Json:
     """Take the messages that are waiting for you, without blocking. Call again while `more` is true."""
     found = await core(mail.inbox, sender=from_, limit=200)
-    return {"messages": await _messages(core, found.messages), "more": found.more}
+    return {"messages": await hub_shapes.messages(core, found.messages), "more": found.more}
 
 
 @tools.add(reads=True)
-async def bridge_peers(core: Core) -> Json:
+async def bridge_peers(core: HubCore) -> Json:
     """List the peers, and say which are connected. Mail for the others waits for them."""
-    who = await core(team.who)
-    peers = [
-        {"id": each.name, "client": each.client, "connected": each.state != "offline", "state": each.state}
-        | {"queued": each.unread, "status": each.status, "lastSeenMs": _ms(each.active_at)}
-        for each in who.sessions
-    ]
-    return {"self": who.me, "human": who.human, "peers": peers}
+    who = await core(team.who, limit=MOST_PEERS)
+    peers = [hub_shapes.peer(each) for each in who.sessions if each.name not in core.standing.unlisted]
+    return {"self": who.me, "human": who.human, "peers": peers} | given({"more": who.more or None})
 
 
 @tools.add(reads=True)
-async def bridge_status(core: Core) -> Json:
+async def bridge_status(core: HubCore) -> Json:
     """Show the hub's health and its peers."""
     status = await core(upkeep.status)
-    return {"ok": True, "version": status.version, "messages": status.messages} | await bridge_peers(core)
+    health = {"ok": True, "server": "agent-bridge", "version": status.version, "messages": status.messages}
+    return health | {"lastSeq": core.standing.last_message} | await bridge_peers(core)
 
 
 @tools.add(reads=True)
 async def bridge_history(
-    core: Core,
+    core: HubCore,
     peer: Annotated[str, arg("Whose messages: yours by default, or all")] = "me",
     limit: Limit = 20,
     channel: Annotated[str, arg("A group")] = "",
     ref: Annotated[str, arg("Only this message, or this document")] = "",
     before: Annotated[str, arg("From the page before")] = "",
+    since: Annotated[int, arg("Only after this seq", hidden=True, ge=0, le=10**14)] = 0,
 ) -> Json:
     """List recent messages, the newest first. It takes none from your queue."""
     if ref:
         shown = await core(lookup.show, ref)
-        return {"messages": await _messages(core, [shown.message])} if shown.message else {"text": shown.render()}
+        if not shown.message:
+            return {"text": shown.render()}
+        return {"messages": await hub_shapes.messages(core, [shown.message])}
     of = _channel(channel) if channel else "" if peer == "all" else peer
-    found = await core(lookup.log, of=of, limit=limit, before=before, peek=True)
-    return {"messages": await _messages(core, found.messages[::-1]), "before": found.before}
+    after = f"m{since}" if since else ""
+    found = await core(lookup.log, of=of, limit=limit, before=before, since=after, peek=True)
+    return {"messages": await hub_shapes.messages(core, found.messages[::-1]), "before": found.before}
 
 
 def _groups(found: team.Groups) -> list[Json]:
-    return [{"id": each.name.removeprefix("#"), "members": each.members} for each in found.groups]
+    return [
+        {"id": each.name.removeprefix("#"), "members": each.members, "createdBy": each.creator} for each in found.groups
+    ]
 
 
 @tools.add()
 async def bridge_group_create(
-    core: Core, group: str, members: list[str] | None = None, name: Annotated[str, arg("Not kept")] = ""
+    core: HubCore, group: str, members: list[str] | None = None, name: Annotated[str, arg("Not kept")] = ""
 ) -> Json:
     """Make a group of you and these peers."""
     return {"ok": True, "group": _groups(await core(team.group, group, add=["me", *(members or [])]))[0]}
 
 
 @tools.add()
-async def bridge_group_send(core: Core, group: str, message: Text, threadId: Thread = "") -> Json:
+async def bridge_group_send(core: HubCore, group: str, message: Text, threadId: Thread = "") -> Json:
     """Send a message to the other members of a group."""
     return await bridge_chat(core, _channel(group), message, threadId)
 
 
 @tools.add(reads=True)
-async def bridge_group_list(core: Core) -> Json:
+async def bridge_group_list(core: HubCore) -> Json:
     """List the groups with their members."""
     return {"groups": _groups(await core(team.group))}
 
 
 @tools.add()
-async def bridge_group_delete(core: Core, group: str) -> Json:
+async def bridge_group_delete(core: HubCore, group: str) -> Json:
     """Delete a group. Its history is kept."""
     await core(team.group, group, delete=True)
     return {"ok": True, "group": group}
 
 
 @tools.add()
-async def bridge_group_add_member(core: Core, group: str, member: str) -> Json:
+async def bridge_group_add_member(core: HubCore, group: str, member: str) -> Json:
     """Add a peer to a group."""
     return {"ok": True, "group": _groups(await core(team.group, group, add=[member], create=False))[0]}
 
 
 @tools.add()
-async def bridge_group_remove_member(core: Core, group: str, member: str) -> Json:
+async def bridge_group_remove_member(core: HubCore, group: str, member: str) -> Json:
     """Take a peer out of a group."""
     return {"ok": True, "group": _groups(await core(team.group, group, remove=[member]))[0]}
 
@@ -318,6 +382,13 @@ class Hub(Dialect):
     instructions = f"Chat and share tasks with the user's other agents. bridge_peers lists them. {base.PEERS_WORDS}"
     rides = False  # a loop on bridge_wait would never see a message that came with another result
     syntax = HubSyntax()
+
+    async def run(self, op: Op[..., Any], given: Json, core: Core) -> Any:
+        hub = HubCore(core.invoke, self.patient)
+        hub.standing = await hub(roster.standing)
+        if hub.standing.name in hub.standing.unlisted and op.name not in ("bridge_register", "bridge_unregister"):
+            raise Refused("You are not registered.", "Call bridge_register first.")
+        return await super().run(op, given, hub)
 
     def explain(self, error: BridgeError) -> Json:
         return {"ok": False, "error": f"hop limit exceeded. {error}" if isinstance(error, HopLimit) else str(error)}

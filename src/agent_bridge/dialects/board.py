@@ -4,14 +4,16 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
 from agent_bridge.dialects import base
-from agent_bridge.dialects.base import Core, Dialect, Json, Tools, declared, first_known, reference
+from agent_bridge.dialects.base import Core, Dialect, Json, Tools, declared, reference
 from agent_bridge.kernel.declare import Op, Text, arg
 from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.hints import Value, call
-from agent_bridge.model.mail import Priority
+from agent_bridge.model.mail import Priority, is_broadcast
+from agent_bridge.model.sessions import Chat
 from agent_bridge.model.tasks import Reported
-from agent_bridge.model.text import count, one_line, quote
+from agent_bridge.model.text import count, joined, one_line, quote
 from agent_bridge.ops import brief, documents, lookup, mail, names, overview, search, team, upkeep
+from agent_bridge.ops.dialects import roster
 from agent_bridge.ops.names import Alias
 from agent_bridge.views import documents as document_views
 
@@ -23,6 +25,9 @@ Id = int | str | None
 To = Annotated[str, arg("An agent such as Claude, the human's name, or all")]
 ToSession = Annotated[str, arg("One window by its label, id, branch or title; a line; or all")]
 Items = list[str] | None
+ASK_THEIR_NAME = "The administrator's name is unknown. Ask the human for it, then call bridge_setup with adminName."
+# These read an inbox or sign something, so where chats share a connection they need a label.
+PERSONAL = ("post_message", "get_messages", "mark_read", "put_doc", "ack_doc", "save_session_context")
 tools = Tools()
 
 
@@ -36,22 +41,27 @@ async def _introduce(
     client: str = "",
     cwd: str = "",
     title: str = "",
-) -> str:
+) -> names.Aliased:
     """The arguments that any tool takes. `client` is known from the connection, and `agent` may name another."""
-    named = await core(names.alias, sessionId, window=canonicalId, role=sender or reader, title=title, folder=cwd)
-    return named.render() if named.taken else ""
+    return await core(names.alias, sessionId, window=canonicalId, role=sender or reader, title=title, folder=cwd)
 
 
 INTRODUCE = declared(_introduce)
 
 
-def _addresses(to: str, session: str, replying: bool) -> list[str | None]:
-    """What `to` and `toSession` may stand for, in the order to try. None is the sender of the message answered."""
+async def _address(core: Core, to: str, session: str, replying: bool) -> str | None:
+    """Return what `to` and `toSession` stand for. None is the sender of the message that is answered."""
     if session and session.lower() != "all":
-        return [session]
+        return session
+    inherits = replying and not session
     if not to:
-        return [None if replying and not session else "all"]
-    return [to, None if replying and not session else f"all:{to}"]
+        return None if inherits else "all"
+    if is_broadcast(to.lower()) or to.startswith("#"):
+        return to
+    found = await core(roster.addressee, to)
+    if found.session or inherits:
+        return found.session or None
+    return found.only_open if found.only_open and not session else f"all:{to}"
 
 
 @tools.add()
@@ -61,6 +71,8 @@ async def bridge_setup(core: Core, adminName: Alias = "", watchmanRule: bool = F
         await core(names.human, adminName)
     board, status = await core(overview.overview), await core(upkeep.status)
     rows = [f"Admin: {board.human}. Bell: {'on' if board.bell else 'off'}. Web interface: {status.url or 'off'}."]
+    if board.human_unnamed:
+        rows.append(ASK_THEIR_NAME)
     if watchmanRule:
         rows.append("No watchman is needed: the bridge wakes sessions by itself.")
     return "\n".join([*rows, f"You are {board.me}. On the board:", board.roster()])
@@ -88,21 +100,10 @@ async def post_message(
         labels = {"status": status != "info" and status, "progress": progress}
         data: dict[str, str | int | None] = {key: value for key, value in labels.items() if value}
         asks = status == "question"
-
-        async def send(whom: str | None) -> mail.Sent:
-            return await core(
-                mail.send,
-                whom,
-                message,
-                reply_to=parent,
-                topic=topic,
-                priority=level,
-                ask=asks,
-                data=data,
-                via_line=True,
-            )
-
-        sent = await first_known(_addresses(to, toSession, bool(parent)), send)
+        whom = await _address(core, to, toSession, bool(parent))
+        sent = await core(
+            mail.send, whom, message, reply_to=parent, topic=topic, priority=level, ask=asks, data=data, via_line=True
+        )
         posted = f"#{sent.id[1:]}: {sent.render()}"
     if status in ("working", "blocked", "done"):
         await core(team.me, status="" if status == "done" else f"{status}: {one_line(str(progress or message), 180)}")
@@ -150,7 +151,8 @@ async def get_messages(
 @tools.add(reads=True)
 async def board_status(core: Core) -> str:
     """Show who is busy with what, the lines, pending P0s and open questions. get_messages has the content."""
-    return (await core(overview.overview)).render()
+    board = await core(overview.overview)
+    return joined("\n", board.render(), board.human_unnamed and ASK_THEIR_NAME)
 
 
 @tools.add()
@@ -178,12 +180,9 @@ async def put_doc(
     toSession: ToSession = "",
     topic: mail.Topic = "",
 ) -> str:
-    """Keep a document, and tell its recipient. The same title makes a new version."""
-
-    async def save(address: str | None) -> str:
-        return (await core(documents.save, title, body, context=context, to=address, topic=topic)).render()
-
-    return await (first_known(_addresses(to, toSession, False), save) if to or toSession else save(None))
+    """Keep a document, and tell its recipient. Your own title again, or an id such as d3, makes a new version."""
+    address = await _address(core, to, toSession, False) if to or toSession else None
+    return (await core(documents.save, title, body, context=context, to=address, topic=topic)).render()
 
 
 @tools.add(reads=True)
@@ -270,6 +269,11 @@ async def link_sessions(
     return (await core(names.line, line, members or ["me"])).render()
 
 
+def _word(given: object) -> str:
+    """Return an argument that has not been checked yet, if it can be a label."""
+    return given.strip() if isinstance(given, str) and len(given) <= 200 and given.isprintable() else ""
+
+
 class BoardSyntax(base.DialectSyntax):
     urgent = "P0"
     names: ClassVar[dict[str, str]] = {
@@ -310,6 +314,12 @@ class Board(Dialect):
     )
     rides = False  # get_messages has to show all that is new, and `peek` to leave it so
     syntax = BoardSyntax()
+    needs_urgent_file = True
+
+    def chat(self, name: str, arguments: Json) -> Chat:
+        # To load_session_context, sessionId is whose snapshot is wanted.
+        label = None if name == "load_session_context" else arguments.get("sessionId")
+        return Chat(_word(label), _word(arguments.get("canonicalId")), name in PERSONAL)
 
     def schema(self, op: Op[..., Any]) -> Json:
         own = super().schema(op)
@@ -322,8 +332,13 @@ class Board(Dialect):
         # A list may come as one text.
         lists = {key for key, each in op.parameters.items() if each.schema.get("type") == "array"}
         arguments = op.check({key: [it] if key in lists and isinstance(it, str) else it for key, it in given.items()})
-        warning = await _introduce(core, **INTRODUCE.check(about)) if about else ""
-        return "\n".join(filter(None, [warning, await op.function(core, **arguments)]))
+        named = await _introduce(core, **INTRODUCE.check(about)) if about else None
+        answer = await op.function(core, **arguments)
+        if not named:
+            return answer
+        is_news = named.taken or (named.is_new and named.line)
+        asks = named.is_new and named.human_unnamed and op.name not in ("board_status", "bridge_setup")  # these do too
+        return joined("\n", is_news and named.render(), asks and ASK_THEIR_NAME, answer)
 
     def blocks(self, urgent: str, result: str, mail: str) -> list[str]:
         return ["\n\n".join(filter(None, (urgent, result)))]

@@ -4,23 +4,54 @@ from contextlib import suppress
 from typing import Annotated, ClassVar
 
 from agent_bridge.dialects import base
-from agent_bridge.dialects.base import Core, Dialect, Json, Tools, reference
+from agent_bridge.dialects.base import MOST_PEERS, Core, Dialect, Json, Tools, reference
 from agent_bridge.kernel.declare import Seconds, Text, arg
 from agent_bridge.model import refs
 from agent_bridge.model.errors import NotFound, Refused, UnknownSession
 from agent_bridge.model.hints import Value, call
+from agent_bridge.model.sessions import Access
 from agent_bridge.model.tasks import FINAL
-from agent_bridge.ops import lookup, mail, read, tasks, team
+from agent_bridge.ops import jobs, lookup, mail, read, surveys, tasks, team
+from agent_bridge.ops.dialects import ledger
 from agent_bridge.views import sessions as session_views
+from agent_bridge.views.delegation import Delegated
 
 Target = Annotated[str, arg("A session's id or name")]
 tools = Tools()
 
 
+async def _give(core: Core, target: str, message: str, wait: float) -> Delegated:
+    """Give the task to the session's window. With none open, continue its conversation as a job."""
+    if not (stored := await _stored(core, target)):
+        return await core(tasks.delegate, target, message, wait=wait)
+    # A job gets no access that its caller would have to ask for.
+    access: Access = "edit" if (await core(team.me)).session.access == "edit" else "read"
+    given = await core(jobs.spawn, stored.client, message, access=access, fork=stored.id, resume=True, wait=wait)
+    for each in given.recipients:
+        each.outlook = f"it continues {stored.name}, which is not open, with {access} access; {each.outlook}"
+    return given
+
+
+async def _stored(core: Core, target: str) -> session_views.SessionView | None:
+    """Return the target if it is a conversation of this machine that no window has open, and no job."""
+    try:
+        known = (await core(team.me, session=target)).session
+    except NotFound:  # only a transcript may tell of it
+        listed = (await core(team.who, query=target, past=True)).sessions
+        return next((each for each in listed if each.id == target), None)
+    if known.state != "offline" or known.kind != "agent" or known.job or known.successor or not known.id:
+        return None
+    try:
+        await core(surveys.stats, known.id)
+    except NotFound:
+        return None
+    return known
+
+
 @tools.add()
 async def agent_bridge_dispatch(core: Core, target: Target, message: Text) -> str:
     """Give another session a task and go on. You are told when it has finished, so do not poll."""
-    return (await core(tasks.delegate, target, message)).render()
+    return (await _give(core, target, message, 0)).render()
 
 
 @tools.add()
@@ -28,7 +59,7 @@ async def agent_bridge_wait(
     core: Core, target: Target, message: Text, timeout: Annotated[Seconds, arg("Seconds; 1800 by default")] = 1800
 ) -> str:
     """Give another session a task, and block until its whole reply is there."""
-    given = await core(tasks.delegate, target, message, wait=timeout)
+    given = await _give(core, target, message, timeout)
     if not given.task:
         return f"Timed out. {given.render()} agent_bridge_check shows how far it is."
     if given.task.cut:
@@ -46,6 +77,8 @@ async def agent_bridge_notify(
     """Say that you have finished what you were given. Its sender is told once; ending your turn tells it too."""
     ref = reference(sender) if refs.local(sender) else await _dispatched_by(core, sender)
     if ref and (task := await core.task_behind(ref)):
+        if not message and (await core(ledger.answer_with_turn, task)).will_answer:
+            return f"Now give your answer. It goes to the sender as the result of {task} when this turn ends."
         updated = await core(tasks.report, task, "done", note=message)
         if updated.late:
             return f"{task} had already ended, and its sender was told. To say more, use agent_bridge_dispatch."
@@ -93,7 +126,7 @@ def _session(each: session_views.SessionView) -> Json:
 @tools.add(reads=True)
 async def agent_bridge_sessions(core: Core, keyword: Annotated[str, arg("Part of a title or a name")] = "") -> Json:
     """List the sessions of this project, of any client."""
-    me, who = await core(team.me), await core(team.who, past=True)
+    me, who = await core(team.me), await core(team.who, past=True, limit=MOST_PEERS)
     here = [each for each in who.sessions if each.project == me.session.project]
     return {"sessions": [_session(each) for each in here if keyword.lower() in f"{each.title} {each.name}".lower()]}
 

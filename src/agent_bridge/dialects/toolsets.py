@@ -6,6 +6,7 @@ from agent_bridge.catalog import operations
 from agent_bridge.kernel.declare import Op, R
 from agent_bridge.model import hints
 from agent_bridge.model.errors import BadInput, BridgeError
+from agent_bridge.model.sessions import Chat
 
 INSTRUCTIONS = (
     "Work with the user's other agent sessions. Ids: m1 message, t1 task, d1 document, a1 approval. "
@@ -29,6 +30,7 @@ class Toolset:
     instructions = INSTRUCTIONS
     syntax: hints.Syntax = hints.TOOLS
     rides = True  # new mail is added to every result
+    needs_urgent_file = False  # its users' scripts look for P0_PENDING.txt
 
     def tools(self) -> list[dict[str, Any]]:
         return [
@@ -44,6 +46,10 @@ class Toolset:
                 f"There is no tool {name[:60]!r}.", f"Use: {', '.join(each['name'] for each in self.tools())}."
             )
         return str((await invoke(op, arguments, ride=True)).render())
+
+    def chat(self, name: str, arguments: dict[str, Any]) -> Chat | None:
+        """Return what the call says of the chat that makes it, if these tools have a way to say so."""
+        return None
 
     def refusal(self, error: BridgeError) -> str:
         return str(error)

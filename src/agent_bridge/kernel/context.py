@@ -65,6 +65,9 @@ class Runtime(Protocol):
     def observe(self, session: Session) -> Session:
         """The session with its state as of this moment, which the store may not have heard of."""
 
+    def title_of(self, session: Session) -> str:
+        """The title that its client has given it by now, where no hook tells of one."""
+
     def can_wake(self, session: Session) -> bool: ...
 
     def can_resume(self, session: Session) -> bool:

@@ -70,6 +70,14 @@ class Session(Struct):
         return self.state != "offline"
 
 
+class Chat(Struct, frozen=True):
+    """What a model says of itself, where several chats may share a connection."""
+
+    label: str
+    window: str
+    is_personal: bool  # the call reads an inbox or signs something, so it matters whose it is
+
+
 class Claim(Struct, frozen=True):
     """Who a client says is calling."""
 
@@ -84,6 +92,8 @@ class Claim(Struct, frozen=True):
     subagent: bool = False
     access: str = ""  # where the client states it with each call
     is_fork: bool = False  # it starts as a copy of a conversation that can go on by itself
+    anonymous: bool = False  # the client has no id for its conversations, so the connection is the session
+    chat: Chat | None = None
 
 
 def reserved(name: str) -> bool:

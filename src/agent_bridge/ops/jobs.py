@@ -22,6 +22,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Done, Result, Seconds, Text, arg, op
 from agent_bridge.model import refs
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused
+from agent_bridge.model.hints import argument, hint, setting
 from agent_bridge.model.jobs import Job, JobState
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Access
 from agent_bridge.model.tasks import Status
@@ -56,6 +57,7 @@ def spawn(
     after: Annotated[list[str] | None, arg("Tasks to wait for and build on")] = None,
     fork: Annotated[str, arg("A session whose conversation it copies")] = "",
     wait: Wait = 0,
+    resume: Annotated[bool, arg("Continue the `fork` session itself, which must not be open", hidden=True)] = False,
     commands: Annotated[bool, arg("Let a read job ask to run commands", hidden=True)] = False,
     folder: Annotated[str, arg("Where it works, for the human; by default here", hidden=True)] = "",
     deadline: Annotated[Seconds | None, arg("Seconds, queueing included", hidden=True)] = None,
@@ -66,17 +68,22 @@ def spawn(
     A reply to its task steers or continues the job.
     """
     if machine and machine != ctx.hub.service(ThisMachine).name:  # a known one would have been sent this call
-        raise NotFound(f"No linked machine is called {machine!r}.", "`status` lists them.")
+        raise NotFound(f"No linked machine is called {machine!r}.", f"{hint('status')} lists them.")
     client = registry.named(ctx.config, client)
     registry.check_job(ctx.config, client, access)
     registry.check_choices(client, effort=effort, profile=profile)
     me, depth = ctx.caller, admission.depth_below(ctx, ctx.caller)
     if land and access == "read":
-        raise BadInput("A job with read access changes nothing, so it has nothing to land.", "Set `access` to edit.")
+        raise BadInput(
+            "A job with read access changes nothing, so it has nothing to land.",
+            f"Use {setting('spawn', access='edit')}.",
+        )
     held = _needs_approval(ctx, access)
     native_id, its_folder = _source(ctx, client, fork) if fork else ("", "")
+    if resume and (not fork or any(each.live for each in sessions.with_native_id(ctx.tx, native_id))):
+        raise Refused("Only a session that is not open can be continued as a job.", "Give an open one a task.")
     # A fork that only reads is most use where its knowledge applies.
-    folder = _folder(ctx, folder, its_folder if access == "read" else "")
+    folder = _folder(ctx, folder, its_folder if access == "read" or (resume and _is_ours(ctx, its_folder)) else "")
     creation.check(ctx, depth, model, folder)
     name = creation.free_name(ctx, client)
     session = sessions.add(
@@ -85,7 +92,7 @@ def spawn(
     identity.place(ctx, session, folder)
     given = give(ctx, Address(name, [session]), prompt, "", after or [], deadline, wait, "", check)
     task = find_task(ctx, given.id)
-    sessions.update(ctx.tx, session, title=task.title, since=ctx.now)
+    sessions.update(ctx.tx, session, title=task.title, since=ctx.now, native_id=native_id if resume else "")
     job = Job(session.id, task.id, me.id, me.id, depth, client, model, access, commands, native_id, folder)
     job.state, job.origin, job.at = "held" if held else "queued", ctx.origin.id, ctx.now
     job.effort, job.profile = effort, profile
@@ -107,8 +114,15 @@ def _needs_approval(ctx: Context, access: Access) -> bool:
     if access == "read" or me.id == HUMAN or me.access == "edit":
         return False
     if (me.job or me.access == "read") and ACCESS_RANK[access] > ACCESS_RANK[me.access]:
-        raise Forbidden(f"You have {me.access} access, and a job cannot have more.", "Use `read`, or ask the human.")
+        raise Forbidden(
+            f"You have {me.access} access, and a job cannot have more.",
+            f"Use {setting('spawn', access='read')}, or ask the human.",
+        )
     return True
+
+
+def _is_ours(ctx: Context, folder: str) -> bool:
+    return bool(folder) and repos.locate(folder).project == ctx.caller.project
 
 
 def _source(ctx: Context, client: str, fork: str) -> tuple[str, str]:
@@ -119,7 +133,8 @@ def _source(ctx: Context, client: str, fork: str) -> tuple[str, str]:
     if exclusion.hides_session(ctx, source):
         raise exclusion.refusal(source.name)
     if not source.native_id or source.kind != "agent":
-        raise Refused(f"{source.name} has no conversation to copy here.", "Choose an agent's session from `who`.")
+        cure = f"Choose an agent's session from {hint('who')}."
+        raise Refused(f"{source.name} has no conversation to copy here.", cure)
     if source.client != client:
         raise BadInput(f"{source.name} is a {source.client} session.", f"Use the client {source.client} to fork it.")
     return source.native_id, source.folder if os.path.isdir(source.folder) else ""
@@ -127,11 +142,14 @@ def _source(ctx: Context, client: str, fork: str) -> tuple[str, str]:
 
 def _folder(ctx: Context, chosen: str, preferred: str) -> str:
     if chosen and ctx.caller.id != HUMAN:
-        raise Forbidden("Only the human chooses a job's folder.", "Leave `folder` out.")
+        raise Forbidden("Only the human chooses a job's folder.", f"Leave {argument('spawn', 'folder')} out.")
     here = ctx.caller.folder if ctx.caller.kind == "agent" else ctx.origin.folder or ctx.caller.folder
     folder = os.path.join(here, os.path.expanduser(chosen)) if chosen else preferred or here
     if not (os.path.isabs(folder) and os.path.isdir(folder)):
-        raise BadInput(f"The job has no folder to work in ({folder or 'none given'}).", "Name one in `folder`.")
+        raise BadInput(
+            f"The job has no folder to work in ({folder or 'none given'}).",
+            f"Name one in {argument('spawn', 'folder')}.",
+        )
     if (folder := os.path.realpath(folder)) != folder.encode(errors="replace").decode():
         raise BadInput(f"The name of {folder!a} is not UTF-8, which clients need.", "Rename it, or work in another.")
     return folder
@@ -267,7 +285,7 @@ async def prune(
             removal.remove, job.folder, job.worktree, job.branch, job.target, force, job.base
         ):
             lines.append(f"Kept {root}: {kept}.")
-            example = f"To delete one anyway: agent-bridge prune t{job.task} --force"
+            example = f"To delete one anyway: {hint('prune', refs=f't{job.task}', force=True).bare}"
         else:
             lines.append(f"Removed {root}.")
     return Done(joined("\n", *lines, not force and example) or "No ended job has a worktree.")
@@ -275,7 +293,7 @@ async def prune(
 
 def _ended_job(ctx: Context, ref: str) -> Job:
     if not (job := store.with_worktree_for(ctx.tx, find_task(ctx, ref).id)):
-        raise NotFound(f"No job did {ref} in a worktree.", "`jobs` lists them.")
+        raise NotFound(f"No job did {ref} in a worktree.", f"{hint('jobs')} lists them.")
     if job.state != "ended":
         raise Refused(f"The job of {ref} has not ended.", "Wait for it, or cancel it.")
     return job

@@ -56,7 +56,9 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
     if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
         raise NotFound(f"No document is called {ref[:80]!r}.", f"{hint('read', ref='docs')} lists them.")
     project = addresses.project(ctx)
-    nearest = next((each for each in titled if each.project == project), titled[0])
+    me = ctx.caller
+    mine = shelf.sent_to(ctx.tx, me.id, [each.id for each in titled]) if len(titled) > 1 else []
+    nearest = max(titled, key=lambda each: (each.id in mine, each.author == me.id, each.project == project))
     return _document(ctx, f"d{nearest.id}")
 
 

@@ -79,6 +79,7 @@ def send(
     data: Annotated[dict[str, str | Int64 | None] | None, arg("Labels for programs", hidden=True)] = None,
     max_hops: Annotated[int | None, arg("A lower limit on this reply chain", hidden=True)] = None,
     via_line: Annotated[bool, arg("If the recipient is offline and on a line, send to the line", hidden=True)] = False,
+    amends: Annotated[bool, arg("Let a reply to my open task change that task", hidden=True)] = True,
 ) -> Sent:
     """Tell or ask a session or the human. For work, use delegate. Broadcasts wake nobody.
 
@@ -102,7 +103,7 @@ def send(
     follows_up = None
     if about and about.ended_at and not pointed and amendments.steers(ctx, about, ctx.caller.id):
         address, follows_up = amendments.follow_up(ctx, message, about), f"t{about.id}"
-    elif about and (amended := amendments.amend(ctx, message, about, address if pointed else None)):
+    elif about and amends and (amended := amendments.amend(ctx, message, about, address if pointed else None)):
         address = amended
     if not address:
         cure = f"Give {argument('send', 'to')}, or {argument('send', 'reply_to')} with a message from a session."
@@ -117,9 +118,9 @@ def send(
         for reader in readers:
             wake_budget.restart_streak(ctx, reader)
     ctx.wait(wait)
-    amends = f"t{message.task}" if message.kind == "amendment" else None
+    changed = f"t{message.task}" if message.kind == "amendment" else None
     recipients = foresee(ctx, readers, message)
-    return Sent(f"m{message.id}", address.name, recipients, None, wait > 0, amends=amends, follows_up=follows_up)
+    return Sent(f"m{message.id}", address.name, recipients, None, wait > 0, amends=changed, follows_up=follows_up)
 
 
 def _replying(ctx: Context, ref: str, text: str) -> tuple[Message | None, int | None, Address | None]:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.sessions import identity, lines
-from agent_bridge.core.sessions.names import MEMBERS, as_name, claim, label
+from agent_bridge.core.sessions.names import HUMAN_NAMED, MEMBERS, as_name, claim, is_human_unnamed, label
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import one_line
-from agent_bridge.store import aliases, groups, sessions
+from agent_bridge.store import aliases, groups, records, sessions
 from agent_bridge.views.sessions import LineView, line_view
 
 Alias = Annotated[str, arg(max_length=200)]
@@ -20,9 +20,13 @@ Alias = Annotated[str, arg(max_length=200)]
 class Aliased(Result):
     name: str
     taken: list[str]  # asked for, but another's
+    is_new: bool = False  # it did not answer to that name before
+    line: str = ""
+    human_unnamed: bool = False
 
     def render(self) -> str:
-        return " ".join([*(f"{each!r} is taken." for each in self.taken), f"You are {self.name}."])
+        me = f"You are {self.name}, on the line {self.line}." if self.line else f"You are {self.name}."
+        return " ".join([*(f"{each!r} is taken." for each in self.taken), me])
 
 
 @op()
@@ -50,7 +54,8 @@ def alias(
     if role and not (me.client.lower().startswith(role.lower()) or sessions.named(ctx.tx, role)):
         groups.create(ctx.tx, role, me.id)
         groups.add(ctx.tx, role, me.id)
-    return Aliased(me.name, taken)
+    on_line = sessions.name_of(ctx.tx, me.line) if me.line else ""
+    return Aliased(me.name, taken, bool(name) and new and name not in taken, on_line, is_human_unnamed(ctx))
 
 
 @op()
@@ -90,4 +95,5 @@ def human(ctx: Context, name: Alias) -> Human:
     person, name = sessions.get(ctx.tx, HUMAN), name.strip()
     if not (name and (name.lower() == "human" or label(ctx, person, name, shown=True))):
         raise Refused(f"{name!r} cannot be the human's name: it is empty, reserved or taken.", "Ask them for another.")
+    records.set_fact(ctx.tx, HUMAN_NAMED, 1)
     return Human(person.name)

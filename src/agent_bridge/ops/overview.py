@@ -10,6 +10,7 @@ from agent_bridge.core.mail.urgent import (
     unread_urgent,
     urgent_rows,
 )
+from agent_bridge.core.sessions.names import is_human_unnamed
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, op
 from agent_bridge.model.hints import reader
@@ -41,6 +42,7 @@ class Overview(Result):
     lines: list[LineView]
     unread_urgent: dict[str, list[str]]  # who has not read each. In any reply, `urgent` is the caller's own
     questions: list[Mail]
+    human_unnamed: bool = False  # known only by a login such as root
 
     def roster(self) -> str:
         return "\n".join([*(each.render() for each in self.members), *(each.render() for each in self.lines)])
@@ -66,6 +68,7 @@ def overview(ctx: Context) -> Overview:
     return Overview(
         me=ctx.caller.name,
         human=sessions.name_of(ctx.tx, HUMAN),
+        human_unnamed=is_human_unnamed(ctx),
         bell=ctx.config.bell,
         unread=deliveries.count_unread(ctx.tx, ctx.caller.id),
         members=[member(each) for each in recent],

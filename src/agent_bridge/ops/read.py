@@ -11,6 +11,7 @@ from agent_bridge.model.errors import BadInput
 from agent_bridge.model.hints import hint
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE
+from agent_bridge.model.times import moment
 from agent_bridge.search.protocol import Read
 from agent_bridge.store import messages
 from agent_bridge.views import changes, reading
@@ -19,6 +20,7 @@ from agent_bridge.views import transcripts as transcript_views
 from agent_bridge.views.reading import Entry, Format, Reading
 
 DIFF = "diff:"
+LEAST_ROOM = 400
 
 
 @op(tool=True, reads=True)
@@ -35,6 +37,9 @@ async def read(
     tools: Annotated[bool, arg("Also its commands and their output")] = False,
     thinking: Annotated[bool, arg("Include thinking", hidden=True)] = False,
     regex: Annotated[bool, arg("In a transcript, `query` is a regular expression", hidden=True)] = False,
+    roles: Annotated[list[str] | None, arg("In a transcript, only these, such as user", hidden=True)] = None,
+    since: Annotated[str, arg("In a transcript, only from this date or age on", hidden=True)] = "",
+    room: Annotated[int, arg("Characters for a page of a transcript", hidden=True, ge=LEAST_ROOM, le=1_000_000)] = PAGE,
     follow: Annotated[
         bool, arg("Keep printing a transcript as it grows. With `cursor`, a call waits for new entries", hidden=True)
     ] = False,
@@ -49,6 +54,7 @@ async def read(
         found = _stored(ctx, ref.strip(), last, query, cursor)
     if not found:
         asked = Read(ref.strip(), last, since_prompt, query, regex, around, thinking, tools, cursor or "")
+        asked.roles, asked.since, asked.budget = roles or [], moment(since, ctx.now), room
         found = await transcript_views.transcript(ctx, asked, compact=format == "compact", follow=follow)
     if follow and not (found and found.newer):
         if not found:

@@ -12,6 +12,7 @@ from agent_bridge.model.text import count, one_line
 from agent_bridge.search import protocol
 
 MB = 10**6
+Statistics = protocol.Statistics
 
 
 def _day(at: float) -> str:
@@ -88,7 +89,7 @@ async def projects(ctx: Context) -> Projects:
 
 class Stats(Result):
     name: str
-    session: protocol.Statistics
+    session: Statistics
 
     def render(self) -> str:
         of = self.session

@@ -8,6 +8,7 @@ from agent_bridge.core import exclusion, history
 from agent_bridge.core.handoff import note, request, transfer
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.sessions import brief, lines
+from agent_bridge.core.sessions.names import label
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
@@ -141,7 +142,7 @@ def me(
         raise Refused(f"{subject.name} is on another machine.", "Rename it there.")
     if name:
         holder = sessions.named(ctx.tx, name)
-        if holder and holder.id != subject.id:
+        if holder and holder.id != subject.id and not label(ctx, subject, check_name(name), shown=True):
             owner = "the human's" if holder.id == HUMAN else f"{holder.name}'s, now or before"
             raise Refused(f"The name {name!r} is {owner}.", f"Try {sessions.free_name(ctx.tx, name)}.")
         sessions.rename(ctx.tx, subject, check_name(name))
@@ -160,6 +161,7 @@ def me(
 class GroupView(Struct):
     name: str
     members: list[str]
+    creator: str = ""
 
 
 class Groups(Result):
@@ -212,7 +214,8 @@ def group(
 
 
 def _group_view(ctx: Context, name: str) -> GroupView:
-    return GroupView(f"#{name}", [member.name for member in groups.members(ctx.tx, name)])
+    members = [member.name for member in groups.members(ctx.tx, name)]
+    return GroupView(f"#{name}", members, groups.creator(ctx.tx, name))
 
 
 @op(tool=True)

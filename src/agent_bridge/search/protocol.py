@@ -97,6 +97,8 @@ class Read(Question):
     cursor: str = ""
     width: int = 0  # the most characters of one entry
     budget: int = PAGE  # and of all
+    roles: list[str] = []  # whose entries are wanted; all if it is empty
+    since: float = 0
 
 
 class Stats(Question):

@@ -57,7 +57,7 @@ def read(index: Index, source: Source, ask: Read, forgotten_until: float) -> Pag
     ask.tools |= onward == "tools"
     query = Query(ask.query, ask.regex) if ask.query and not window.single else None
     lines = _gather(index, source, ask, window, query)
-    positions = sorted(lines)
+    positions = sorted(position for position, line in lines.items() if _is_wanted(line, ask))
     anchors = [at for at, position in enumerate(positions) if lines[position].match] if query else range(len(positions))
     chosen = anchors[: window.count] if window.forward else anchors[-window.count :]
     reach = ask.around if query else 0
@@ -73,6 +73,10 @@ def read(index: Index, source: Source, ask: Read, forgotten_until: float) -> Pag
         cursor = lines[shown[0]].rest
     newer = f"{onward}:{shown[-1] + 1 if shown else window.start}"
     return Page(about(source), [lines[position] for position in shown], cursor, newer, source.skipped)
+
+
+def _is_wanted(line: Passage, ask: Read) -> bool:
+    return (not ask.roles or line.role in ask.roles) and line.at >= ask.since
 
 
 def _window(index: Index, source: Source, ask: Read) -> Window:
@@ -97,14 +101,15 @@ def _nth_before(index: Index, source: Source, position: int, nth: int, role: str
 
 def _gather(index: Index, source: Source, ask: Read, window: Window, query: Query | None) -> dict[int, Passage]:
     """The window's entries by position, and at least one more if there are more."""
+    is_filtered = bool(query or ask.roles or ask.since)
     if not (ask.thinking or ask.tools or window.single):
         sql = ROWS.format("ASC" if window.forward else "DESC")
         other_kind = "subagent" if window.asides else "text"
         rows = index.db.execute(
-            sql, (source.id, other_kind, window.start, window.end, -1 if query else window.count + 1)
+            sql, (source.id, other_kind, window.start, window.end, -1 if is_filtered else window.count + 1)
         )
         return {row[0]: _line(Entry(*row), ask, window, query) for row in rows}
-    back_from, nth = (window.start + 1, 0) if window.forward else (0 if query else window.end, window.count)
+    back_from, nth = (window.start + 1, 0) if window.forward else (0 if is_filtered else window.end, window.count)
     if window.forward and not (query or window.single):
         # A rewind of anything on the page lies before the next entry that still stands, so reading can stop there.
         for (position,) in index.rows(NTH_AFTER, source.id, window.start, window.count):

@@ -1,5 +1,7 @@
 """A session's further names, and what goes with a name when it passes to another."""
 
+import msgspec
+
 from agent_bridge.store import records
 from agent_bridge.store.database import Tx
 
@@ -42,3 +44,19 @@ def lineage(tx: Tx, session: int) -> list[int]:
     while (earlier := records.fact(tx, f"predecessor {found[-1]}")) and earlier not in found:
         found.append(earlier)
     return found
+
+
+def pass_unread(tx: Tx, task: int, source: int, heir: int) -> None:
+    """Pass on the offer of a task that still waits, and what else waits about that task."""
+    sql = """UPDATE OR IGNORE deliveries SET session = :heir WHERE session = :source AND state = 'queued'
+             AND (SELECT task = :task AND sender != :heir FROM messages WHERE id = message)"""
+    tx.run(sql, task=task, source=source, heir=heir)
+
+
+def unlisted(tx: Tx) -> list[int]:
+    """Return the sessions that have asked not to be listed as peers."""
+    return msgspec.json.decode(records.fact(tx, "unlisted", "[]"), type=list[int])
+
+
+def set_unlisted(tx: Tx, sessions: list[int]) -> None:
+    records.set_fact(tx, "unlisted", str(sessions))

@@ -39,10 +39,19 @@ _VERSIONS = f"SELECT {columns(Version, 'versions')} FROM versions"
 
 
 def save(tx: Tx, document: Document, context: str, body: str) -> None:
-    """Store the next version. A doc is known by its project and title, a snapshot by its author too."""
+    """Store the next version of its author's document with that title."""
+    earlier = own(tx, document, [document.author])
+    append(tx, earlier, document, context, body)
+
+
+def own(tx: Tx, like: Document, authors: list[int]) -> Document | None:
+    """Return the document with that title to which one of the authors has written, unless it is for another reader."""
     sql = f"""{SELECT} WHERE title = :title AND +kind = :kind AND project = :project
-              AND (kind = 'doc' OR author = :author)"""
-    append(tx, tx.one(Document, sql, **asdict(document)), document, context, body)
+              AND (:address = '' OR address IN ('', :address))
+              AND EXISTS (SELECT 1 FROM versions WHERE document = documents.id
+                          AND versions.author IN (SELECT value FROM json_each(:authors)))
+              ORDER BY at DESC LIMIT 1"""
+    return tx.one(Document, sql, **asdict(like), authors=str(authors))
 
 
 def append(tx: Tx, earlier: Document | None, document: Document, context: str, body: str) -> None:
@@ -76,6 +85,13 @@ def get(tx: Tx, id: int) -> Document | None:
 
 def titled(tx: Tx, title: str) -> list[Document]:
     return tx.all(Document, f"{SELECT} WHERE title = :title ORDER BY at DESC LIMIT 20", title=title)
+
+
+def sent_to(tx: Tx, session: int, ids: list[int]) -> list[int]:
+    """Return those of the documents about which the session has been sent a notice."""
+    sql = """SELECT document FROM deliveries JOIN messages ON id = message
+             WHERE session = :session AND document IN (SELECT value FROM json_each(:ids))"""
+    return tx.column(sql, session=session, ids=str(ids))
 
 
 def version(tx: Tx, document: int, number: int) -> Version | None:

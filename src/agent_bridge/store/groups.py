@@ -19,6 +19,11 @@ def create(tx: Tx, name: str, creator: int) -> None:
     tx.run("INSERT OR IGNORE INTO groups VALUES (:name, :creator)", name=name, creator=creator)
 
 
+def creator(tx: Tx, name: str) -> str:
+    sql = "SELECT sessions.name FROM groups JOIN sessions ON sessions.id = groups.creator WHERE groups.name = :name"
+    return str(tx.value(sql, name=name) or "")
+
+
 def delete(tx: Tx, name: str) -> None:
     tx.run("DELETE FROM groups WHERE name = :name", name=name)
 

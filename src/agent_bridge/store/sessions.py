@@ -37,6 +37,13 @@ def in_process(tx: Tx, process: Process) -> list[Session]:
     return tx.all(Session, _IN_PROCESS, pid=process[0], started=process[1])
 
 
+def ended_without_id(tx: Tx, client: str, folder: str) -> list[Session]:
+    """Return the ended agents of that client and folder whose conversations had no id, the latest first."""
+    sql = f"""{SELECT} WHERE state = 'offline' AND kind = 'agent' AND client = :client AND folder = :folder
+              AND native_id = '' AND job IS NULL AND active_at >= 0 ORDER BY active_at DESC LIMIT 50"""
+    return tx.all(Session, sql, client=client, folder=folder)
+
+
 def live(tx: Tx) -> list[Session]:
     return tx.all(Session, f"{SELECT} INDEXED BY sessions_live WHERE state != 'offline'")
 

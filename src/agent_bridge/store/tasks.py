@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Task
 from agent_bridge.model.text import PREVIEW
+from agent_bridge.store import records
 from agent_bridge.store.database import NEWEST, Tx, columns
 
 SELECT = f"SELECT {columns(Task, 'tasks')} FROM tasks"
@@ -268,3 +269,12 @@ def ended_in_batches(tx: Tx, batches: list[str], most: int) -> list[Task]:
 def count_steps(tx: Tx, task: int, status: str) -> int:
     sql = "SELECT count(*) FROM task_steps WHERE task = :task AND status = :status"
     return int(tx.value(sql, task=task, status=status))
+
+
+def set_context_start(tx: Tx, task: int, start: int) -> None:
+    """Note where the prompt proper ends, for a task that was given with a separate context."""
+    records.set_fact(tx, f"context of {task}", start)
+
+
+def context_start(tx: Tx, task: int) -> int:
+    return int(records.fact(tx, f"context of {task}", 0))

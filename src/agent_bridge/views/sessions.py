@@ -1,8 +1,11 @@
 """Sessions and lines as their readers are shown them."""
 
-import msgspec
-from msgspec import Struct
+from pathlib import Path
 
+import msgspec
+from msgspec import Struct, field
+
+from agent_bridge.clients import CLIENTS
 from agent_bridge.core import exclusion, history
 from agent_bridge.core.sessions import work
 from agent_bridge.kernel.context import Context
@@ -44,6 +47,7 @@ class SessionView(Struct):
     resets_at: float | None = None
     allowance: Allowance | None = None
     successor: str | None = None  # gets its mail, since its window was cleared
+    pid: int = 0
 
     def state_text(self) -> str:
         if self.state == "limited":
@@ -107,6 +111,7 @@ def view(ctx: Context, session: Session) -> SessionView:
         access=session.access,
         job=f"t{session.job}" if session.job else None,
         active_at=session.active_at,
+        pid=session.pid if session.live else 0,
         doing=work.describe(ctx, session),
         limit=session.limit_text,
         resets_at=session.resets_at or None,
@@ -119,11 +124,25 @@ class LineView(Result):
     name: str
     members: list[str]  # the most recently active first
     expected: list[str]  # named just now, and not known yet
+    accounts: dict[str, str] = field(default_factory=dict)  # of each member for which it is known
 
     def render(self) -> str:
         later = [f"No session is called {each!r} yet; one that takes that name joins." for each in self.expected]
-        return " ".join([f"Line {self.name}: {', '.join(self.members) or 'no members'}.", *later])
+        members = [
+            f"{each} (account {self.accounts[each]})" if each in self.accounts else each for each in self.members
+        ]
+        return " ".join([f"Line {self.name}: {', '.join(members) or 'no members'}.", *later])
 
 
 def line_view(ctx: Context, line: Session, *expected: str) -> LineView:
-    return LineView(line.name, [each.name for each in sessions.on_line(ctx.tx, line.id)], list(expected))
+    members = sessions.on_line(ctx.tx, line.id)
+    accounts = {each.name: account for each in members if (account := account_of(ctx, each))}
+    return LineView(line.name, [each.name for each in members], list(expected), accounts)
+
+
+def account_of(ctx: Context, session: Session) -> str:
+    """Return the client's data folder that holds the session's transcript. Each login has a folder of its own."""
+    if not session.transcript or session.client not in CLIENTS:
+        return ""
+    folders = ctx.hub.folders(session.client)
+    return next((one_line(str(each), 200) for each in folders if Path(session.transcript).is_relative_to(each)), "")

@@ -16,6 +16,7 @@ import msgspec
 import psutil
 
 from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, specific_output, text
+from agent_bridge.clients.claude_code.titles import Titles
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session, State
@@ -70,6 +71,7 @@ class ClaudeCode(Adapter):
         self._paid_until: dict[int, float] = {}
         self._served: set[Process] = set()
         self._broken_until: dict[Process, float] = {}
+        self._titles: dict[str, Titles] = {}
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         if SESSION not in connection.env:
@@ -162,6 +164,12 @@ class ClaudeCode(Adapter):
             if starting and session.process not in self._served:
                 return  # its server is on the way, with the better route; if not, we are asked to ring again
         bell.write_text(str(time.time()))
+
+    def title(self, session: Session) -> str:
+        if not session.native_id:
+            return ""
+        titles = self._titles.setdefault(session.native_id, Titles())
+        return titles.latest(session.transcript or titles.find(self.host.folders(self.name), session.native_id))
 
     def may_change_unreported(self, session: Session) -> bool:
         """After a dialog is answered, no hook fires until the tool has finished, and none if it was refused."""

@@ -1,9 +1,11 @@
 """From what a sender wrote to the sessions that are meant."""
 
 import difflib
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from agent_bridge.core import exclusion
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import AmbiguousSession, BadInput, NotFound, SelfSend, UnknownSession
 from agent_bridge.model.hints import hint
@@ -31,12 +33,39 @@ def find_session(ctx: Context, name: str) -> Session | None:
     if session := sessions.named(ctx.tx, name):
         return session
     found = sessions.with_native_id(ctx.tx, name) or sessions.with_native_id(ctx.tx, name.lower())
-    if not found and (wanted := slug(name, 200)):
+    if not found and name:
         others = (each for each in sessions.live(ctx.tx) if each.id != ctx.caller.id and each.kind != "remote")
-        found = [each for each in others if wanted in (slug(each.branch, 200), slug(each.title, 200))]
+        found = [each for each in others if _is_known_by(ctx, each, name)]
     if len(live := [session.name for session in found if session.live]) > 1:
         raise AmbiguousSession(f"{name!r} fits several open windows.", f"Use one of: {', '.join(live)}.")
     return found[0] if found else None
+
+
+def _is_known_by(ctx: Context, session: Session, words: str) -> bool:
+    """Return whether the words are the session's branch or title, or the slug of one."""
+    known = [session.branch, session.title]
+    if exclusion.keeps_prompts(ctx, session):
+        known.append(ctx.hub.title_of(session))
+    wanted = slug(words, 200) if words.isascii() else ""  # a slug drops other letters, so different titles would meet
+    return any(words.casefold() == each.casefold() or (wanted and wanted == slug(each, 200)) for each in known)
+
+
+def only_open(ctx: Context, client: str, also: Sequence[Session] = ()) -> Session | None:
+    """Return the one other window that is open of a client such as `claude`, or among the `also`."""
+    wanted, ids = slug(client), {each.id for each in also}
+    others = [each for each in sessions.live(ctx.tx) if each.id != ctx.caller.id and each.kind != "remote"]
+    found = [each for each in others if each.id in ids or (wanted and f"{each.client}-".startswith(f"{wanted}-"))]
+    windows = [each for each in found if not each.job]
+    return windows[0] if len(windows) == 1 else None
+
+
+def _recipient(ctx: Context, name: str) -> Session:
+    try:
+        return session(ctx, name)
+    except UnknownSession:
+        if found := only_open(ctx, name):
+            return found
+        raise
 
 
 def session(ctx: Context, name: str) -> Session:
@@ -75,7 +104,7 @@ def resolve(ctx: Context, to: str) -> Address:
         address = Address(f"#{name}", groups.members(ctx.tx, name))
     elif is_broadcast(to.lower()):
         address = Address(to.lower(), _audience(ctx, client, word == "project"))
-    elif (found := session(ctx, to)).id == ctx.caller.id:
+    elif (found := _recipient(ctx, to)).id == ctx.caller.id:
         raise SelfSend(f"{found.name} is you.", f"Choose another session from {hint('who')}.")
     elif found.kind == "bridge":
         raise UnknownSession("The bridge itself takes no mail.", f"Name a session from {hint('who')}.")

@@ -29,6 +29,8 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "it goes to the inbox of that machine's human"
     if session.limit_text:
         return f"it is at its usage limit {until(session.resets_at, ctx.now)}; this waits for it"
+    if session.gone and not session.native_id:
+        return "it has ended; this waits for the next window that takes its name"
     if session.gone:
         return "it has ended and cannot be resumed, so it will not read this"
     if session.kind == "remote" and not session.live:

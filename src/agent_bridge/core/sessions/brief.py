@@ -21,6 +21,14 @@ def injected(ctx: Context, me: Session) -> str:
     return build(ctx, me, head, quotes=False)
 
 
+def place_on_line(ctx: Context, member: Session) -> str:
+    """Tell a line's member which window it is and which line it is on, as it starts."""
+    line = sessions.name_of(ctx.tx, member.line or 0)
+    window = f", in the window {one_line(member.native_id)}" if member.native_id else ""
+    work = hint("brief", of=line)
+    return f"{MARK} You are {member.name}{window}, on the line {line}. {work} shows where the line's work stands."
+
+
 def for_newcomer(ctx: Context, member: Session) -> str:
     line = sessions.get(ctx.tx, member.line or 0)
     return build(

@@ -5,7 +5,7 @@ A session belongs to one process at a time. An id that was only inherited never 
 
 import os
 
-from agent_bridge.core.sessions import lines, windows
+from agent_bridge.core.sessions import chats, lines, windows
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Forbidden
@@ -21,6 +21,10 @@ def identify(ctx: Context, claim: Claim) -> Session:
     """The claim's session, registered or brought back online if need be."""
     here = sessions.in_process(ctx.tx, claim.process) if claim.windowed else []
     current = next((each for each in here if each.client == claim.client), None)
+    if current and claim.chat:
+        if not (chosen := chats.choose(ctx, claim.chat, here)):
+            _arrive(ctx, chosen := _add(ctx, claim, ""), claim)
+        return chosen
     if current and (claim.inherited or claim.native_id in ("", current.native_id)):
         return current
     if claim.name:
@@ -37,12 +41,10 @@ def identify(ctx: Context, claim: Claim) -> Session:
         return current
     # A cleared window shows a new session. The human may also go back to the one that it showed before.
     takes_its_place = current and not claim.is_fork and (not session or session.successor == current.id)
+    if not session and claim.anonymous:
+        session = chats.returning(ctx, claim)
     if not session:
-        project = os.path.basename(repos.locate(claim.folder).root)
-        name = "-".join(filter(None, [claim.prefix or slug(claim.client, 16) or "agent", slug(project, 20)]))
-        name = sessions.free_name(ctx.tx, f"agent-{name}" if reserved(name) else name)
-        native_id = "" if claim.inherited and known else claim.native_id
-        session = sessions.add(ctx.tx, name, "agent", client=claim.client, native_id=native_id)
+        session = _add(ctx, claim, "" if claim.inherited and known else claim.native_id)
     if not session.live or (claim.process != NO_PROCESS and session.process != claim.process):
         _arrive(ctx, session, claim)
     if current:
@@ -50,6 +52,13 @@ def identify(ctx: Context, claim: Claim) -> Session:
             windows.succeed(ctx, current, session)
         leave(ctx, current)
     return session
+
+
+def _add(ctx: Context, claim: Claim, native_id: str) -> Session:
+    project = os.path.basename(repos.locate(claim.folder).root)
+    name = "-".join(filter(None, [claim.prefix or slug(claim.client, 16) or "agent", slug(project, 20)]))
+    name = sessions.free_name(ctx.tx, f"agent-{name}" if reserved(name) else name)
+    return sessions.add(ctx.tx, name, "agent", client=claim.client, native_id=native_id)
 
 
 def _named(ctx: Context, claim: Claim) -> Session:

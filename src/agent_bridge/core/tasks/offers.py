@@ -8,9 +8,14 @@ from agent_bridge.store import messages, tasks
 MOST_OFFERED = MAX_TEXT + (1 << 20)  # the longest prompt, and room for what goes with it
 
 
+def opening(task: Task, prompt: str) -> str:
+    """Return the words with which every offer of the task begins."""
+    return joined("\n\n", prompt, task.deliverable and f"Deliverable: {task.deliverable}")
+
+
 def text_of(ctx: Context, task: Task, prompt: str | None = None, note: str = "") -> str:
     """Put the offer together. `prompt` is given for a task so new that it has no amendments."""
-    pieces = [prompt or tasks.prompt(ctx.tx, task.id), task.deliverable and f"Deliverable: {task.deliverable}", note]
+    pieces = [opening(task, prompt or tasks.prompt(ctx.tx, task.id)), note]
     if task.deadline:
         pieces.append(f"Deadline: in {duration(task.deadline - ctx.awake)}.")
     if not prompt:

@@ -6,7 +6,7 @@ import re
 from agent_bridge.core import exclusion
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.posting import collect, notify, worded
-from agent_bridge.core.sessions import brief, identity, limits, windows, work
+from agent_bridge.core.sessions import brief, identity, limits, names, windows, work
 from agent_bridge.core.tasks import inference, lifecycle
 from agent_bridge.core.tasks.lookup import in_hand
 from agent_bridge.kernel import events
@@ -55,6 +55,10 @@ def handle(ctx: Context, event: Event) -> Answer:
         limits.take_up_tasks(ctx, me)
     if event.source in ("compact", "resume"):
         answer.context = brief.injected(ctx, me)
+    if event.kind == "start" and me.native_id:
+        names.join_if_expected(ctx, me.native_id, me)
+    if me.line and (event.kind == "start" or event.source in ("compact", "resume")):
+        answer.context = joined("\n\n", brief.place_on_line(ctx, me), answer.context)
     match event.kind:
         case "prompt":
             _prompted(ctx, me, event)
@@ -82,7 +86,8 @@ def _learn(ctx: Context, me: Session, event: Event) -> None:
     limits.note_allowance(ctx, me, event.allowance)
     if event.folder or event.kind in ("prompt", "stop"):
         identity.place(ctx, me, event.folder or me.folder)
-    if (title := one_line(_masked(event.title))) and exclusion.keeps_prompts(ctx, me):
+    title = event.title or (ctx.hub.title_of(me) if event.kind in ("start", "prompt", "stop") else "")
+    if (title := one_line(_masked(title))) and exclusion.keeps_prompts(ctx, me):
         sessions.update(ctx.tx, me, title=title)
 
 

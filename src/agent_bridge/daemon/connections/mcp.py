@@ -13,6 +13,7 @@ from mcp.server.lowlevel import Server
 from agent_bridge import dialects
 from agent_bridge.clients import HOOK_TOOL, SERVER
 from agent_bridge.clients.adapter import Adapter, Json, text
+from agent_bridge.core.mail.urgent import UrgentFile
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.dispatch import Reply
@@ -82,6 +83,8 @@ class ToolCall:
         self._rode = self._waited = failed = False
         try:
             self._claim = self.claim(meta, arguments)
+            if self._claim.anonymous and (chat := toolset.chat(name, arguments)):
+                self._claim = msgspec.structs.replace(self._claim, chat=chat)
             said = await toolset.call(name, arguments, self.invoke)
         except BridgeError as error:
             said, failed = toolset.refusal(error), True
@@ -152,7 +155,12 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
     toolset = toolset_for(dialect)
     tools = toolset.tools()
 
+    def note_use(ctx: Context) -> None:
+        if toolset.needs_urgent_file:
+            call_of(ctx).hub.service(UrgentFile).want()
+
     async def list_tools(ctx: Context, _: mcp_types.PaginatedRequestParams) -> Json:
+        note_use(ctx)
         return {
             "tools": tools + [HIDDEN_HOOK] * call_of(ctx).adapter.lists_hook_tool,
             "ttlMs": 0,
@@ -161,6 +169,7 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
         }
 
     async def call_tool(ctx: Context, params: mcp_types.CallToolRequestParams) -> Json:
+        note_use(ctx)
         meta = (ctx.params or {}).get("_meta") or {}
         result = await call_of(ctx).run(toolset, params.name, meta, params.arguments or {})
         return result | {"resultType": "complete"}

@@ -100,7 +100,10 @@ class McpConnection(Connection):
         if not self._own:
             client = self.adapter.name or slug(self.client_name or "", 24) or "mcp"
             process, name = processes.identity(self.pid), self.facts.get("name", "")
-            self._own = Claim(client, process, self.folder, windowed=True, name=name, prefix=self.adapter.prefix)
+            anonymous = self.adapter is self.hub.generic and not name
+            self._own = Claim(
+                client, process, self.folder, windowed=True, name=name, prefix=self.adapter.prefix, anonymous=anonymous
+            )
         return self._own
 
     async def answer(self, kind: bytes, number: int, payload: bytes) -> Answer:

@@ -13,7 +13,7 @@ from agent_bridge.kernel.declare import Done, Result, op
 from agent_bridge.model.errors import Refused
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.text import count
-from agent_bridge.store import board, deliveries, groups, records, sessions, tasks
+from agent_bridge.store import aliases, board, deliveries, groups, records, sessions, tasks
 from agent_bridge.views import tasks as task_view
 from agent_bridge.views.sessions import SessionView, view
 from agent_bridge.views.tasks import TaskView
@@ -80,6 +80,7 @@ class Profile(Result):
     members: list[Session]  # of a line
     tasks: list[TaskView]  # its latest open ones
     successor: str  # the client to suggest for its work, if it has run out
+    aliases: list[str]  # such as the id that its window reported
 
 
 @op(reads=True, human=True)
@@ -93,6 +94,7 @@ def profile(ctx: Context, *, name: str) -> Profile:
         [_present(ctx, each) for each in sessions.on_line(ctx.tx, found.id)],
         [task_view.view(ctx, task, 0, steps=0) for task in tasks.listing(ctx.tx, found.id, 8, "open", "taken")],
         suggested if suggested != "SESSION" else "",
+        [name for name in aliases.of(ctx.tx, [found.id])[found.id] if name != found.name][:MOST_NAMED],
     )
 
 

@@ -69,6 +69,7 @@ async def surroundings(ctx: Context, chosen: str) -> dict[str, Any]:
         "states": Counter(each.state for each in found),
         "job_clients": registry.job_clients(ctx.config),
         "names": sorted(each.name for each in found),
+        "only_open": _only_open(found),
         "clients": sorted({each.client for each in found if each.client}),
         "folders": sorted({each.project for each in found if each.project and each.kind != "remote"}),
     }
@@ -78,3 +79,10 @@ async def known_projects(ctx: Context, *others: str) -> dict[str, str]:
     """Return the paths and names of the projects that a filter offers."""
     found = (await ask(ctx, team.roster, since=0, ended=200)).sessions
     return labels([*(each.project for each in found if each.kind != "remote"), *others])
+
+
+def _only_open(sessions: list[Session]) -> dict[str, str]:
+    """Name the session of each client that has just one open. Mail to it by name wakes it, as a broadcast does not."""
+    windows = [each for each in sessions if each.live and not each.job and each.kind != "remote"]
+    counts = Counter(each.client for each in windows)
+    return {each.client: each.name for each in windows if counts[each.client] == 1}
