@@ -233,7 +233,7 @@ def test_the_humans_project_is_the_one_that_they_stand_in(team):
     team.run("send", "project", "freeze")
     assert [mail.text for mail in ana.inbox().messages] == ["freeze"]
     saved = ana.save("Plan", "first", context="x")
-    assert team.json("save", "Plan", "second", "--context", "x")["id"] == saved.id
+    assert team.json("save", "Plan", "second", "--context", "x")["namesake"] == saved.id
 
 
 @pytest.mark.parametrize("text", ["x\n" * 2000, "x\r" * 2000, "\n" * 3999 + "x"], ids=["lines", "returns", "blanks"])

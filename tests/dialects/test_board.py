@@ -217,10 +217,10 @@ def test_a_member_of_a_line_is_told_its_window_and_line_and_listed_with_its_acco
     path = str(formats.codex(sandbox.home, [("user", "Mix it")], "thread-id"))
     for source in ("startup", "resume"):
         told = member.hook("SessionStart", source=source, transcript_path=path)
-        assert "in the window thread-id, on the line mixer. load_session_context(" in told
+        assert "in the window thread-id, on the line Mixer. load_session_context(" in told
     assert f"codex-project (account {sandbox.home / '.codex'})" in member.list_sessions()
     hookless = speak("board", client="ide")
-    assert "You are tuesday, on the line mixer." in hookless.get_messages(sessionId="tuesday", canonicalId=SECOND)
+    assert "You are tuesday, on the line Mixer." in hookless.get_messages(sessionId="tuesday", canonicalId=SECOND)
 
 
 def test_the_human_is_asked_for_a_name_while_only_a_login_is_known(team, speak):
