@@ -110,7 +110,7 @@ def test_documents_keep_versions_notify_and_are_acknowledged(world):
         ana.save("Plan", "first")
     saved = ana.save("Plan", "first", context="the API rewrite", to="bo")
     assert saved.id in bo.take_wakes()
-    assert bo.save("plan", "second", context="revised").id == saved.id
+    assert bo.save(saved.id, "second", context="revised").id == saved.id
     assert [bo.read(ref).entries[0].text for ref in ("d1", "d1.1")] == ["second", "first"]
     assert "the API rewrite" in bo.read("d1.1").render() and "version 2" in bo.read("docs").render()
     ana.send(text="agreed", reply_to="d1")
