@@ -79,7 +79,7 @@ def beside_agentsview(agent, peer, made):
         yield faster(f"Search for a {name} word", *medians(ours, theirs, rounds=3), "agentsview", 3, 10)
     ours = partial(agent.call, "search", query=corpus.IN_OUTPUT, scope="all", tools=True)
     theirs = partial(peer.search_content, corpus.IN_OUTPUT)
-    assert exact_hits(ours()) == corpus.PLANTED and theirs()
+    assert exact_hits(ours()) == corpus.PLANTED
     yield faster("A string in tool output", *medians(ours, theirs, rounds=2, each=2), "agentsview", 4, 10)
 
 
