@@ -44,7 +44,11 @@ def get(tx: Tx, session: int) -> Job | None:
 
 def live(tx: Tx) -> list[Job]:
     """Oldest first."""
-    return tx.all(Job, f"{_JOBS} INDEXED BY jobs_live WHERE state != 'ended' ORDER BY task")
+    condition = "INDEXED BY jobs_live WHERE state != 'ended'"
+    # This runs after every commit, and a wide query is slow even when it finds nothing.
+    if not tx.value(f"SELECT 1 FROM jobs {condition} LIMIT 1"):
+        return []
+    return tx.all(Job, f"{_JOBS} {condition} ORDER BY task")
 
 
 def ended(tx: Tx, most: int) -> list[Job]:
