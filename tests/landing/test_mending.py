@@ -131,6 +131,15 @@ def test_a_job_whose_landing_is_withdrawn_still_gives_its_result(world, lead, re
     assert "t1 (Build it) ended: done" in text and "one" not in repo.files()
 
 
+def test_a_running_job_hears_of_a_conflict_within_its_turn_and_an_ended_one_stays_ended(world, lead, repo):
+    running, ending = (start(lead, land=False, worktree=True) for _ in range(2))
+    running.tree.write(changed(2, "running"))
+    finish(ending, changed(2, "ending"))
+    run_until(world, lambda: "1 unread message" in running.tell().text)
+    assert "would conflict in shared.txt" in running.texts()[0]
+    assert ending.record.state == "ended" and not lead.wakes
+
+
 def test_a_job_is_shown_the_output_of_a_check_that_fails_only_on_the_merged_result(world, lead, repo, checked):
     job = start(lead)
     repo.commit({"left": ""})
