@@ -61,6 +61,7 @@ class TaskView(Struct):
     waits_for: str = ""  # in words, while it is pending
     check: str = ""  # its own command
     checks: list[CheckRun] = []  # that have run, oldest first
+    has_diff: bool = False
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
@@ -85,6 +86,8 @@ class TaskView(Struct):
                 lines.append(quote(each.result))
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
+        if self.has_diff:
+            lines.append(f"Diff: {hint('read', ref=f'diff:{self.id}').bare}")
         return joined("\n", *lines, self.cut and f"The rest: {hint('read', ref=self.id).bare}")
 
     def _times(self) -> str:
@@ -128,6 +131,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         topic=task.topic,
         progress=sum(progress) // len(parts) if progress else None,
         problem="; ".join(part.problem for part in parts if part.problem),
+        has_diff=bool(shown) and results.has_diff(ctx, task.id),
         inferred=any(part.inferred for part in parts),
         cut=any(len(part.result) > share for part in parts),
         after=[f"t{id}" for id in tasks.prior_ids(ctx.tx, task.id)],

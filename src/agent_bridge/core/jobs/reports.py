@@ -18,6 +18,7 @@ from agent_bridge.core.tasks import lifecycle
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.core.turns import hook_events
 from agent_bridge.kernel.context import Context
+from agent_bridge.model.hints import hint
 from agent_bridge.model.jobs import Job, Orders, Outcome, Plan, Report
 from agent_bridge.model.mail import Message, render_mail, unread_notice
 from agent_bridge.model.process import Process
@@ -46,7 +47,7 @@ def hear(ctx: Context, session: int, run: int, runner: Process, report: Report) 
         ctx.after_commit.append(lambda: ctx.hub.watch(runner))
     _record(ctx, job, me, report)
     if report.outcome:
-        job_lifecycle.turn_ended(ctx, job, me, masking.masked(work.with_pointer(job, report.outcome, report.work)))
+        job_lifecycle.turn_ended(ctx, job, me, masking.masked(report.outcome))
     if report.leaving:
         masking.drop_output(ctx, session)
         job_lifecycle.end(ctx, session, Outcome("failed", "Its runner was told to end."))
@@ -189,7 +190,7 @@ def _briefing(ctx: Context, job: Job, me: Session, offer: Message, task: int) ->
     if priors := tasks.priors(ctx.tx, task):
         # Earlier results are other agents' words, so the job reads them as a tool's output, not as the user's.
         text = text.partition(f"\n\nResult of t{priors[0].id} (")[0]
-        calls = ", ".join(f'read(ref="t{prior.id}")' for prior in priors)
+        calls = ", ".join(str(hint("read", ref=f"t{prior.id}")) for prior in priors)
         text += f"\n\n{MARK} This task follows others. Begin with their results: {calls}"
     return joined(
         " ",

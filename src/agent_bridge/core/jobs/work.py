@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from agent_bridge.core.tasks import results
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.changes import Work
-from agent_bridge.model.jobs import Job, Outcome
+from agent_bridge.model.jobs import Job
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.search.masking import mask
 from agent_bridge.store import jobs, tasks
@@ -19,13 +19,6 @@ def record(ctx: Context, job: Job, work: Work | None) -> None:
     for part in tasks.parts(ctx.tx, job.task):
         if work.summary and part.session == job.session and part.status in FINAL:  # it was cancelled, and saved after
             results.add_to(ctx, part, work.summary)
-
-
-def with_pointer(job: Job, outcome: Outcome, work: Work | None) -> Outcome:
-    """Add to the outcome's summary how to read the diff."""
-    if work and work.summary and work.head:
-        return replace(outcome, changes=f'{outcome.changes} Diff: read(ref="diff:t{job.task}")')
-    return outcome
 
 
 def to_build_on(ctx: Context, job: Job) -> list[str]:

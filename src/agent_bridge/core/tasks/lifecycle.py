@@ -14,7 +14,7 @@ from agent_bridge.core.tasks import check_choice, offers, results
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.hints import Blank, Hint, Wording, hint
+from agent_bridge.model.hints import Blank, Hint, Wording, as_lines, hint
 from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
@@ -223,11 +223,26 @@ def block(
     retry_at: float | None = None,
     by: int = BRIDGE,
     note: str = "",
+    cure: Wording = "",
 ) -> None:
-    """Block a task for its assignee, which cannot report that itself. `note` says more than `problem` does."""
+    """Block a task for its assignee, which cannot report that itself.
+
+    `note` says more than `problem` does, and `cure` tells the delegator what it can do.
+    """
     task = task_of(ctx, part)
     if not _moves_on(ctx, task, part, reason, problem):
-        _step(ctx, task, part, "blocked", note or problem, by=by, stuck=reason, problem=problem, retry_at=retry_at)
+        _step(
+            ctx,
+            task,
+            part,
+            "blocked",
+            note or problem,
+            by=by,
+            cure=cure,
+            stuck=reason,
+            problem=problem,
+            retry_at=retry_at,
+        )
 
 
 def _moves_on(ctx: Context, task: Task, part: Assignment, reason: Stuck, problem: str) -> bool:
@@ -314,6 +329,7 @@ def _step(
     note: str,
     progress: int | None = None,
     by: int = 0,
+    cure: Wording = "",
     **why_stuck: object,
 ) -> bool:
     by, allowed = by or part.session, status in MOVES.get(part.status, ())
@@ -326,7 +342,8 @@ def _step(
     _set(ctx, part, status, progress=part.progress if progress is None else progress, result=result, **why_stuck)
     ctx.emit(events.Moved(task, part))
     if newly_blocked and task.delegator != part.session:
-        blocked = draft(ctx, f"t{task.id} is blocked. {note}", "result", sender=by, task=task.id)
+        news = f"t{task.id} is blocked. {note}"
+        blocked = draft(ctx, as_lines([news, cure]) if cure else news, "result", sender=by, task=task.id)
         post(ctx, blocked, sessions.get(ctx.tx, task.delegator))
     if status == "done":
         wake_budget.restart_streak(ctx, sessions.get(ctx.tx, part.session))

@@ -11,11 +11,12 @@ import msgspec
 from agent_bridge.core.mail import questions, wake_budget
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel.context import Context, Runtime
+from agent_bridge.model.hints import Wording, as_lines, hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Assignment, Evidence, Task
 from agent_bridge.model.text import PREVIEW, quote
 from agent_bridge.search.masking import mask
-from agent_bridge.store import deliveries, landings, messages, sessions, tasks
+from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
 from agent_bridge.system import evidence, repos
 
 
@@ -96,7 +97,7 @@ def _tell(ctx: Context, id: int) -> None:
     if task.notice is not None or landings.holds_result(ctx.tx, id):
         return
     canceller = ended_by(ctx, task)
-    lines = [f"t{id} ({task.title}) ended: {task.status}{canceller and f' by {canceller}'}."]
+    lines: list[Wording] = [f"t{id} ({task.title}) ended: {task.status}{canceller and f' by {canceller}'}."]
     reported = len(parts) == 1 and bool(parts[0].offer) and task.status not in ("cancelled", "timeout")
     for part in parts:
         if len(parts) > 1:
@@ -107,11 +108,13 @@ def _tell(ctx: Context, id: int) -> None:
             lines.append(seen.render())
         if part.result:  # in the bridge's own message, another's words need a frame of their own
             lines.append(part.result if reported else excerpt(part.result, PREVIEW // len(parts), id))
+    if has_diff(ctx, id):
+        lines.append(["Diff: ", hint("read", ref=f"diff:t{id}")])
     sender = parts[0].session if reported else BRIDGE
     # Plain mail that started a job again has a task made for it, and this result is the answer to that mail.
     offer = messages.get(ctx.tx, parts[0].offer or 0) if reported else None
     asked = offer if offer and offer.kind != "task" else None
-    message = draft(ctx, "\n".join(lines), "result", sender=sender, parent=asked, task=id, topic=task.topic)
+    message = draft(ctx, as_lines(lines), "result", sender=sender, parent=asked, task=id, topic=task.topic)
     delegator = sessions.get(ctx.tx, task.delegator)
     if task.status == "done":
         wake_budget.restart_streak(ctx, delegator)
@@ -122,7 +125,13 @@ def _tell(ctx: Context, id: int) -> None:
     ctx.hub.nudge_task(id)
 
 
-def excerpt(result: str, room: int, task: int) -> str:
+def has_diff(ctx: Context, task: int) -> bool:
+    """Return whether a job has changed something for the task, in a worktree."""
+    work = jobs.work(ctx.tx, task)
+    return bool(work and work.summary and work.head)
+
+
+def excerpt(result: str, room: int, task: int) -> Wording:
     if len(result) <= room:
         return quote(result)
-    return f'{quote(result[:room])}\nThe rest: read(ref="t{task}")'
+    return [f"{quote(result[:room])}\nThe rest: ", hint("read", ref=f"t{task}")]

@@ -237,7 +237,7 @@ class Runners(Service):
 
         def end(ctx: Context) -> None:
             work.record(ctx, job, saved)
-            job_lifecycle.end(ctx, job.session, masking.masked(work.with_pointer(job, outcome, saved)))
+            job_lifecycle.end(ctx, job.session, masking.masked(outcome))
 
         with suppress(Unavailable):
             await self.hub.run(end)
