@@ -80,7 +80,7 @@ class Commands(click.Group):
         if not (ctx.resilient_parsing or args[0].startswith("-") or args[0] in self.list_commands(ctx)):
             near = difflib.get_close_matches(args[0].lower(), self.list_commands(ctx), 3)
             cure = f"Did you mean {' or '.join(near)}?" if near else "`agent-bridge help --all` lists them."
-            raise BadInput(f"There is no command {args[0][:60]!r}.", cure)
+            raise BadInput(f"No such command {args[0][:60]!r}.", cure)
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
