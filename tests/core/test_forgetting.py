@@ -1,5 +1,7 @@
 """Text that is forgotten or withdrawn can be read nowhere, and is in none of the bridge's files."""
 
+import shutil
+
 import pytest
 
 from agent_bridge.machines import packets
@@ -262,3 +264,14 @@ def test_mail_that_an_earlier_release_withdrew_is_hidden_too(world):
     assert bo.read("all", query=SLIP).entries == []
     bo.export(str(world.folder / "out"))
     assert SLIP not in (world.folder / "out/messages.jsonl").read_text()
+
+
+def test_forget_names_the_store_that_a_restore_set_aside(team):
+    team.run("--as", "bot", "send", "human", SLIP)
+    team.run("backup", backup := team.sandbox.tmp / "copy.db")
+    team.run("restore", backup)
+    [aside] = team.home.glob("before-restore-*")
+    assert f"delete {aside}" in team.run("forget", "m1", "--yes").stdout
+    assert files_with(aside, SLIP)
+    shutil.rmtree(aside)
+    assert files_with(team.home, SLIP) == []

@@ -18,7 +18,7 @@ from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import count, one_line
 from agent_bridge.model.times import moment
-from agent_bridge.store import deliveries, jobs, sessions
+from agent_bridge.store import deliveries, jobs, restoring, sessions
 from agent_bridge.store import forgetting as store
 from agent_bridge.store.forgetting import Selection
 
@@ -180,6 +180,8 @@ def _out_of_reach(ctx: Context, selection: Selection, strangers: list[str], unti
     worktrees = [job.branch for each in involved if (job := jobs.get(ctx.tx, each.id)) and job.branch]
     if worktrees:
         copies.append(f"Files and commits on {_some(worktrees)}")
+    for folder in restoring.replaced_stores(ctx.hub.home):
+        copies.append(f"The store that a restore replaced. To erase it, delete {folder}")
     return [*copies, "Other messages that quote it, and your exports and backups"]
 
 

@@ -13,6 +13,8 @@ from agent_bridge.model.errors import BadInput, Unavailable
 from agent_bridge.store import records
 from agent_bridge.store.database import APPLICATION_ID, MIGRATIONS
 
+ASIDE = "before-restore-"  # starts the name of a folder that holds a replaced store
+
 
 @contextmanager
 def checked_copy(backup: Path, home: Path) -> Iterator[Path]:
@@ -44,9 +46,14 @@ def replace_store(copy: Path, home: Path) -> Path | None:
     """Moves the present store aside, with its log, and the copy into its place. Says where the present one went."""
     aside = None
     if present := sorted(home.glob("bridge.db*")):
-        folder = Path(tempfile.mkdtemp(prefix=f"before-restore-{datetime.now():%Y%m%d-%H%M%S}-", dir=home))
+        folder = Path(tempfile.mkdtemp(prefix=f"{ASIDE}{datetime.now():%Y%m%d-%H%M%S}-", dir=home))
         for path in present:
             path.rename(folder / path.name)
         aside = folder / "bridge.db"
     copy.rename(home / "bridge.db")
     return aside
+
+
+def replaced_stores(home: Path) -> list[Path]:
+    """Lists the folders in which earlier restores have kept the stores that they replaced."""
+    return sorted(home.glob(f"{ASIDE}*"))
