@@ -8,7 +8,8 @@ import _thread
 import sys
 import time
 
-from agent_bridge.wire import dial, frames
+# `liveness` is loaded now because an upgrade may remove our files before it is needed.
+from agent_bridge.wire import dial, frames, liveness  # noqa: F401
 from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.frames import EDGE
 from agent_bridge.wire.home import system

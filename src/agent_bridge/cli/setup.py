@@ -18,6 +18,8 @@ from agent_bridge.install.record import load_record
 from agent_bridge.install.targets import all_targets, client_targets, is_present
 from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.text import printable
+from agent_bridge.system import search_path
+from agent_bridge.wire.home import home
 
 COLOURS = {"+": "green", "~": "yellow", "-": "red"}
 
@@ -132,10 +134,13 @@ def _carry_out(targets: dict[str, Target], planner: Planner, yes: bool, dry_run:
     pending = [plan for plan in plans if plan.changes]
     if not pending and plans and not failed:
         click.echo("Nothing to change.")
-    if pending and not dry_run and (yes or _confirm()):
-        attempt(make, [plan.name for plan in pending])
-        if any(change.before is not None for plan in pending for change in plan.changes):
-            click.echo(f"The earlier files are in {backups()}")
+    if dry_run or (pending and not yes and not _confirm()):
+        return failed
+    attempt(make, [plan.name for plan in pending])
+    if any(change.before is not None for plan in pending for change in plan.changes):
+        click.echo(f"The earlier files are in {backups()}")
+    if any(plan.installs for plan in plans):
+        search_path.remember(home())
     return failed
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from agent_bridge.clients import HOOK_TOOL, SERVER
-from agent_bridge.wire.home import launch_command
+from agent_bridge.wire.home import lasting_command
 
 HOOK_SECONDS = 10
 MARK = "from agent_bridge.entry import"
@@ -33,7 +33,7 @@ class Setup:
     platform: str = sys.platform
 
     def command(self, *args: str, bare: bool = True) -> list[str]:
-        return launch_command(*args, *(["--home", self.home] if self.home else []), bare=bare)
+        return lasting_command(*args, *(["--home", self.home] if self.home else []), bare=bare)
 
     def mcp(self) -> list[str]:
         return self.command("mcp", *(["--dialect", self.dialect] if self.dialect else []))

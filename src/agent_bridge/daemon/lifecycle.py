@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
@@ -19,7 +20,7 @@ from agent_bridge.daemon.app import PARTS
 from agent_bridge.daemon.connections import listener
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.hub import Hub
-from agent_bridge.daemon.releases import THIS, Release
+from agent_bridge.daemon.releases import THIS, Release, files_stamp
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.process import Process
 from agent_bridge.system import processes
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 DRAIN = 5.0
 LOAD_TIMEOUT = 15.0  # for a newer release
 EXIT_GRACE = 2.0
+RELOAD_AGAIN = 30.0  # after replaced files could not serve, as when their installer had not finished
 
 
 class Daemon:
@@ -42,6 +44,8 @@ class Daemon:
         self.farewell: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._idle: asyncio.TimerHandle | None = None
         self._offered: set[Release] = set()
+        self._files = files_stamp()
+        self._next_reload = 0.0
 
     async def serve(self, started: Callable[[], None]) -> None:
         hub, loop = self.hub, asyncio.get_running_loop()
@@ -99,6 +103,9 @@ class Daemon:
             self.leave(frames.STOPPED)
         elif release.newer_than(THIS) and release not in self._offered and release.version != self.broken:
             self._offer(release)
+        elif files_stamp() != self._files and time.monotonic() >= self._next_reload:
+            self._offer(THIS)  # we would otherwise load new modules and pages into old code
+            self._next_reload = time.monotonic() + RELOAD_AGAIN
         if not self.farewell.done():
             return None
         # A caller who comes during a stop is told nothing, and so starts the next daemon when this one has gone.

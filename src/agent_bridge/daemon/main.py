@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from agent_bridge.model.errors import BridgeError
+from agent_bridge.system import search_path
 from agent_bridge.wire import dial, liveness
 from agent_bridge.wire.home import NoDaemon, check_owner
 from agent_bridge.wire.home import home as find_home
@@ -67,6 +68,8 @@ def _serve(home: Path, args: list[str]) -> None:
         return dial.ready()
     from agent_bridge.daemon.lifecycle import run
 
+    # At login the PATH is the system's bare one, whose Node may be too old for the user's clients.
+    os.environ["PATH"] = search_path.completed(os.environ.get("PATH", os.defpath), str(home), first=bool(kept))
     try:
         run(home, bool(kept), broken, started=dial.ready if detached and not succeeding else lambda: None)
     except Exception:

@@ -1,5 +1,6 @@
 """Which release should serve, when several are installed. The newest that has run does, until a `stop`."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,15 @@ class Release(msgspec.Struct, frozen=True):
 
 
 THIS = Release(VERSION, launch_command()[0], launch_command()[-1])
+
+
+def files_stamp() -> tuple[int, int] | None:
+    """Return a value that changes when an installer replaces our files, even with those of the same version."""
+    try:
+        found = os.stat(f"{THIS.root}/agent_bridge/version.py")
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
 
 
 def last_to_serve(home: Path) -> Release | None:

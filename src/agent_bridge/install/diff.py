@@ -11,7 +11,7 @@ from agent_bridge.clients.target import OwnFile
 from agent_bridge.install.document import Edit, dotted
 from agent_bridge.install.plan import Change
 from agent_bridge.model.text import printable
-from agent_bridge.wire.home import launch_command
+from agent_bridge.wire.home import lasting_command
 
 LAUNCHER = "<agent-bridge>"
 
@@ -30,7 +30,7 @@ def describe(change: Change) -> Iterator[tuple[str, str]]:
 
 
 def legend() -> str:
-    return f"{LAUNCHER} stands for {shell_line(launch_command())}"
+    return f"{LAUNCHER} stands for {shell_line(lasting_command())}"
 
 
 def _covers(outer: Edit, inner: Edit) -> bool:
@@ -39,7 +39,7 @@ def _covers(outer: Edit, inner: Edit) -> bool:
 
 def _shorten(text: str) -> str:
     """The long command that starts the bridge is in most entries, so it is spelled out once, in the legend."""
-    argv = launch_command()
+    argv = lasting_command()
     program, *args = (json.dumps(word, ensure_ascii=False) for word in argv)
     text = text.replace(f'{program}, "args": [{", ".join(args)}, ', f'"{LAUNCHER}", "args": [')
     for line in (shell_line(argv), cmd_line(argv)):

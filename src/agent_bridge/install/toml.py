@@ -4,10 +4,10 @@ tomlkit only ever sees the one statement being changed: given a whole file, it r
 """
 
 import re
-import tomllib
 from collections import Counter
 from typing import Any, NamedTuple
 
+import tomli
 import tomlkit
 
 from agent_bridge.clients.target import Key
@@ -27,7 +27,7 @@ class Statement(NamedTuple):
 
 class TomlDocument(TextDocument):
     def _parse(self) -> dict[str, Any]:
-        return tomllib.loads(self.text, parse_float=str)
+        return tomli.loads(self.text, parse_float=str)
 
     def _set(self, key: Key, value: Any) -> str:
         if owner := self._assignment(key):
@@ -71,8 +71,8 @@ class TomlDocument(TextDocument):
         for line in re.finditer(r".*\n|.+", self.text):
             source = self.text[start : line.end()]
             try:
-                parsed = tomllib.loads(source)
-            except tomllib.TOMLDecodeError:
+                parsed = tomli.loads(source)
+            except tomli.TOMLDecodeError:
                 continue  # The value goes on in the next line.
             if source.lstrip().startswith("["):
                 table = _key_of(parsed)
@@ -81,7 +81,7 @@ class TomlDocument(TextDocument):
                     table += (counts[table] - 1,)
                 statements.append(Statement(table, table, start, line.end()))
             elif parsed and (name := NAME.match(source)):
-                statements.append(Statement(table, table + _key_of(tomllib.loads(name[0] + "=0")), start, line.end()))
+                statements.append(Statement(table, table + _key_of(tomli.loads(name[0] + "=0")), start, line.end()))
             start = line.end()
         return statements
 

@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
-import psutil
 from filelock import FileLock, Timeout
 
 from agent_bridge.model.checks import CHECK_VARIABLE, CheckOrder, CheckRun, Verdict
 from agent_bridge.model.process import JOB_VARIABLE, mark
 from agent_bridge.runner import tree
 from agent_bridge.search.masking import mask
-from agent_bridge.system import processes, repos
+from agent_bridge.system import processes, repos, search_path
 from agent_bridge.wire import dial
 
 MOST_OUTPUT = 32_000  # bytes, from the end
@@ -41,7 +40,7 @@ def main(args: list[str]) -> None:
     except Timeout:  # a daemon that has since ended started one too
         return dial.ready()
     order = msgspec.json.decode(order_file.read_bytes(), type=CheckOrder)
-    environment = _environment(order)
+    environment = _environment(order, home)
     signal.signal(signal.SIGTERM, lambda *_: _abandon())
     _write(order_file.with_suffix(".pid"), processes.identity(os.getpid()))
     dial.ready()
@@ -52,14 +51,15 @@ def main(args: list[str]) -> None:
     os._exit(0)
 
 
-def _environment(order: CheckOrder) -> dict[str, str]:
+def _environment(order: CheckOrder, home: str) -> dict[str, str]:
     """The daemon has few of the user's variables, so the check takes those of whoever did the work."""
     variables = dict(os.environ)
     for process in filter(processes.alive, order.environments):
-        with suppress(psutil.Error, OSError):
-            variables |= psutil.Process(process[0]).environ()
+        if theirs := processes.environment(process[0]):
+            variables |= theirs
             break
     variables |= order.variables
+    variables["PATH"] = search_path.completed(variables.get("PATH", os.defpath), home)
     ours = {JOB_VARIABLE: mark(processes.identity(os.getpid())), CHECK_VARIABLE: "1", "PWD": order.folder}
     return {name: value for name, value in variables.items() if not _UNWANTED.fullmatch(name)} | ours
 
@@ -86,7 +86,8 @@ def _run(order: CheckOrder, environment: dict[str, str]) -> CheckRun:
     with suppress(subprocess.TimeoutExpired):
         status = shell.wait(order.time_limit)
     seconds = round(time.monotonic() - began, 2)
-    tree.end(processes.identity(os.getpid()))  # also what it has left running, which would hold the pipe open
+    # This also ends what the command has left running, which would hold the pipe open.
+    tree.end(processes.identity(os.getpid()), session=shell.pid)
     reader.join(2)
     output = _TERMINAL_NOISE.sub("", mask(end.decode(errors="replace")))[-MOST_OUTPUT:]
     verdict: Verdict = "passed" if status == 0 else "broken" if status in CANNOT_START else "red"

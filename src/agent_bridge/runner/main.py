@@ -4,19 +4,17 @@ import os
 import re
 from contextlib import suppress
 
-import psutil
-
 from agent_bridge.model.process import Process
 from agent_bridge.runner import child
-from agent_bridge.system import processes
+from agent_bridge.system import processes, search_path
 from agent_bridge.wire import dial
 
 
 def _adopt_environment(client: Process, unwanted: str) -> None:
     """The variables that the user gave the caller's client, less those whose names match `unwanted`."""
-    with suppress(psutil.Error, OSError):
-        if processes.alive(client):
-            os.environ.update(psutil.Process(client[0]).environ() | os.environ)
+    if processes.alive(client):
+        with suppress(OSError, ValueError):  # a name that the system will not set
+            os.environ.update(processes.environment(client[0]) | os.environ)
     for name in list(filter(re.compile(unwanted).fullmatch, os.environ)):
         del os.environ[name]
 
@@ -26,6 +24,7 @@ def main(args: list[str]) -> None:
     home, session, run, pid, started, unwanted, *ahead = args
     dial.detach()
     _adopt_environment((int(pid), float(started)), unwanted)
+    os.environ["PATH"] = search_path.completed(os.environ.get("PATH", os.defpath), home)
     client = None
     if ahead:
         folder, program, *arguments = ahead

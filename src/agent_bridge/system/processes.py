@@ -10,6 +10,8 @@ import psutil
 
 from agent_bridge.model.process import NO_PROCESS, Process
 
+# On macOS, psutil raises SystemError if a process ends while its arguments or variables are being read.
+UNREADABLE = (psutil.Error, OSError, SystemError)
 # What stands between a client and the command that it asked for.
 _WRAPPERS = {"sh", "bash", "dash", "zsh", "fish", "cmd", "powershell", "pwsh", "env", "uv", "uvx", "agent-bridge"}
 
@@ -38,6 +40,19 @@ def ancestors(pid: int) -> list[psutil.Process]:
             chain.append(psutil.Process(pid))
             pid = chain[-1].ppid()
     return chain
+
+
+def environment(pid: int) -> dict[str, str]:
+    """Return the process's variables, or none if they cannot be read. On macOS, Apple's own programs hide theirs."""
+    with suppress(*UNREADABLE):
+        return psutil.Process(pid).environ()
+    return {}
+
+
+def command_line(pid: int) -> list[str]:
+    with suppress(*UNREADABLE):
+        return psutil.Process(pid).cmdline()
+    return []
 
 
 def parent(pid: int) -> int:
@@ -80,10 +95,10 @@ def client_above(parent: int) -> Process:
 
 
 def _passes_through(process: psutil.Process) -> bool:
-    if sys.platform == "win32" and "agent_bridge" in " ".join(process.cmdline()):
+    if sys.platform == "win32" and "agent_bridge" in " ".join(command_line(process.pid)):
         return True  # in a virtual environment, python.exe is a launcher for the real one
     # A shell that was given no command is a person's, and so the client itself.
-    return program(process) in _WRAPPERS and any(not word.startswith("-") for word in process.cmdline()[1:])
+    return program(process) in _WRAPPERS and any(not word.startswith("-") for word in command_line(process.pid)[1:])
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +106,7 @@ def client_of(process: Process) -> Process:
     """Return the client behind a session's process, which is either that client or a shim that it started."""
     with suppress(psutil.Error):
         found = psutil.Process(process[0])
-        command = found.cmdline()
+        command = command_line(found.pid)
         if "mcp" in command and re.search("agent[_-]bridge", " ".join(command[: command.index("mcp")])):
             return client_above(found.ppid())
     return process

@@ -14,6 +14,7 @@ START_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 5.0
 FIRST_SILENCE = 0.1  # after which a caller checks for a frozen daemon. Later checks in one call come ever more rarely
 PROOF_SIZE = 32
+RESTARTED_AS = b"\0pid "  # begins the line by which a process tells `launch` of the one that takes its place
 NO_WORD = "A part of agent-bridge ended, or hung, before it had started."
 
 # All that the daemon keeps of its starter's environment: nothing of a client's, and no secret.
@@ -142,25 +143,39 @@ def launch(command: list[str], env: dict[str, str] | None = None, timeout: float
     except OSError as error:
         return f"agent-bridge could not start {command[0]}: {error}."
     assert child.stdout
-    if sys.platform == "win32":
-        watchdog = threading.Timer(timeout or 0, child.kill)
-    else:
-        watchdog = threading.Timer(timeout or 0, system.killpg, (child.pid, 9))
+    pids = [child.pid]
+    watchdog = threading.Timer(timeout or 0, lambda: _kill(pids[-1]))
     if timeout:
         watchdog.start()
     with child.stdout:
         lines = []
-        while (line := child.stdout.readline()) not in (b"", b"\0\n"):
-            lines.append(line)
+        while (line := child.stdout.readline()).rstrip(b"\r\n") != b"\0" and line:
+            if line.startswith(RESTARTED_AS):
+                pids.append(int(line.removeprefix(RESTARTED_AS)))
+            else:
+                lines.append(line)
     watchdog.cancel()
     if sys.platform != "win32":
         child.wait()
     return "" if line else b"".join(lines[-5:]).decode(errors="replace").strip() or NO_WORD
 
 
+def _kill(pid: int) -> None:
+    if sys.platform == "win32":
+        system.kill(pid, 9)
+    else:
+        system.killpg(pid, 9)
+
+
 def detach() -> None:
     """Leave the starter's process tree, which some clients end as a whole."""
-    if sys.platform != "win32" and system.fork():
+    if sys.platform == "win32":
+        from agent_bridge.wire import windows
+
+        if pid := windows.restart_outside():
+            system.write(1, b"%b%d\n" % (RESTARTED_AS, pid))
+            system._exit(0)
+    elif system.fork():
         system._exit(0)
 
 

@@ -13,7 +13,7 @@ elif sys.platform == "win32":
 else:
     import posix as system
 
-__all__ = ["NoDaemon", "check_owner", "getenv", "home", "launch_command", "system"]
+__all__ = ["NoDaemon", "check_owner", "getenv", "home", "lasting_command", "launch_command", "system"]
 
 HOME_VARIABLE = "AGENT_BRIDGE_HOME"
 PACKAGE_ROOT = __file__[: -len("/agent_bridge/wire/home.py")]
@@ -21,6 +21,8 @@ PACKAGE_ROOT = __file__[: -len("/agent_bridge/wire/home.py")]
 # Python exits 2 when a script is missing, which clients read as "deny" or "wake". A failed import exits 1.
 # It has no quote, dollar or backslash, so every shell passes it on unchanged inside double quotes.
 BOOT = "import sys;sys.path[:0]=[sys.argv.pop(1)];from agent_bridge.entry import main;main()"
+# The same, for a folder that is named after the version of Python.
+BOOT_ANY_PYTHON = BOOT.replace("pop(1)", "pop(1)%sys.version_info[:2]")
 
 
 class NoDaemon(Exception):
@@ -73,3 +75,12 @@ def launch_command(*args: str, bare: bool = True) -> list[str]:
     `bare` leaves out site-packages, which only `mcp` and `hook` can do without.
     """
     return [sys.executable, "-I", *(["-S"] if bare else []), "-c", BOOT, PACKAGE_ROOT, *args]
+
+
+def lasting_command(*args: str, bare: bool = True) -> list[str]:
+    """Return the argv to write into settings. It still works after an upgrade has given us another Python."""
+    python, *flags, _, root = launch_command(bare=bare)
+    library = root.removesuffix(f"/python{sys.version_info.major}.{sys.version_info.minor}/site-packages")
+    if library == root:
+        return launch_command(*args, bare=bare)
+    return [python, *flags, BOOT_ANY_PYTHON, library.replace("%", "%%") + "/python%d.%d/site-packages", *args]

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-import tomllib
 from typing import Any
+
+import tomli
 
 from agent_bridge.clients import SERVER
 from agent_bridge.clients.codex import data_folder, rollout, sandbox
@@ -84,7 +85,7 @@ class Codex(Driver):
             return {}
         path = data_folder(os.environ) / f"{self.plan.profile}.config.toml"
         try:
-            found = tomllib.loads(path.read_text("utf-8-sig"))
+            found = tomli.loads(path.read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
             raise ClientFailed(f"Codex's profile {self.plan.profile!r} cannot be read from {path}: {error}") from None
         return {key: value for key, value in found.items() if key not in ACCESS_KEYS}

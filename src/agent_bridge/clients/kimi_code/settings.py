@@ -1,8 +1,9 @@
 """Reading Kimi Code's config.toml, and our own lines in it."""
 
-import tomllib
 from contextlib import suppress
 from pathlib import Path
+
+import tomli
 
 from agent_bridge.clients import records
 from agent_bridge.clients.target import Json, is_ours
@@ -13,7 +14,7 @@ WAIT = " --event Wait"  # turns the hooks' command into the waiter, whose exit w
 
 def load(folder: Path) -> Json:
     with suppress(OSError, ValueError):  # the client reports such a file itself
-        return tomllib.loads((folder / FILE).read_text("utf-8-sig"))
+        return tomli.loads((folder / FILE).read_text("utf-8-sig"))
     return {}
 
 
