@@ -1,6 +1,7 @@
 """Asking, choices that last, and what belongs to the user."""
 
 import json
+import shlex
 import tomllib
 import zipfile
 
@@ -102,8 +103,9 @@ def test_a_moved_bridge_folder_is_named_on_every_command(machine):
     machine.env["AGENT_BRIDGE_HOME"] = folder = str(machine.root / "elsewhere")
     machine.install("claude-code")
     [group] = load(machine, ".claude/settings.json")["hooks"]["SessionStart"]
-    for command in (group["hooks"][0], load(machine, ".claude.json")["mcpServers"]["bridge"]):
-        assert command["args"][-2:] == ["--home", folder]
+    [hook] = group["hooks"]
+    assert (hook.get("args") or shlex.split(hook["command"]))[-2:] == ["--home", folder]
+    assert load(machine, ".claude.json")["mcpServers"]["bridge"]["args"][-2:] == ["--home", folder]
 
 
 def test_a_file_that_the_client_itself_ignores_gets_a_warning(machine):

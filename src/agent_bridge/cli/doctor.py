@@ -131,6 +131,9 @@ def _check_history(bridge: Bridge) -> Finding:
 
 def _check_wake(session: SessionView) -> Finding:
     name = session.name
+    if obstacle := session.obstacle:
+        effect = "is woken, but tells us nothing of its turns" if session.wakeable else "cannot be woken"
+        return Finding("wake", f"{name} {effect}, because {obstacle.reason}.", obstacle.cure)
     if session.problem:
         return Finding("wake", f"{name} could not be woken: {session.problem}", "Restart that session.")
     if session.paused:

@@ -16,6 +16,9 @@ ADAPTER_ONLY = ("antigravity",)  # we read no transcripts of these, and start no
 # What clients know our MCP server by, and its tool for their hooks.
 SERVER = "bridge"
 HOOK_TOOL = "hook"
+# Claude Desktop gives its servers to its Code tabs too, in place of any with the same name. All tabs would then
+# share one process, which cannot tell them apart. So that server has another name, which Claude Code is denied.
+DESKTOP_SERVER = "bridge-chat"
 
 
 def package(client: str) -> ModuleType:

@@ -12,7 +12,7 @@ import msgspec
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.limits import Allowance
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.sessions import Claim, Obstacle, Session, State
 from agent_bridge.model.text import MARK
 
 Json = dict[str, Any]
@@ -74,6 +74,9 @@ class Host(Protocol):
 
     def nudge(self, session: int) -> None: ...
 
+    def recheck(self, session: int, delay: float = ...) -> None:
+        """Look for proof of the session's wakes after that delay."""
+
     async def report(self, adapter: "Adapter", event: Event, process: Process) -> None:
         """Tell of something that the adapter found out by itself."""
 
@@ -126,6 +129,10 @@ class Adapter:
 
     def route(self, session: Session) -> Route | None:
         """The best way to wake a live session now."""
+        return None
+
+    def obstacle(self, session: Session) -> Obstacle | None:
+        """What in the client's settings keeps this live session from being woken, or from telling us its state."""
         return None
 
     def peek(self, session: Session) -> tuple[State, float] | None:

@@ -5,13 +5,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from agent_bridge.clients import SERVER
+from agent_bridge.clients import DESKTOP_SERVER, SERVER
 from agent_bridge.clients.shell import cmd_line, posix_line
 from agent_bridge.clients.skill import skill_archive, skill_in
 from agent_bridge.clients.target import (
     HOOK_SECONDS,
+    Entry,
     File,
     Json,
+    Retired,
     Settings,
     Setup,
     Table,
@@ -62,7 +64,8 @@ def _claude_desktop(platform: str) -> Target:
     archive = Path(home(), "agent-bridge-skill.zip")
 
     def files(setup: Setup) -> list[File]:
-        servers = [_server_in(folder / "claude_desktop_config.json", setup) for folder in used]
+        entries: list[Entry] = [Table(("mcpServers", DESKTOP_SERVER), setup.server()), Retired(("mcpServers", SERVER))]
+        servers = [Settings(folder / "claude_desktop_config.json", entries) for folder in used]
         return [*servers, *skill_archive(archive, setup)]
 
     next_step = "Quit it and start it again. Upload the skill's ZIP under Customize > Skills."

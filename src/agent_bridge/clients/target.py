@@ -64,6 +64,13 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Retired:
+    """A table that an earlier release wrote, and that must go."""
+
+    key: Key
+
+
+@dataclass(frozen=True)
 class Hooks:
     """Our handlers, among the user's under the key `hooks`."""
 
@@ -94,7 +101,7 @@ class Option:
     value: str | bool
 
 
-Entry = Table | Hooks | Rows | Item | Option
+Entry = Table | Retired | Hooks | Rows | Item | Option
 Versions = Mapping[Path, tuple[Document, Document]]
 """The client's earlier files, each before and after this run's edits."""
 

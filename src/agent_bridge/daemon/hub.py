@@ -28,7 +28,7 @@ from agent_bridge.model import hints
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.events import Event
 from agent_bridge.model.process import NO_PROCESS, Process
-from agent_bridge.model.sessions import BRIDGE, Session
+from agent_bridge.model.sessions import BRIDGE, Obstacle, Session
 from agent_bridge.store import deliveries, records, sessions
 from agent_bridge.store.database import Store
 from agent_bridge.system.exits import on_exit
@@ -216,6 +216,9 @@ class Hub:
             or (session.kind == "remote" and session.live)
             or self.courier.route(session) is not None
         )
+
+    def obstacle(self, session: Session) -> Obstacle | None:
+        return self.adapter_of(session).obstacle(session) if session.live and not session.job else None
 
     def can_resume(self, session: Session) -> bool:
         return self.adapter_of(session).can_resume(session)

@@ -7,7 +7,20 @@ Ours are known by what they are, not by a list of what was written, so those of 
 from collections.abc import Sequence
 from typing import Any
 
-from agent_bridge.clients.target import Document, Entry, Hooks, HookTable, Item, Json, Key, Option, Rows, Table, is_ours
+from agent_bridge.clients.target import (
+    Document,
+    Entry,
+    Hooks,
+    HookTable,
+    Item,
+    Json,
+    Key,
+    Option,
+    Retired,
+    Rows,
+    Table,
+    is_ours,
+)
 from agent_bridge.install.document import dotted
 
 
@@ -20,6 +33,8 @@ def add(document: Document, entry: Entry, original: Document) -> None:
                 raise ValueError(f"{dotted(key)} belongs to another program and needs another name")
             for name, inner in value.items():
                 document.set((*key, name), inner)
+        case Retired():
+            remove(document, entry, original)
         case Hooks(table):
             _set_hooks(document, table, original)
         case Rows(key, rows):
@@ -32,7 +47,7 @@ def add(document: Document, entry: Entry, original: Document) -> None:
 
 def remove(document: Document, entry: Entry, original: Document) -> None:
     match entry:
-        case Table(key) if _our_table(document.get(key)):
+        case Table(key) | Retired(key) if _our_table(document.get(key)):
             document.remove(key)
         case Hooks():
             _set_hooks(document, {}, original)
@@ -54,7 +69,7 @@ def remove(document: Document, entry: Entry, original: Document) -> None:
 def present(document: Document, entry: Entry) -> bool:
     """Whether the file has this entry in a form that only the bridge writes."""
     match entry:
-        case Table(key):
+        case Table(key) | Retired(key):
             return _our_table(document.get(key))
         case Hooks():
             return _mentions_us(document.get(("hooks",)))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from agent_bridge.config import Config
 from agent_bridge.kernel.events import Event
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import Session
+from agent_bridge.model.sessions import Obstacle, Session
 from agent_bridge.store.database import Store, Tx
 
 T = TypeVar("T")
@@ -69,6 +69,9 @@ class Runtime(Protocol):
         """The title that its client has given it by now, where no hook tells of one."""
 
     def can_wake(self, session: Session) -> bool: ...
+
+    def obstacle(self, session: Session) -> Obstacle | None:
+        """What in its client's settings keeps a part of the bridge from working there."""
 
     def can_resume(self, session: Session) -> bool:
         """Whether its client could open it again, now that it has ended."""

@@ -78,6 +78,13 @@ class Chat(Struct, frozen=True):
     is_personal: bool  # the call reads an inbox or signs something, so it matters whose it is
 
 
+class Obstacle(Struct, frozen=True):
+    """A setting of a session's client that keeps a part of the bridge from working there."""
+
+    reason: str  # a clause, such as "it has none of the bridge's tools"
+    cure: str
+
+
 class Claim(Struct, frozen=True):
     """Who a client says is calling."""
 

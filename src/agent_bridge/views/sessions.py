@@ -11,7 +11,7 @@ from agent_bridge.core.sessions import work
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model.limits import Allowance, until
-from agent_bridge.model.sessions import Kind, Session, State
+from agent_bridge.model.sessions import Kind, Obstacle, Session, State
 from agent_bridge.model.text import duration, joined, one_line
 from agent_bridge.store import deliveries, sessions
 
@@ -48,6 +48,7 @@ class SessionView(Struct):
     allowance: Allowance | None = None
     successor: str | None = None  # gets its mail, since its window was cleared
     pid: int = 0
+    obstacle: Obstacle | None = None
 
     def state_text(self) -> str:
         if self.state == "limited":
@@ -65,6 +66,7 @@ class SessionView(Struct):
             self.line and f"line {self.line}",
             self.paused and "wakes paused",
             self.state not in ("offline", "limited") and not self.wakeable and "cannot be woken",
+            self.obstacle and self.obstacle.reason,
             self.problem and f"could not wake: {self.problem}",
             self.unread and f"{self.unread} unread",
         ]
@@ -108,6 +110,7 @@ def view(ctx: Context, session: Session) -> SessionView:
         push=ctx.hub.can_push(session),
         paused=bool(session.paused),
         problem=session.problem,
+        obstacle=ctx.hub.obstacle(session),
         access=session.access,
         job=f"t{session.job}" if session.job else None,
         active_at=session.active_at,

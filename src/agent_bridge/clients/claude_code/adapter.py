@@ -1,13 +1,15 @@
 """Claude Code: a window is its process, whose hooks say which session it shows.
 
-Mail goes to its inbox socket, where it ranks as a peer's; the prompt hook that it causes is the receipt.
-Without the socket, a watched file rings and the model gets a fixed notice.
+Mail goes to its inbox socket, where it ranks as a peer's; the prompt hook that it causes is the receipt,
+or else the transcript. Without the socket, a watched file rings and the model gets a fixed notice.
 """
 
 import asyncio
+import glob
 import re
 import time
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,11 +18,14 @@ import msgspec
 import psutil
 
 from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, specific_output, text
+from agent_bridge.clients.claude_code import data_folder, switches
 from agent_bridge.clients.claude_code.titles import Titles
+from agent_bridge.clients.tail import Tail
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.sessions import Claim, Obstacle, Session, State
 from agent_bridge.model.text import MARK
+from agent_bridge.system import processes
 
 SESSION, SOCKET, TOKEN = "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"
 KINDS: dict[str, EventKind] = {
@@ -42,6 +47,9 @@ ACCESS["bypassPermissions"] = "edit"
 BURST, SECONDS_EACH = 25, 2.1
 SERVER_STARTS_WITHIN = 7
 SOCKET_RESTS = 60  # after it has refused a post; meanwhile the bell rings
+SWITCHES_LAST = 1.0  # seconds for which a window's settings are not read again
+PROOF_PAUSES = (0.2, 0.3, 0.5, 1, 2, 4)  # between looks at the transcript of a window that runs no hooks
+_OF_OTHER_PROGRAMS = ("cursor_version", "hookEventName")  # keys in the payloads of Cursor and Grok
 _AFTER_RESET = "Your claude.ai usage limit has reset."  # the prompt with which it carries on by itself
 _NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1], _AFTER_RESET)
 _FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
@@ -72,6 +80,7 @@ class ClaudeCode(Adapter):
         self._served: set[Process] = set()
         self._broken_until: dict[Process, float] = {}
         self._titles: dict[str, Titles] = {}
+        self._switches: dict[Process, switches.Switches] = {}
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         if SESSION not in connection.env:
@@ -85,6 +94,8 @@ class ClaudeCode(Adapter):
     def event(self, payload: Json, name: str) -> Event | None:
         get = partial(text, payload)
         name = get("hook_event_name")
+        if any(key in payload for key in _OF_OTHER_PROGRAMS):  # they load Claude Code's hooks
+            return None
         # On these two the same window starts another session at once.
         if name not in KINDS or (name == "SessionEnd" and get("reason") in ("clear", "resume")):
             return None
@@ -128,11 +139,37 @@ class ClaudeCode(Adapter):
         return self.host.home / "bells" / re.sub(r"\W", "-", native_id[:80] or "none")
 
     def route(self, session: Session) -> Route | None:
+        found = self._switches_of(session)
+        if found.no_messages or self._missing_tools(session):
+            return None
         if connection := self._connection_with_socket(session):
-            return Route(partial(self._post, connection), carries_mail=True)
-        if (bell := self._bell(session.native_id)).exists():
+            send = partial(self._post_unheard, session) if found.no_hooks else self._post
+            return Route(partial(send, connection), carries_mail=True)
+        if not found.no_hooks and (bell := self._bell(session.native_id)).exists():
             return Route(partial(self._ring, session, bell), asks_first=True)
         return None
+
+    def obstacle(self, session: Session) -> Obstacle | None:
+        found = self._switches_of(session)
+        return self._missing_tools(session) or found.no_messages or found.no_hooks
+
+    def _missing_tools(self, session: Session) -> Obstacle | None:
+        """A notice would waste a turn on a model that has never had `inbox`."""
+        if session.process in self._served:
+            return None
+        if "--strict-mcp-config" in processes.command_line(session.pid):
+            return switches.STRICT
+        return None if _is_starting(session) else switches.NO_TOOLS
+
+    def _switches_of(self, session: Session) -> switches.Switches:
+        if session.process not in self._switches:
+            servers = self.host.connections_of(session.process, "mcp")
+            # Its server stays in the project's folder when the session moves to another.
+            env, project = (servers[0].env, servers[0].folder) if servers else ({}, session.folder)
+            arguments = processes.command_line(session.pid)
+            self._switches[session.process] = switches.read(data_folder(env), project, arguments)
+            asyncio.get_running_loop().call_later(SWITCHES_LAST, self._switches.pop, session.process, None)
+        return self._switches[session.process]
 
     def _connection_with_socket(self, session: Session) -> Connection | None:
         connection = next(
@@ -158,12 +195,39 @@ class ClaudeCode(Adapter):
             self._broken_until[connection.client_process] = time.monotonic() + SOCKET_RESTS
             raise
 
+    async def _post_unheard(self, session: Session, connection: Connection, mail: str) -> None:
+        """Post to a window that runs no hooks. Its next mail waits for this one's receipt, so look for that soon."""
+        await self._post(connection, mail)
+        heading = mail.partition("\n")[0]
+        for pause in PROOF_PAUSES:
+            await asyncio.sleep(pause)
+            if any(self.has_seen(session, token) for token in re.findall(r"\((wake \d+)\)", heading)):
+                self.host.recheck(session.id, 0)
+                return
+
+    def has_seen(self, session: Session, token: str) -> bool:
+        """A message that is only queued, or held for the human, is in a record of another type."""
+        paths = [session.transcript] if session.transcript else self._find_transcripts(session)
+        found = (record for path in paths for record in Tail(f"({token})".encode()).new_records(path))
+        return any(record.get("type") in ("user", "attachment") for record in found)
+
+    def _find_transcripts(self, session: Session) -> list[str]:
+        """With no hooks, only the client's own note says which conversation the window shows by now."""
+        return [
+            str(path)
+            for folder, note in self._notes(session)
+            for path in folder.glob(f"projects/*/{glob.escape(note.session_id)}.jsonl")
+        ]
+
+    def _notes(self, session: Session) -> Iterator[tuple[Path, Registered]]:
+        for folder in self.host.folders(self.name):
+            with suppress(OSError, msgspec.MsgspecError):
+                content = (folder / "sessions" / f"{session.pid}.json").read_bytes()
+                yield folder, msgspec.json.decode(content, type=Registered)
+
     async def _ring(self, session: Session, bell: Path, _: str) -> None:
-        with suppress(psutil.Error):
-            starting = time.time() - psutil.Process(session.pid).create_time() < SERVER_STARTS_WITHIN
-            if starting and session.process not in self._served:
-                return  # its server is on the way, with the better route; if not, we are asked to ring again
-        bell.write_text(str(time.time()))
+        if session.process in self._served:  # or else its server is on the way, with the better route
+            bell.write_text(str(time.time()))
 
     def title(self, session: Session) -> str:
         if not session.native_id:
@@ -183,17 +247,19 @@ class ClaudeCode(Adapter):
     def peek(self, session: Session) -> tuple[State, float] | None:
         """No hook tells of Esc, `/compact` or a dialog such as `/config`. The last two hold pushes back."""
         self.follow(session)  # its dialog may have opened under an earlier daemon
-        for folder in self.host.folders(self.name):
-            try:
-                found = msgspec.json.decode((folder / "sessions" / f"{session.pid}.json").read_bytes(), type=Registered)
-            except (OSError, msgspec.MsgspecError):
-                continue
+        for _, found in self._notes(session):
             since = found.status_updated_at / 1000
             outlasted_turn = (found.status, session.state) == ("waiting", "idle")
             if found.session_id == session.native_id and (since > session.since or outlasted_turn):
                 states: tuple[State, ...] = ("idle", "busy", "waiting")
                 return next(((state, since) for state in states if state == found.status != session.state), None)
         return None
+
+
+def _is_starting(session: Session) -> bool:
+    with suppress(psutil.Error):
+        return time.time() - psutil.Process(session.pid).create_time() < SERVER_STARTS_WITHIN
+    return False
 
 
 ADAPTER = ClaudeCode

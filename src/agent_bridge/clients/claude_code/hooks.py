@@ -1,17 +1,24 @@
 """Claude Code's hooks."""
 
 from agent_bridge.clients import SERVER
-from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Setup, group, tool_hook
+from agent_bridge.clients.shell import posix_line
+from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Json, Setup, group, tool_hook
 
 EDITING_TOOLS = "Edit|MultiEdit|Write|NotebookEdit"
 # A field that the payload lacks becomes an empty string, so this is whichever of the two the tool has.
 EDITED_PATH = "${tool_input.file_path}${tool_input.notebook_path}"
 
 
+def _command(setup: Setup) -> Json:
+    program, *args = argv = setup.command("hook", "claude-code")
+    if setup.platform == "win32":  # The shell there is Git's or PowerShell. With `args` none is involved.
+        return {"type": "command", "command": program, "args": args, "timeout": HOOK_SECONDS}
+    # Other programs load these hooks too. Grok drops `args`, and Python alone would run the payload as code.
+    return {"type": "command", "command": f"exec {posix_line(argv)}", "timeout": HOOK_SECONDS}
+
+
 def table(setup: Setup) -> HookTable:
-    # With `args` no shell is involved, so nothing needs quoting on any system.
-    program, *args = setup.command("hook", "claude-code")
-    command = {"type": "command", "command": program, "args": args, "timeout": HOOK_SECONDS}
+    command = _command(setup)
     return {
         # These must work while our server is not running.
         "SessionStart": [group(command)],

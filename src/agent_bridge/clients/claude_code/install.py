@@ -1,10 +1,10 @@
 """What Claude Code needs installed."""
 
-import json
+import os
 from pathlib import Path
 
-from agent_bridge.clients import SERVER
-from agent_bridge.clients.claude_code import hooks
+from agent_bridge.clients import DESKTOP_SERVER, SERVER
+from agent_bridge.clients.claude_code import hooks, switches
 from agent_bridge.clients.probe import ask, listing
 from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import File, Finding, Hooks, Item, Settings, Setup, Table, Target, folder_from
@@ -18,9 +18,10 @@ def target() -> Target:
 
     def files(setup: Setup) -> list[File]:
         allow = Item(("permissions", "allow"), f"mcp__{SERVER}")
+        deny = Item(("permissions", "deny"), f"mcp__{DESKTOP_SERVER}")
         return [
             Settings(state, [Table(("mcpServers", SERVER), setup.server(type="stdio", alwaysLoad=True))], plain=True),
-            Settings(settings, [allow, Hooks(hooks.table(setup))], plain=True),
+            Settings(settings, [allow, deny, Hooks(hooks.table(setup))], plain=True),
             *skill_in(folder, setup),
         ]
 
@@ -29,21 +30,17 @@ def target() -> Target:
         # In a folder that is not trusted it lists a server without starting it.
         working = r"Status: \S+ (Connected$|Not checked)"
         found = listing(server, f"claude mcp get {SERVER}", f"^{SERVER}:", working)
-        return [found, *_switches(settings)]
+        return [found, *_switches(folder)]
 
     return Target("Claude Code", folder, files, program="claude", signs=[folder, state], probe=probe)
 
 
-def _switches(path: Path) -> list[Finding]:
-    """The user's own settings that stop hooks or wakes. We report them and leave them be."""
-    try:
-        settings = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return []  # The check of the settings reports that.
+def _switches(folder: Path) -> list[Finding]:
+    """Check the user's settings, and those of the project that `doctor` runs in."""
+    found = switches.read(folder, os.getcwd())
     findings = []
-    if settings.get("disableAllHooks"):
-        findings.append(Finding("hooks", "All hooks are turned off.", f"Remove `disableAllHooks` from {path}."))
-    if (inbound := settings.get("crossSessionInbound")) in ("hold", "refuse"):
-        cure = f"Remove `crossSessionInbound` from {path}, or have the agent call `inbox`."
-        findings.append(Finding("wake", f"It is set to {inbound} messages from other sessions.", cure))
+    if off := found.no_hooks:
+        findings.append(Finding("hooks", f"None of ours runs, because {off.reason}.", off.cure))
+    if off := found.no_messages:
+        findings.append(Finding("wake", f"Mail wakes no session, because {off.reason}.", off.cure))
     return findings

@@ -17,13 +17,14 @@ import psutil
 from msgspec.structs import replace
 
 from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, Route, WakeFailed, text
-from agent_bridge.clients.codex import FOLDER_VARIABLE, rollout
+from agent_bridge.clients.codex import FOLDER_VARIABLE, rollout, windows
 from agent_bridge.clients.codex.control import Control
 from agent_bridge.clients.codex.threads import Threads
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.limits import Allowance
 from agent_bridge.model.sessions import Claim, Session, State
 from agent_bridge.model.text import MARK
+from agent_bridge.system import processes
 
 KINDS: dict[str, EventKind] = {
     "SessionStart": "start",
@@ -51,6 +52,7 @@ class Codex(Adapter):
         self._daemons: dict[Path, Threads] = {}
         self._of_subagents: WeakSet[Connection] = WeakSet()
         self._unshown: dict[str, list[str]] = {}  # by thread: the mail of its present turn
+        self._windows = windows.Windows()
         self._looking = asyncio.Lock()
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
@@ -123,13 +125,19 @@ class Codex(Adapter):
         if threads := self._daemon_of(session):
             send = partial(self._start_turn, threads.control, session.native_id)
             return Route(send, carries_mail=True) if threads.loaded[session.native_id].online else None
-        # A busy thread is reached by its hooks. What is queued for `codex exec` is dropped.
-        with suppress(psutil.Error):
-            process = psutil.Process(session.pid)
-            idle = session.state == "idle" or self.peek(session)
-            if idle and not {"exec", "e", "app-server"} & set(process.cmdline()[1:]):
-                return Route(partial(self._queue, process.exe(), session))
+        # A busy thread is reached by its hooks.
+        if self._is_attended(session) and (session.state == "idle" or self.peek(session)):
+            with suppress(psutil.Error):
+                return Route(partial(self._queue, psutil.Process(session.pid).exe(), session))
         return None
+
+    def _is_attended(self, session: Session) -> bool:
+        """Whether a queued notice would start a turn in front of someone."""
+        arguments = processes.command_line(session.pid)[1:]
+        if not windows.is_shared_server(arguments):
+            return not windows.is_one_shot(arguments)  # what is queued for `codex exec` is dropped
+        is_followed = any(each.control.process == session.process for each in self._daemons.values())
+        return not is_followed and self._windows.shows(session)
 
     def peek(self, session: Session) -> tuple[State, float] | None:
         self.follow(session)  # its turn may have begun under an earlier daemon

@@ -51,6 +51,8 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
     if session.state == "busy":
         return "it is busy, and gets this during or after its turn"
     if not ctx.hub.can_wake(session):
+        if obstacle := ctx.hub.obstacle(session):
+            return f"it cannot be woken, because {obstacle.reason}; this is kept"
         return "it cannot be woken; it gets this with its next bridge call"
     return f"could not wake it last time ({session.problem}); trying again" if session.problem else "woke it"
 
