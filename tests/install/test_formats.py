@@ -1,10 +1,10 @@
 """Edits change what they name and no other byte, however the file is laid out."""
 
 import json
-import tomllib
 
 import json5
 import pytest
+import tomli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,6 +78,7 @@ def test_what_is_not_json_is_refused(text):
         "[servers]\nx.c = 'x'\n",
         "servers.x.c = 'x'\n[other]\n",
         "servers = { x = { c = 'x' } } # inline\n",
+        '[servers.x]\nenv = {\n  A = "\\e", # TOML 1.1\n}\nat = 07:30\n',
         "[[p]]\nn = 1\n[servers.x]\n[[p]]\nn = nan\n[servers.y]\n",
         'note = """\n[servers.ours]\nc = 1\n"""\n"a=b" = [\n  [1],\n]\n',
     ],
@@ -87,7 +88,7 @@ def test_toml_gains_changes_and_loses_a_table(text):
     document.set(("servers", "ours"), {"c": "old"})
     document.set(("servers", "ours", "c"), "C:\\new é")
     document.set(("servers", "ours", "args"), ["a"])
-    assert tomllib.loads(document.text)["servers"]["ours"] == {"c": "C:\\new é", "args": ["a"]}
+    assert tomli.loads(document.text)["servers"]["ours"] == {"c": "C:\\new é", "args": ["a"]}
     assert keeps(document.text, text)
     assert "\r" not in text or document.text.count("\n") == document.text.count("\r\n")
     document.remove(("servers", "ours"))

@@ -12,7 +12,7 @@ from agent_bridge.clients import parts
 from agent_bridge.clients.shell import cmd_line, posix_line, powershell_line
 from agent_bridge.clients.target import Setup
 from agent_bridge.install.desktop import desktop_targets
-from agent_bridge.wire.home import BOOT, launch_command
+from agent_bridge.wire.home import BOOT, lasting_command, launch_command
 
 PYTHON = r"C:\Users\Test User\tools\python.exe"
 WORDS = [PYTHON, BOOT, "O'Neil \u2019 é", "$HOME `x` & (y);", "--event"]
@@ -39,7 +39,7 @@ def test_cmd_gets_every_word_in_quotes_that_a_backslash_cannot_escape():
 def test_windows_hooks_suit_the_shell_that_the_client_uses(client, monkeypatch):
     monkeypatch.setattr(sys, "executable", PYTHON)
     [hook] = parts("hooks")[client].table(Setup(platform="win32"))["SessionEnd"][0]["hooks"]
-    argv = launch_command("hook", client)
+    argv = lasting_command("hook", client)
     if client == "claude-code":  # Given `args`, it uses no shell.
         assert [hook["command"], *hook["args"]] == argv
     else:

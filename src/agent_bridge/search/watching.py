@@ -22,6 +22,9 @@ if sys.platform == "linux":
 
     WRITTEN = flags.MODIFY | flags.ATTRIB
     WATCHED = WRITTEN | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE_SELF
+else:  # no watch is set there
+    INotify: Any = None
+    WRITTEN = WATCHED = 0
 
 # Another machine can write to these without an event here.
 REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "ceph", "lustre", "afs", "vboxsf", "drvfs", "gpfs")
@@ -143,10 +146,11 @@ def _state(path: str, is_folder: bool) -> tuple[int, int] | None:
 
 
 def _remote_devices() -> set[int]:
-    devices = set()
-    with suppress(OSError):
-        for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
-            if line.partition(" - ")[2].startswith(REMOTE_SYSTEMS):
-                major, minor = line.split()[2].split(":")
-                devices.add(os.makedev(int(major), int(minor)))
+    devices: set[int] = set()
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+                if line.partition(" - ")[2].startswith(REMOTE_SYSTEMS):
+                    major, minor = line.split()[2].split(":")
+                    devices.add(os.makedev(int(major), int(minor)))
     return devices

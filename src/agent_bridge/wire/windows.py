@@ -94,8 +94,9 @@ def _create(parent: int, flags: int = 0) -> Created:
         for number in range(3):  # the child inherits from that parent, so the parent holds our streams for a moment
             streams[number] = handle = _winapi.DuplicateHandle(me, msvcrt.get_osfhandle(number), parent, 0, True, same)
             lent.callback(_take_back, parent, handle)
-        parent_handle = HANDLE(parent)
-        values = {HANDLE_LIST: streams} if parent == me else {HANDLE_LIST: streams, PARENT_PROCESS: parent_handle}
+        values = {HANDLE_LIST: streams}
+        if parent != me:
+            values[PARENT_PROCESS] = (HANDLE * 1)(parent)
         attributes = _attribute_list(values)
         startup = StartupInfo(size=sizeof(StartupInfo), flags=subprocess.STARTF_USESTDHANDLES, streams=streams)
         startup.attributes = ctypes.addressof(attributes)
@@ -106,7 +107,7 @@ def _create(parent: int, flags: int = 0) -> Created:
         return created
 
 
-def _attribute_list(values: dict[int, "ctypes.Array[HANDLE] | HANDLE"]) -> "ctypes.Array[ctypes.c_char]":
+def _attribute_list(values: dict[int, "ctypes.Array[HANDLE]"]) -> "ctypes.Array[ctypes.c_char]":
     """The list points at the values, so the caller must keep them."""
     size = ctypes.c_size_t()
     kernel32.InitializeProcThreadAttributeList(None, len(values), 0, byref(size))
