@@ -126,10 +126,10 @@ def daemon_environment(home: str) -> dict[str, str]:
 
 def launch(command: list[str], env: dict[str, str] | None = None, timeout: float | None = None) -> str:
     """Start a process that calls `detach` and then `ready`. Returns its complaint, if it has one."""
-    import subprocess
-    import threading
+    try:  # an open session's shim can outlive its Python's library
+        import subprocess
+        import threading
 
-    try:
         child = subprocess.Popen(
             command,
             env=env,
@@ -140,7 +140,7 @@ def launch(command: list[str], env: dict[str, str] | None = None, timeout: float
             start_new_session=True,
             creationflags=0x08000200 if sys.platform == "win32" else 0,  # no window, own process group
         )
-    except OSError as error:
+    except (OSError, ImportError) as error:
         return f"agent-bridge could not start {command[0]}: {error}."
     assert child.stdout
     pids = [child.pid]
