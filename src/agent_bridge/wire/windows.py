@@ -25,7 +25,7 @@ RESTARTED = "AGENT_BRIDGE_RESTARTED"
 SUSPENDED, EXTENDED_STARTUP_INFO = 0x4, 0x80000
 FLAGS = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP | SUSPENDED | EXTENDED_STARTUP_INFO
 PARENT_PROCESS, HANDLE_LIST = 0x20000, 0x20002
-RIGHTS_OF_A_PARENT = 0x80 | 0x40 | 0x1000  # to create a process, to duplicate a handle and to ask about it
+RIGHTS_OF_A_PARENT = 0x80 | 0x40 | 0x400  # to create a process, to duplicate a handle and to ask about it
 
 kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 
