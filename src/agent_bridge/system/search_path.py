@@ -6,22 +6,23 @@ installer writes this file, because a PATH that came with an agent's call would 
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
-FILE = "path"
+FILE = "path"  # handled without pathlib, which a job's runner has not loaded when it starts its client
 
 
 def remember(home: str) -> None:
     folders = [folder for folder in os.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
     with suppress(OSError):  # the daemon reports a folder that cannot be written
-        Path(home).mkdir(mode=0o700, parents=True, exist_ok=True)
-        Path(home, FILE).write_bytes(os.fsencode(os.pathsep.join(folders)))
+        os.makedirs(home, mode=0o700, exist_ok=True)
+        with open(os.path.join(home, FILE), "wb") as file:
+            file.write(os.fsencode(os.pathsep.join(folders)))
 
 
 def completed(path: str, home: str, first: bool = False) -> str:
     """Return that PATH with the remembered folders after its own, or before them if `first` is set."""
     try:
-        remembered = os.fsdecode(Path(home, FILE).read_bytes()).strip("\0\r\n")
+        with open(os.path.join(home, FILE), "rb") as file:
+            remembered = os.fsdecode(file.read()).strip("\0\r\n")
     except OSError:
         return path
     both = os.pathsep.join([remembered, path] if first else [path, remembered])
