@@ -99,7 +99,7 @@ def test_jobs_mend_a_conflict_by_editing_files_and_the_lead_hears_once(world, le
     finish(slow, {"half": ""}, "timeout")
     run_until(world, lambda: lead.wakes)
     [wake] = lead.wakes
-    assert "t1, t2 landed on main, where" in wake and "t3 (Part 2) ended: timeout" in wake and "> t1: Built" in wake
+    assert "t1, t2 landed on main, where" in wake and "t3 ('Part 2') ended: timeout" in wake and "> t1: Built" in wake
     assert repo.branches() == {"main", slow.record.branch} and "half" not in repo.files()
     assert world.human.needs().needs == [] and world.human.texts() == []
 

@@ -41,8 +41,9 @@ def _result(machine: str, op: Op[..., R], reply: bytes) -> R:
             heading = entry.heading or f"{entry.role}:"
             entry.heading = f"On {machine}, {one_line(heading.replace('(the human', '(its human'), 300)}"
             entry.role = "peer" if entry.role == "user" else entry.role
+            entry.quotes = None
             if entry.message:
-                entry.message.human = False
+                entry.message.human, entry.message.quotes = False, None
     return result
 
 

@@ -43,7 +43,9 @@ class CheckRun(Struct):
         else:
             ending = f"{'passed' if self.verdict == 'passed' else 'failed'} with exit status {self.exit_status}"
         commit = f" at commit {self.commit[:8]}" if self.commit else ""
-        return f"the check `{one_line(self.command, 200)}` {ending}{commit}"
+        command = one_line(self.command, 200)
+        shown = repr(command) if "`" in command else f"`{command}`"  # its author must not be able to end the frame
+        return f"the check {shown} {ending}{commit}"
 
     def useful_end(self, room: int = SHOWN) -> str:
         """Return the last whole lines of the output, quoted."""

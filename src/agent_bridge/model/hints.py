@@ -218,14 +218,6 @@ def setting(op: str, /, **arguments: Value) -> str:
 Wording = str | Sequence[str | Hint]
 
 
-def as_lines(lines: Sequence[Wording]) -> list[str | Hint]:
-    """Join wordings, each on a line of its own."""
-    joined: list[str | Hint] = []
-    for line in lines:
-        joined += ["\n", line] if isinstance(line, str) else ["\n", *line]
-    return joined[1:]
-
-
 class Placed(Struct, frozen=True):
     """A hint, and the characters of a stored text that spell it."""
 

@@ -121,6 +121,7 @@ class Evidence(Struct):
         for item in items:
             if shown and len(", ".join([*shown, item])) > room:
                 break
-            shown.append(one_line(item, room))
+            words = one_line(item, room)
+            shown.append(repr(words) if " " in words else words)  # the assignee chose these words
         left_out = self.totals.get(name, len(items)) - len(shown)
         return ", ".join(shown) + (f" and {count(left_out, 'other')}" if left_out else "")

@@ -11,8 +11,8 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs, times
 from agent_bridge.model.errors import NotFound
-from agent_bridge.model.hints import hint, respell, setting
-from agent_bridge.model.mail import Mail, Message
+from agent_bridge.model.hints import hint, setting
+from agent_bridge.model.mail import Mail, Message, framed
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE, quote, quote_in_pieces
 from agent_bridge.store import aliases, messages, records, sessions, tasks
@@ -34,7 +34,10 @@ class Shown(Result):
 
     def render_in_pieces(self) -> Iterator[str]:
         yield f"{self.heading}\n"
-        yield from quote_in_pieces(respell(self.text, self.message.hints) if self.message else self.text)
+        if self.message:
+            yield from framed(self.text, self.message.quotes, self.message.hints)
+        else:
+            yield from quote_in_pieces(self.text)
 
 
 @op(reads=True)

@@ -40,7 +40,7 @@ MESSAGES, TASKS, DOCUMENTS, VERSIONS, SESSIONS = (
 _THEIR_JOBS = f"(SELECT id FROM sessions JOIN assignments ON session = id WHERE job AND task IN {TASKS})"
 
 ERASURES = [
-    Erasure("messages", {"text": FORGOTTEN, "data": "", "topic": "", "hints": ""}, f"id IN {MESSAGES}"),
+    Erasure("messages", {"text": FORGOTTEN, "data": "", "topic": "", "hints": "", "quotes": ""}, f"id IN {MESSAGES}"),
     Erasure("bodies", {"text": ""}, f"message IN {MESSAGES}", deletes=True),
     Erasure("tasks", {"title": FORGOTTEN, "deliverable": "", "topic": "", "check_command": ""}, f"id IN {TASKS}"),
     Erasure("checks", {"run": ""}, f"task IN {TASKS}"),

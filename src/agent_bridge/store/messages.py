@@ -37,7 +37,7 @@ def whole_text(tx: Tx, message: Message) -> str:
 
 def reword(tx: Tx, id: int, text: str) -> None:
     """Put another text in the place of a message's own, of which nothing is kept."""
-    tx.update("messages", {"text": text[:PREVIEW], "length": len(text), "data": "", "hints": ""}, id=id)
+    tx.update("messages", {"text": text[:PREVIEW], "length": len(text), "data": "", "hints": "", "quotes": ""}, id=id)
     tx.run("DELETE FROM bodies WHERE message = :id", id=id)
     if len(text) > PREVIEW:
         tx.run("INSERT INTO bodies VALUES (:id, :text)", id=id, text=text)

@@ -13,8 +13,8 @@ from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
 from agent_bridge.model import paging
-from agent_bridge.model.hints import hint
-from agent_bridge.model.mail import Mail, Message
+from agent_bridge.model.hints import TOOLS, hint
+from agent_bridge.model.mail import Mail, Message, Part, Quote, Quoted, compose, framed
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.text import PAGE, one_line, quote
 from agent_bridge.model.transcript import Kind, Role
@@ -37,6 +37,10 @@ class Entry(Struct, omit_defaults=True):
     kind: Kind = "text"
     rest: str = ""  # the cursor for the rest of a transcript's entry that is cut
     position: int | None = None  # of a transcript's entry; the cursor `from:POSITION` opens there
+    quotes: list[Quote] | None = None  # if the bridge put `text` together, the parts that it took from others
+
+    def body(self) -> str:
+        return self.message.body() if self.message else "".join(framed(self.text, self.quotes))
 
 
 class Reading(Result):
@@ -58,7 +62,7 @@ class Reading(Result):
             if self.format == "compact":
                 rows.append(one_line(f"{heading} {text[:800]}", 180))
                 continue
-            rows.append(f"{heading}\n{quote(text)}")
+            rows.append(f"{heading}\n{entry.body()}")
             if (mail := entry.message) and mail.more:
                 rows[-1] += f"\n{mail.how_to_go_on()}"
             if entry.receipts:
@@ -84,6 +88,9 @@ def _slice(ref: str, entry: Entry, cursor: str | None) -> Reading:
     entry.text = whole[start : start + PAGE]
     entry.text = entry.text[: max(PAGE // 3, PAGE - 2 * entry.text.count("\n"))]  # quoting costs two a line
     end = start + len(entry.text)
+    if entry.quotes is not None:
+        on_page = [each for each in entry.quotes if each.end > start and each.start < end]
+        entry.quotes = [Quote(max(each.start - start, 0), each.end - start, each.inline) for each in on_page]
     return Reading(ref, [entry], str(end) if end < len(whole) else None)
 
 
@@ -135,17 +142,19 @@ def document(ctx: Context, ref: str, cursor: str | None) -> Reading:
 def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
     """The prompt, the timeline and the results, whole."""
     found = find_task(ctx, ref)
-    rows = [tasks.prompt(ctx.tx, found.id), found.deliverable and f"\nDeliverable: {found.deliverable}", "\nTimeline:"]
+    parts: list[Part] = [Quoted(tasks.prompt(ctx.tx, found.id))]
+    if found.deliverable:
+        parts += ["\n\nDeliverable: ", Quoted(found.deliverable, inline=True)]
+    parts.append("\n\nTimeline:")
     for at, by, status, progress, note in tasks.steps(ctx.tx, found.id):
         step = f"{status} {progress}%" if progress else status
-        rows.append(f"+{at - found.created_at:.0f} s {by}: {step} {one_line(note, 500)}")
+        parts += [f"\n+{at - found.created_at:.0f} s {by}: {step} ", Quoted(one_line(note, 500), inline=True)]
     for part in tasks.parts(ctx.tx, found.id):
-        evidence = results.evidence_of(part)
-        rows += [
-            f"\n{sessions.name_of(ctx.tx, part.session)}: {part.status}",
-            evidence.render() if evidence else "",
-            part.result,
-        ]
+        assignee = sessions.get(ctx.tx, part.session)
+        parts += [f"\n\n{assignee.name}: {part.status}", *results.evidence_line(part, assignee)]
+        if part.result:
+            parts += ["\n", Quoted(part.result)]
+    text, _, quotes = compose(parts, TOOLS)
     heading = f"t{found.id} from {sessions.name_of(ctx.tx, found.delegator)} to {found.address}, {found.status}:"
     # Even in the human's task, the notes and results are a peer's.
-    return _slice(ref, Entry("peer", "\n".join(filter(None, rows)), heading, found.created_at), cursor)
+    return _slice(ref, Entry("peer", text, heading, found.created_at, quotes=quotes), cursor)

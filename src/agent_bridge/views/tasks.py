@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from agent_bridge.core.landing import telling
 from agent_bridge.core.mail.addresses import POOL
-from agent_bridge.core.tasks import checks, results
+from agent_bridge.core.tasks import checks, results, stuck
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.checks import CheckRun
 from agent_bridge.model.hints import hint
@@ -62,6 +62,7 @@ class TaskView(Struct):
     check: str = ""  # its own command
     checks: list[CheckRun] = []  # that have run, oldest first
     has_diff: bool = False
+    needs_me: bool = False  # the caller gave it, and it is stuck or blocked
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
@@ -86,6 +87,9 @@ class TaskView(Struct):
                 lines.append(quote(each.result))
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
+        if self.needs_me:
+            cause = max(each.stuck for each in self.assignees)
+            lines.append("".join(map(str, stuck.next_steps(self.id, cause))))
         if self.has_diff:
             lines.append(f"Diff: {hint('read', ref=f'diff:{self.id}').bare}")
         return joined("\n", *lines, self.cut and f"The rest: {hint('read', ref=self.id).bare}")
@@ -120,6 +124,8 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
     shown = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
     progress = [part.progress for part in parts if part.progress is not None]
     timeline = tasks.steps(ctx.tx, task.id, steps) if steps else []
+    in_full = steps > 1 or steps < 0
+    is_stuck = any(part.status == "blocked" or (part.stuck and part.status not in FINAL) for part in parts)
     return TaskView(
         id=f"t{task.id}",
         status=task.status,
@@ -143,9 +149,10 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         timeline=[Step(at, by, status, done, note[:500]) for at, by, status, done, note in timeline],
         waits_for=waits_for(ctx, task),
         check=mask(task.check_command),
-        checks=checks.runs_of(ctx, task.id) if steps > 1 or steps < 0 else [],
+        checks=checks.runs_of(ctx, task.id) if in_full else [],
         landing=telling.describe(ctx, landing) if (landing := landings.of_task(ctx.tx, task.id)) else "",
         cancelled_by=results.ended_by(ctx, task),
+        needs_me=in_full and task.delegator == ctx.caller.id and is_stuck,
     )
 
 

@@ -11,8 +11,7 @@ from agent_bridge.core.history import (
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import UnknownSession
-from agent_bridge.model.hints import TOOLS
-from agent_bridge.model.mail import how_to_take_mail
+from agent_bridge.model.mail import without_advice
 from agent_bridge.model.text import count, joined, one_line
 from agent_bridge.search import protocol
 from agent_bridge.search.protocol import Passage
@@ -62,5 +61,5 @@ def _entry(line: Passage, compact: bool) -> Entry:
         facts.append(f'{line.more} more characters at cursor="{line.rest}"')
     shown = joined(", ", *facts)
     heading = f"{line.role} ({shown}):" if shown else f"{line.role}:"
-    text = line.text.replace(how_to_take_mail(TOOLS), "", 1) if line.role == "peer" else line.text
+    text = without_advice(line.text) if line.role == "peer" else line.text
     return Entry(line.role, text, heading, line.at or None, kind=line.kind, rest=line.rest, position=line.position)

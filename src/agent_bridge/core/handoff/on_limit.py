@@ -15,7 +15,7 @@ from agent_bridge.core.tasks.lookup import in_hand, task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BridgeError, Unavailable
-from agent_bridge.model.hints import Hint, Wording, hint
+from agent_bridge.model.hints import Hint, hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.model.text import joined, listing
@@ -158,11 +158,10 @@ def _hold_part(ctx: Context, session: Session, part: Assignment, is_started: boo
     if not is_started:
         lifecycle.flag(ctx, part, "limited", problem, limits.retry_at(session))
         return
-    then: Wording = "It carries on by itself when the limit is over."
-    if not limits.waits_for_reset(ctx, session):
-        then = ["To move it: ", hint("handoff", source=f"t{part.task}", to=successors.suggest(ctx, session))]
-    said = joined("\n\n", f"{problem}.", details)
-    lifecycle.block(ctx, part, "limited", problem, limits.retry_at(session), note=said, cure=then)
+    if limits.waits_for_reset(ctx, session):
+        problem += ". It carries on by itself when the limit is over"
+    said, successor = joined("\n\n", f"{problem}.", details), successors.suggest(ctx, session)
+    lifecycle.block(ctx, part, "limited", problem, limits.retry_at(session), note=said, successor=successor)
 
 
 def _ask_human(ctx: Context, session: Session, why: str = "") -> None:

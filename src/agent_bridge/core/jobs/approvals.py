@@ -163,7 +163,7 @@ def _text(ctx: Context, approval: Approval, reader: Session, note: str) -> Wordi
     facts = [f"in {place}"] if place != Path(asker.folder) else []
     facts += [f"{key}: {fields[key]}" for key in TELLING if fields.get(key)]
     lines = [
-        f"{ref}: {asker.name} asks to {WANTS[approval.kind]} ({approval.tool}). {note}".strip(),
+        f"{ref}: {asker.name} asks to {WANTS[approval.kind]} ({one_line(approval.tool)}). {note}".strip(),
         quote(approval.detail),
         facts and f"With it:\n{quote(one_line('; '.join(facts), 140))}",
     ]

@@ -95,7 +95,7 @@ def _end_task(ctx: Context, job: Job, me: Session, part: Assignment, outcome: Ou
     elif status == "failed" and tasks.last_step(ctx.tx, part.task, HANDED_OFF):
         # Its client may only be missing or signed out, which must not end work that another can still take up.
         results.attach(ctx, part, evidence)
-        lifecycle.block(ctx, part, "error", f"{me.name} could not carry on: {one_line(text, 300)}", note=text)
+        lifecycle.block(ctx, part, "error", f"{me.name} could not carry on: {one_line(text, 300)!r}", note=text)
     else:
         results.attach(ctx, part, evidence)
         lifecycle.move(ctx, task_of(ctx, part), part, status, text)

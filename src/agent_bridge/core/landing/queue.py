@@ -28,10 +28,15 @@ def move(ctx: Context, landing: Landing, state: State, note: str = "", **fields:
     assert state in MOVES[landing.state], f"a landing cannot go from {landing.state} to {state}"
     ended_at = None if state in MOVES else ctx.now
     fields = {"notice": None} | fields
-    landings.update(ctx.tx, landing, state=state, note=mask(note), ended_at=ended_at, **fields)
+    landings.update(ctx.tx, landing, state=state, note=_on_one_line(note), ended_at=ended_at, **fields)
     if state == "queued":
         ctx.emit(events.LandingQueued(landing.project))
     ctx.hub.nudge(landing.asker)
+
+
+def _on_one_line(note: str) -> str:
+    """A note is shown among the bridge's own lines, and may hold git's words or the names of files."""
+    return " ".join(mask(note).split())
 
 
 def retry(ctx: Context, landing: Landing) -> None:
@@ -46,7 +51,7 @@ def retry(ctx: Context, landing: Landing) -> None:
 
 def note_wait(ctx: Context, landing: Landing, reason: str) -> None:
     """Say why an open landing is going nowhere. Its asker is told the first time only."""
-    landings.update(ctx.tx, landing, note=mask(reason))
+    landings.update(ctx.tx, landing, note=_on_one_line(reason))
     ctx.hub.nudge(landing.asker)
 
 
@@ -107,7 +112,9 @@ def _follow_mending(ctx: Context, landing: Landing, part: Assignment, has_ended:
     elif has_ended:
         move(ctx, landing, "failed", f"{mender} did not mend it: t{part.task} ended as {part.status}.")
     elif part.stuck or part.status == "blocked":
-        note_wait(ctx, landing, f"t{part.task} is stuck: {one_line(part.problem or part.result, 200)}")
+        note_wait(
+            ctx, landing, f"t{part.task} is stuck: {one_line(part.problem, 200) or repr(one_line(part.result, 200))}"
+        )
     elif landing.note:
         landings.update(ctx.tx, landing, note="")
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.core.tasks import results
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.hints import Wording, as_lines
 from agent_bridge.model.landing import Landing
-from agent_bridge.model.sessions import BRIDGE
+from agent_bridge.model.mail import Part
+from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.text import PREVIEW, joined, listing, one_line, quote
 from agent_bridge.store import landings, sessions, tasks
 
@@ -116,18 +116,18 @@ def _release_result(ctx: Context, landing: Landing) -> None:
 def _post(ctx: Context, news: list[Landing]) -> None:
     finished = [tasks.known(ctx.tx, each.task) for each in news if each.task and each.holds_result]
     room = PREVIEW // 2 if len(finished) == 1 else ROOM_FOR_ANSWERS // max(1, len(finished))
-    lines: list[Wording] = [summary(ctx, news)]
+    text: list[Part] = [summary(ctx, news)]
     if len(finished) > 1:
-        lines.append("Their answers begin as follows. Each task has its whole answer.")
+        text.append("\nTheir answers begin as follows. Each task has its whole answer.")
     for task in finished:
         answer = tasks.parts(ctx.tx, task.id)[0].result
         if len(finished) > 1:
             opening = answer.partition("\n\n")[0]
-            lines.append(quote(f"t{task.id}: {one_line(opening, max(40, room))}"))
+            text += ["\n", quote(f"t{task.id}: {one_line(opening, max(40, room))}")]
         else:
-            lines += [f"t{task.id} ({task.title}) answered:", results.excerpt(answer, room, task.id)]
+            text += ["\n", *results.titled(task), " answered:\n", *results.excerpt(answer, room, task.id)]
     about = news[0].task if len(news) == 1 else None
-    message = draft(ctx, as_lines(lines), "result", sender=BRIDGE, task=about)
+    message = draft(ctx, text, "result", sender=BRIDGE, task=about, for_human=news[0].asker == HUMAN)
     # Another task of the same turn may be open still, and then its end is what wakes the asker.
     more = any(tasks.batch_has_more(ctx.tx, task) for task in finished)
     post(ctx, message, sessions.get(ctx.tx, news[0].asker), quiet=more)

@@ -11,7 +11,7 @@ from agent_bridge.kernel.declare import R
 from agent_bridge.model import hints, refs
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.hints import Placed, Wording, hint
-from agent_bridge.model.mail import REMINDER, Mail, Message, MessageKind, Priority
+from agent_bridge.model.mail import REMINDER, Composed, Mail, Message, MessageKind, Priority, Quote, compose
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
 from agent_bridge.store import deliveries, forgetting, jobs, messages, sessions
@@ -23,7 +23,7 @@ SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it
 
 def draft(
     ctx: Context,
-    wording: Wording,
+    wording: Composed,
     kind: MessageKind = "mail",
     *,
     sender: int | None = None,
@@ -35,8 +35,14 @@ def draft(
     data: str = "",
     document: int | None = None,
     for_human: bool = False,
+    by_bridge: bool = False,
 ) -> Message:
-    text, placed = hints.fix(wording, hints.COMMANDS if for_human else hints.TOOLS)
+    """Make a message that is ready to post.
+
+    The bridge's own text is shown unquoted, so others' words in it must be `Quoted`, or pass through `quote` or
+    `one_line`. `by_bridge` says that the bridge has written the text in the sender's name.
+    """
+    text, placed, quotes = compose(wording, hints.COMMANDS if for_human else hints.TOOLS)
     sender = sender or ctx.caller.id
     reply_to = thread = None
     hops = 0
@@ -49,6 +55,9 @@ def draft(
     )
     message.document = document
     message.hints = msgspec.json.encode(placed).decode() if placed else ""
+    # An offer holds its prompt and amendments, which are not marked, even when the bridge is the delegator.
+    if by_bridge or (sender == BRIDGE and kind != "task"):
+        message.quotes = msgspec.json.encode(quotes).decode()
     return message
 
 
@@ -112,7 +121,7 @@ def line_reader(ctx: Context, line: Session, sender: int) -> Session:
 
 
 def notify(
-    ctx: Context, to: int, text: Wording, wake: bool = True, task: int | None = None, priority: Priority = "normal"
+    ctx: Context, to: int, text: Composed, wake: bool = True, task: int | None = None, priority: Priority = "normal"
 ) -> None:
     """Tell a session something in the bridge's own name."""
     message = draft(ctx, text, "notice", sender=BRIDGE, task=task, priority=priority, for_human=to == HUMAN)
@@ -157,6 +166,7 @@ def present(ctx: Context, message: Message, repeat: bool = False) -> Mail:
         repeat=repeat,
         data=msgspec.json.decode(message.data) if message.data and not message.withdrawn else {},
         hints=hints_in(message),
+        quotes=msgspec.json.decode(message.quotes, type=list[Quote]) if message.quotes else None,
     )
 
 

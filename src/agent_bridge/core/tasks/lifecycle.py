@@ -10,12 +10,12 @@ import msgspec
 from agent_bridge.core.mail import wake_budget
 from agent_bridge.core.mail.addresses import Address
 from agent_bridge.core.mail.posting import draft, notify, post, remind
-from agent_bridge.core.tasks import check_choice, offers, results
+from agent_bridge.core.tasks import check_choice, offers, results, stuck
 from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.hints import Blank, Hint, Wording, as_lines, hint
-from agent_bridge.model.mail import Message
+from agent_bridge.model.hints import Wording
+from agent_bridge.model.mail import Composed, Message, Quoted
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
 from agent_bridge.model.text import one_line, quote
@@ -206,13 +206,7 @@ def flag(ctx: Context, part: Assignment, reason: Stuck, problem: str, retry_at: 
     tasks.add_step(ctx.tx, task.id, ctx.now, BRIDGE, "stalled", problem)
     tasks.update_part(ctx.tx, part, stuck=reason, problem=problem, retry_at=retry_at)
     ctx.emit(events.Moved(task, part))
-    ref = f"t{task.id}"
-    text: list[str | Hint] = [f"{ref} is not finished: {problem}. "]
-    if reason == "nobody_free":
-        text += ["It keeps waiting."]
-    else:
-        text += ["To prompt it, use ", hint("send", reply_to=ref, text=Blank("TEXT")), "."]
-    notify(ctx, task.delegator, [*text, " To give up, use ", hint("cancel", ref=ref), "."], task=task.id)
+    notify(ctx, task.delegator, stuck.stalled(task, part), task=task.id)
 
 
 def block(
@@ -223,26 +217,16 @@ def block(
     retry_at: float | None = None,
     by: int = BRIDGE,
     note: str = "",
-    cure: Wording = "",
+    successor: str = "",
 ) -> None:
     """Block a task for its assignee, which cannot report that itself.
 
-    `note` says more than `problem` does, and `cure` tells the delegator what it can do.
+    `note` says more than `problem` does, and `successor` is suggested to the delegator for a handoff.
     """
     task = task_of(ctx, part)
     if not _moves_on(ctx, task, part, reason, problem):
-        _step(
-            ctx,
-            task,
-            part,
-            "blocked",
-            note or problem,
-            by=by,
-            cure=cure,
-            stuck=reason,
-            problem=problem,
-            retry_at=retry_at,
-        )
+        why = {"stuck": reason, "problem": problem, "retry_at": retry_at}
+        _step(ctx, task, part, "blocked", note or problem, None, by, successor, **why)
 
 
 def _moves_on(ctx: Context, task: Task, part: Assignment, reason: Stuck, problem: str) -> bool:
@@ -298,7 +282,7 @@ def call_off(ctx: Context, task: Task, status: Status, reason: str) -> tuple[lis
     word = "has passed its deadline" if status == "timeout" else "is cancelled"
     for part in tasks.parts(ctx.tx, task.id):
         if part.status not in FINAL:
-            reached = _recall(ctx, task, part, f"t{task.id} {word}. Stop work on it. {reason}".strip())
+            reached = _recall(ctx, task, part, f"t{task.id} {word}. Stop work on it.", reason.strip())
             if part.session != BRIDGE:
                 (told if reached else spared).append(sessions.name_of(ctx.tx, part.session))
             move(ctx, task, part, status, reason, by=ctx.caller.id)
@@ -329,7 +313,7 @@ def _step(
     note: str,
     progress: int | None = None,
     by: int = 0,
-    cure: Wording = "",
+    successor: str = "",
     **why_stuck: object,
 ) -> bool:
     by, allowed = by or part.session, status in MOVES.get(part.status, ())
@@ -342,16 +326,17 @@ def _step(
     _set(ctx, part, status, progress=part.progress if progress is None else progress, result=result, **why_stuck)
     ctx.emit(events.Moved(task, part))
     if newly_blocked and task.delegator != part.session:
-        news = f"t{task.id} is blocked. {note}"
-        blocked = draft(ctx, as_lines([news, cure]) if cure else news, "result", sender=by, task=task.id)
-        post(ctx, blocked, sessions.get(ctx.tx, task.delegator))
+        delegator = sessions.get(ctx.tx, task.delegator)
+        text = stuck.blocked(task, part, delegator, successor)
+        blocked = draft(ctx, text, "result", sender=by, task=task.id, for_human=delegator.id == HUMAN, by_bridge=True)
+        post(ctx, blocked, delegator)
     if status == "done":
         wake_budget.restart_streak(ctx, sessions.get(ctx.tx, part.session))
     _follow_parts(ctx, task)
     return True
 
 
-def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
+def _recall(ctx: Context, task: Task, part: Assignment, notice: str, reason: str = "") -> bool:
     """Take back the unread offer and amendments. An assignee who has the offer gets the notice instead."""
     reached = False
     for message in messages.instructions(ctx.tx, task.id):
@@ -359,7 +344,9 @@ def _recall(ctx: Context, task: Task, part: Assignment, notice: str) -> bool:
             reached = True
     assignee = sessions.get(ctx.tx, part.session)
     if reached and assignee.kind != "remote" and assignee.id != ctx.caller.id:
-        post(ctx, draft(ctx, notice, "notice", task=task.id), assignee, quiet=bool(assignee.job or assignee.limit_text))
+        text: Composed = [f"{notice} ", Quoted(reason)] if reason else notice
+        stop = draft(ctx, text, "notice", task=task.id, by_bridge=True)
+        post(ctx, stop, assignee, quiet=bool(assignee.job or assignee.limit_text))
         if assignee.limit_text:  # its client may go on by itself at the reset, and read no mail first
             remind(ctx, assignee.id, f"t{task.id} is no longer yours, so do not carry on with it.")
     return reached or (assignee.kind == "remote" and bool(part.offer))  # its own daemon tells it

@@ -11,10 +11,11 @@ import msgspec
 from agent_bridge.core.mail import questions, wake_budget
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel.context import Context, Runtime
-from agent_bridge.model.hints import Wording, as_lines, hint
-from agent_bridge.model.sessions import BRIDGE, HUMAN
+from agent_bridge.model.hints import hint
+from agent_bridge.model.mail import Part, Quoted
+from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import Assignment, Evidence, Task
-from agent_bridge.model.text import PREVIEW, quote
+from agent_bridge.model.text import PREVIEW, joined, quote
 from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
 from agent_bridge.system import evidence, repos
@@ -22,6 +23,13 @@ from agent_bridge.system import evidence, repos
 
 def evidence_of(part: Assignment) -> Evidence | None:
     return msgspec.json.decode(part.evidence, type=Evidence) if part.evidence else None
+
+
+def evidence_line(part: Assignment, assignee: Session) -> list[Part]:
+    """Another machine's evidence is quoted, since this bridge has not seen it for itself."""
+    if not (seen := evidence_of(part)):
+        return []
+    return ["\n", Quoted(seen.render()) if assignee.kind == "remote" else seen.render()]
 
 
 def attach(ctx: Context, part: Assignment, found: Evidence | None) -> None:
@@ -97,24 +105,29 @@ def _tell(ctx: Context, id: int) -> None:
     if task.notice is not None or landings.holds_result(ctx.tx, id):
         return
     canceller = ended_by(ctx, task)
-    lines: list[Wording] = [f"t{id} ({task.title}) ended: {task.status}{canceller and f' by {canceller}'}."]
+    text: list[Part] = [*titled(task), f" ended: {joined(' by ', task.status, canceller)}."]
     reported = len(parts) == 1 and bool(parts[0].offer) and task.status not in ("cancelled", "timeout")
     for part in parts:
+        assignee = sessions.get(ctx.tx, part.session)
         if len(parts) > 1:
-            lines.append(f"{sessions.name_of(ctx.tx, part.session)}: {part.status}.")
+            text.append(f"\n{assignee.name}: {part.status}.")
         if part.inferred:
-            lines.append("It did not report; the result is inferred from its final answer.")
-        if seen := evidence_of(part):
-            lines.append(seen.render())
-        if part.result:  # in the bridge's own message, another's words need a frame of their own
-            lines.append(part.result if reported else excerpt(part.result, PREVIEW // len(parts), id))
+            text.append("\nIt did not report; the result is inferred from its final answer.")
+        text += evidence_line(part, assignee)
+        if part.result and reported:
+            text += ["\n", *_answer(ctx, part)]
+        elif part.result:
+            text += ["\n", *excerpt(part.result, PREVIEW // len(parts), id)]
     if has_diff(ctx, id):
-        lines.append(["Diff: ", hint("read", ref=f"diff:t{id}")])
+        text += ["\nDiff: ", hint("read", ref=f"diff:t{id}")]
     sender = parts[0].session if reported else BRIDGE
     # Plain mail that started a job again has a task made for it, and this result is the answer to that mail.
     offer = messages.get(ctx.tx, parts[0].offer or 0) if reported else None
     asked = offer if offer and offer.kind != "task" else None
-    message = draft(ctx, as_lines(lines), "result", sender=sender, parent=asked, task=id, topic=task.topic)
+    for_human = task.delegator == HUMAN
+    message = draft(
+        ctx, text, "result", sender=sender, parent=asked, task=id, topic=task.topic, for_human=for_human, by_bridge=True
+    )
     delegator = sessions.get(ctx.tx, task.delegator)
     if task.status == "done":
         wake_budget.restart_streak(ctx, delegator)
@@ -125,13 +138,25 @@ def _tell(ctx: Context, id: int) -> None:
     ctx.hub.nudge_task(id)
 
 
+def titled(task: Task) -> list[Part]:
+    return [f"t{task.id} (", Quoted(task.title, inline=True), ")"]
+
+
 def has_diff(ctx: Context, task: int) -> bool:
     """Return whether a job has changed something for the task, in a worktree."""
     work = jobs.work(ctx.tx, task)
     return bool(work and work.summary and work.head)
 
 
-def excerpt(result: str, room: int, task: int) -> Wording:
+def _answer(ctx: Context, part: Assignment) -> list[Part]:
+    """Quote a result, but for the line at its end in which the bridge says what it has committed for a job."""
+    work = jobs.work(ctx.tx, part.task)
+    if work and work.committed and "\n" not in work.summary and part.result.endswith(f"\n\n{work.summary}"):
+        return [Quoted(part.result.removesuffix(f"\n\n{work.summary}")), f"\n\n{work.summary}"]
+    return [Quoted(part.result)]
+
+
+def excerpt(result: str, room: int, task: int) -> list[Part]:
     if len(result) <= room:
-        return quote(result)
+        return [quote(result)]
     return [f"{quote(result[:room])}\nThe rest: ", hint("read", ref=f"t{task}")]

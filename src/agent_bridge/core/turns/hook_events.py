@@ -211,4 +211,9 @@ def _note_edit(ctx: Context, path: str) -> None:
     relative = os.path.relpath(path, place.root).replace(os.sep, "/")
     for other in sessions.add_edit(ctx.tx, place.root, relative, me.id):
         for reader, editor in ((me, other), (other, me)):
-            notify(ctx, reader.id, f"{editor.name} has also edited {relative}. Agree on who changes what.", False)
+            notify(
+                ctx,
+                reader.id,
+                f"{editor.name} has also edited {one_line(relative, 300)}. Agree on who changes what.",
+                False,
+            )
