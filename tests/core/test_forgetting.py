@@ -154,6 +154,19 @@ def test_mail_that_was_pushed_into_a_transcript_stays_out_of_the_index(world, ho
     assert files_with(world.folder, SLIP) == []
 
 
+def test_a_result_that_was_pushed_into_a_transcript_stays_out_of_the_index(world, home):
+    """The bridge's own lines in a result are not quoted, so the message does not end at the first of them."""
+    ana, bo = world.script("ana"), world.agent("bo", route=None)
+    given = bo.delegate("ana", f"look at {SLIP}")
+    ana.report(given.id, "done", note=f"first line\n\nthen {SLIP}")
+    ana.send("bo", KEPT)
+    formats.claude(home, [("user", render_mail(bo.inbox().messages))])
+    assert SLIP in world.human.read(formats.SESSION).render()
+    world.human.forget([given.id], yes=True)
+    shown = world.human.read(formats.SESSION).render()
+    assert found(world, SLIP) == [] and SLIP not in shown and KEPT in shown
+
+
 @pytest.mark.parametrize("how", ["session", "stranger", "job's task", "date"])
 def test_a_forgotten_transcript_does_not_come_back_but_its_new_words_do(world, home, how):
     session = "id-bo" if how == "session" else formats.SESSION

@@ -6,8 +6,8 @@ from collections.abc import Container
 from agent_bridge.clients.records import from_bridge
 from agent_bridge.model.text import FORGOTTEN
 
-# A message's heading, and its quoted lines.
-_MAIL = re.compile(r"^m(\d+) from .*\n(?:>.*\n?)+", re.MULTILINE)
+# A message's heading, and every line up to the next heading: the bridge's own lines in it are not quoted.
+_MAIL = re.compile(r"^m(\d+) from .*\n(?:(?!\nm\d+ from .*:$).*\n?)*", re.MULTILINE)
 
 
 def without_mail(text: str, forgotten: Container[int]) -> str:
