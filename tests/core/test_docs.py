@@ -16,14 +16,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text("utf-8"), re.S | re.M)
 
 
+def sections(page):
+    """Return the page's headings as a link names them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_reference_is_current():
     assert reference.PAGE.read_text("utf-8") == reference.text(), "run: python -m scripts.reference"
 
 
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for file, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not section or section in sections(target), f"{page.name}: {file}#{section}"
 
 
 def test_the_configuration_page_shows_every_setting_with_its_default():
