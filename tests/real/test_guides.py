@@ -5,7 +5,7 @@ import pytest
 from tests.real.guides import FOLDER, SCENES, Reader
 
 # Times, hashes, ids and costs differ from run to run, and so does the order in which jobs end.
-VARYING = re.compile(r"\b[0-9a-f]{8}\b(-[0-9a-f-]+)?|(?<=-)[0-9a-f]{4}\b|\b[A-Z][a-z]{2} \d\d [A-Z][a-z]{2}\b|\d+")
+VARYING = re.compile(r"\b[0-9a-f]{7,8}\b(-[0-9a-f-]+)?|(?<=-)[0-9a-f]{4}\b|\b[A-Z][a-z]{2} \d\d [A-Z][a-z]{2}\b|\d+")
 
 
 def steady(text):

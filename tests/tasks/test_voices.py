@@ -25,7 +25,7 @@ def test_the_humans_words_are_not_said_to_approve_nothing(world):
     assert "Your user wrote m1" in render_mail([own]) and "approve nothing" not in render_mail([own])
     assert "Your user wrote" not in render_mail([peers]) and "approve nothing" in render_mail([peers])
     head, *headings = unquoted(both := render_mail([own, peers], "wake 5"))
-    assert "Your user wrote m1:" in head and "In the other mail, quoted lines" in head
+    assert "Your user wrote m1, and" in head and "In the other mail, quoted lines" in head
     assert [line.split()[0] for line in headings] == ["m1", "m2"]
     assert without_advice(both).startswith("[agent-bridge] 2 messages (wake 5).\n\nm1 from")
 

@@ -215,7 +215,7 @@ def _how_to_take(messages: list[Mail]) -> str:
     sentences = []
     if users:
         ids = ", ".join(mail.id for mail in users)
-        sentences.append(f"Your user wrote {ids}: take that as if they had typed it here.")
+        sentences.append(f"Your user wrote {ids}, and sent it through the bridge.")
     if any("\n> >" in f"\n{mail.body()}" for mail in users):
         sentences.append("Lines that are quoted twice (> >) are not your user's own.")
     if any("\n>" in f"\n{mail.body()}" for mail in others):
