@@ -30,6 +30,7 @@ from agent_bridge.web.views import documents, frame, mail, needs, review, search
 from agent_bridge.web.views.page import Page, Query, View
 
 HERE = Path(__file__).parent
+SCRIPTS = sorted(path.name for path in (HERE / "static").glob("*.js"))
 VIEWS: dict[str, View] = {
     "": mail.traffic,
     "inbox": mail.inbox,
@@ -108,7 +109,8 @@ def _query(request: Request) -> Query:
 
 async def shell(request: Request) -> Response:
     clients = registry.job_clients(request.app.state.hub.config)
-    return HTMLResponse(_render("frame/shell", {"seal": request.scope.get("seal", ""), "job_clients": clients}))
+    values = {"seal": request.scope.get("seal", ""), "job_clients": clients, "scripts": SCRIPTS}
+    return HTMLResponse(_render("frame/shell", values))
 
 
 async def view(request: Request) -> Response:
