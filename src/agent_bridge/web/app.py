@@ -48,7 +48,7 @@ def application(hub: Hub) -> ASGIApp:
         Route("/", pages.shell),
         Route("/view", pages.view),
         Route("/piece", pages.piece),
-        Mount("/static", StaticFiles(directory=pages.HERE / "static")),
+        Mount(pages.STATIC, StaticFiles(directory=pages.HERE / "static")),
         Route("/api/openapi.json", api.describe),
         Route("/api/{operation}", api.call, methods=["POST"]),
         Route("/mcp", mcp),

@@ -90,9 +90,8 @@ class Guard:
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in (
-                    HEADERS | {"cache-control": "no-cache" if "etag" in headers else "no-store"}
-                ).items():
+                keeping = "private, max-age=86400, immutable" if "etag" in headers else "no-store"  # files have one
+                for name, value in (HEADERS | {"cache-control": keeping}).items():
                     headers.setdefault(name, value)
                 if "seal" in scope:
                     headers[SEAL_HEADER] = self.seal

@@ -1,6 +1,7 @@
 """The board's routes. The page itself is empty; `/view` gives the HTML of each of its regions that has changed."""
 
 import hashlib
+import secrets
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -30,6 +31,8 @@ from agent_bridge.web.views import documents, frame, mail, needs, review, search
 from agent_bridge.web.views.page import Page, Query, View
 
 HERE = Path(__file__).parent
+# Each daemon serves its files at an address of its own, so a browser may keep them for good.
+STATIC = f"/static/{secrets.token_hex(8)}"
 SCRIPTS = sorted(path.name for path in (HERE / "static").glob("*.js"))
 VIEWS: dict[str, View] = {
     "": mail.traffic,
@@ -109,7 +112,7 @@ def _query(request: Request) -> Query:
 
 async def shell(request: Request) -> Response:
     clients = registry.job_clients(request.app.state.hub.config)
-    values = {"seal": request.scope.get("seal", ""), "job_clients": clients, "scripts": SCRIPTS}
+    values = {"seal": request.scope.get("seal", ""), "job_clients": clients, "static": STATIC, "scripts": SCRIPTS}
     return HTMLResponse(_render("frame/shell", values))
 
 
