@@ -23,7 +23,8 @@ def pytest_collection_modifyitems(items):
             fixtures -= set(item.callspec.params)
         if REAL & fixtures or item.path.parent.name == "real" or item.path.name.startswith("test_real_"):
             item.add_marker("real")
-        elif "world" in fixtures and "sandbox" not in fixtures:
+        # The tests of landing run git many times each.
+        elif "world" in fixtures and "sandbox" not in fixtures and item.path.parent.name != "landing":
             item.add_marker("quick")
 
 
