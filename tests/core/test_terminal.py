@@ -76,6 +76,7 @@ def test_watch_all_follows_the_whole_team_and_leaves_its_mail_unread(team):
     ana, bo = team.join("ana", "bo")
     watching = Terminal(team, "watch", "--all")
     watching.read("Following")
+    ana.me(status="ready")  # the daemon takes calls in order, so once this is answered the watch has begun
     ana.send("bo", "first")
     bo.delegate("ana", "second")
     shown = COLOUR.sub("", watching.read("second"))

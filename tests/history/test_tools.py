@@ -109,4 +109,4 @@ def test_the_advice_on_a_miss_fits(team, sandbox):
     assert "Without the filters" in team.run("search", "narwhal", "--client", "codex").stdout
     assert "without the quotes" in team.run("search", '"narwhal a"').stdout
     missed = team.run("search", "beluga").stdout
-    assert "tools=true" in missed and "scope" not in missed
+    assert "`--tools` includes them" in missed and "scope" not in missed
