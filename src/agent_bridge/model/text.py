@@ -57,10 +57,13 @@ def joined(separator: str, *parts: object) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= size * (2 if unit == "d" else 1):
-            return f"{int(seconds // size)} {unit}"
-    return f"{max(0, int(seconds))} s"
+    """Say a length of time in one unit, rounded down."""
+    minutes = int(seconds // 60)
+    if minutes >= 48 * 60:
+        return f"{minutes // (24 * 60)} d"
+    if minutes == 60 or minutes >= 2 * 60:  # in between, whole hours would be wrong by up to a half
+        return f"{minutes // 60} h"
+    return f"{minutes} min" if minutes > 0 else f"{max(0, int(seconds))} s"
 
 
 def count(number: int, noun: str) -> str:
