@@ -56,6 +56,7 @@ def test_its_tasks_jobs_questions_documents_and_link_go_on(team, released_store)
     assert "SQLite" in worker.inbox().messages[-1].text
     link = human.status().details["link"]
     # Beside the stored message there may be news of a silent assignee, depending on how long this machine has been up.
-    assert link["machine"] == "a" and (queued := link["backlog"]["b"]) in (1, 2)
+    queued = link["backlog"]["b"]
+    assert link["machine"] == "a" and queued in (1, 2)
     team.script("ana").report("t2", "done", note="It reads well")
     until(lambda: human.status().details["link"]["backlog"]["b"] > queued, "the report to be queued for its owner")
