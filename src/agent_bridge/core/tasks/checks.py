@@ -79,12 +79,16 @@ class TaskChecks(Service):
             return
         self._under_way[attempt.id] = asyncio.current_task()
         try:
-            part, choice, environments = await self.hub.run(lambda ctx: _prepare(ctx, attempt))
+            part, choice, environments, inherited_since = await self.hub.run(lambda ctx: _prepare(ctx, attempt))
             seen = results.evidence_of(part)
             if choice:
                 seen = seen or await asyncio.to_thread(evidence.gather, choice.folder, part.base, part.offered_at)
                 seen.check = None
-                if choice.always or _may_have_changed(seen, part, choice):
+                if (
+                    choice.always
+                    or _may_have_changed(seen, part, choice)
+                    or await _was_changed(choice, inherited_since)
+                ):
                     runs = self.hub.service(CheckRuns)
                     seen.check = await runs.run(_key(attempt), choice.command, choice.folder, environments)
             await self.hub.run(lambda ctx: _judge(ctx, attempt, seen))
@@ -98,19 +102,29 @@ def _key(attempt: Attempt) -> str:
     return f"t{attempt.task}-{attempt.id}-{int(attempt.at)}"
 
 
-def _prepare(ctx: Context, attempt: Attempt) -> tuple[Assignment, Choice | None, list[Process]]:
+def _prepare(ctx: Context, attempt: Attempt) -> tuple[Assignment, Choice | None, list[Process], float | None]:
+    """The last value is when the task began, if another assignee has had it before."""
     task, part = tasks.known(ctx.tx, attempt.task), tasks.part_of(ctx.tx, attempt.task, attempt.session)
     assert part, "a check is dropped when its assignment changes hands"
     choice = check_choice.choose(ctx, task, part)
     if choice and any(each.run for each in store.of_task(ctx.tx, task.id) if each.session == part.session):
         choice = replace(choice, always=True)  # work that has failed a check cannot pass by changing nothing
     people = [sessions.get(ctx.tx, id) for id in (part.session, task.delegator)]
-    return part, choice, [each.process for each in people if each.pid]
+    inherited_since = task.created_at if tasks.count_steps(ctx.tx, task.id, "offered") > 1 else None
+    return part, choice, [each.process for each in people if each.pid], inherited_since
 
 
 def _may_have_changed(seen: Evidence, part: Assignment, choice: Choice) -> bool:
     moved = bool(part.base) and repos.head(repos.locate(choice.folder)) != part.base
     return moved or not seen.known or bool(seen.commits or seen.changed)
+
+
+async def _was_changed(choice: Choice, since: float | None) -> bool:
+    """Return whether earlier assignees have changed files, which their successor's evidence leaves out."""
+    if since is None:
+        return False
+    seen = await asyncio.to_thread(evidence.gather, choice.folder, "", since)
+    return bool(seen.commits or seen.changed)
 
 
 def _judge(ctx: Context, attempt: Attempt, seen: Evidence | None) -> None:
@@ -155,10 +169,14 @@ def _hand_back_or_fail(ctx: Context, task: Task, part: Assignment, run: CheckRun
         claim = part.result and f"What it reported last:\n{part.result}"
         lifecycle.move(ctx, task, part, "failed", joined("\n\n", verdict, claim), by=BRIDGE)
         return
-    is_job = sessions.get(ctx.tx, part.session).job
-    again = "give your final answer again" if is_job else f'report t{task.id} as "done" again'
+    assignee = sessions.get(ctx.tx, part.session)
+    again = "give your final answer again" if assignee.job else f'report t{task.id} as "done" again'
     text = (
         f"t{task.id} is not done yet: {run.summary()}. Mend the cause, then {again}. "
         f"This was attempt {reds} of {MOST_REDS}.\n{run.useful_end()}"
     )
     lifecycle.hand_back(ctx, task, part, run.summary(), text)
+    # It was free to leave while its work was being checked, so nobody has been told of that.
+    has_left = assignee.kind == "agent" and not (assignee.job or assignee.live)
+    if has_left and (held := tasks.part_of(ctx.tx, task.id, assignee.id)):
+        lifecycle.flag(ctx, held, "offline", f"its check failed, and {assignee.name} has gone offline")
