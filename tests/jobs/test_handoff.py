@@ -206,3 +206,20 @@ def test_on_limit_moves_a_task_that_comes_later_and_one_that_a_crash_left_behind
     second = shop.human.delegate("worker", "Sort the imports").id
     assert [task(shop, ref).to for ref in (first, second)] == ["heir", "heir"]
     assert "Add a retry" in heir.take_wakes()
+
+
+@on_limit("wait")
+def test_the_jobs_of_a_limited_job_go_on_until_its_task_ends(shop):
+    parent = spawn(shop.human, access="edit")
+    child = spawn(parent)
+    parent.finish(LIMIT, "blocked")
+    assert child.status == "working"
+    shop.human.cancel(parent.task)
+    assert child.status == "cancelled"
+
+
+def test_the_jobs_of_a_job_that_is_handed_off_go_on_under_its_successor(shop):
+    parent = spawn(shop.human, access="edit")
+    child = spawn(parent)
+    heir = job_for(shop, shop.human.handoff(parent.name, "gemini").id)
+    assert (child.status, child.record.supervisor) == ("working", heir.id)

@@ -110,15 +110,25 @@ def _silence_mail(ctx: Context, session: int) -> None:
 def stop(ctx: Context, job: Job) -> None:
     """Have its runner end the client. What it has asked for, and the jobs below it, end too."""
     job.state = (jobs.get(ctx.tx, job.session) or job).state  # a task's end may have stopped it already
-    if job.state in ("stopping", "ended"):
-        return
     if job.state == "held":
         jobs.update(ctx.tx, job, granted="read")  # mail must not start it with access that nobody allowed
-    move(ctx, job, "stopping" if job.runner_pid else "ended")
-    for approval in jobs.open_approvals(ctx.tx, job.session):
-        approvals.settle(ctx, approval, "withdrawn", BRIDGE, "The job has ended.")
-    for below in jobs.live(ctx.tx):
-        if below.supervisor == job.session and (task := tasks.known(ctx.tx, below.task)).status not in FINAL:
+    if job.state not in ("stopping", "ended"):
+        move(ctx, job, "stopping" if job.runner_pid else "ended")
+        for approval in jobs.open_approvals(ctx.tx, job.session):
+            approvals.settle(ctx, approval, "withdrawn", BRIDGE, "The job has ended.")
+    if not _is_held_up_by_a_limit(ctx, job.session):  # or else it, or a successor, will want their results
+        _cancel_jobs_below(ctx, job)
+
+
+def _is_held_up_by_a_limit(ctx: Context, session: int) -> bool:
+    return bool(sessions.get(ctx.tx, session).limit_text and tasks.open_parts(ctx.tx, session, 1))
+
+
+def _cancel_jobs_below(ctx: Context, job: Job) -> None:
+    """A task that a successor has inherited goes on."""
+    for below in [each for each in jobs.live(ctx.tx) if each.supervisor == job.session]:
+        task = tasks.known(ctx.tx, below.task)
+        if task.status not in FINAL and task.delegator in (job.session, BRIDGE):
             lifecycle.call_off(ctx, task, "cancelled", f"t{job.task}, which started it, has ended.")
 
 
@@ -144,8 +154,7 @@ def lends_environment(ctx: Context, session: int, run: int) -> bool:
     job = jobs.get(ctx.tx, session)
     if not (job and job.run == run):
         return False
-    is_limited = bool(sessions.get(ctx.tx, session).limit_text and tasks.open_parts(ctx.tx, session, 1))
-    return is_limited or landings.may_come_back(ctx.tx, session)
+    return _is_held_up_by_a_limit(ctx, session) or landings.may_come_back(ctx.tx, session)
 
 
 def _take_missed_mail(ctx: Context, me: Session) -> None:
