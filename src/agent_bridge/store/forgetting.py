@@ -26,6 +26,10 @@ class Selection(Struct):
     sessions: set[int] = set()
 
 
+# A landing runs its task's check, which erasing the task would remove.
+_LANDING = "SELECT task FROM landings WHERE ended_at IS NULL AND task IS NOT NULL"
+
+
 class Erasure(NamedTuple):
     table: str
     columns: dict[str, str]  # each with the text that it is left with
@@ -148,11 +152,11 @@ def replace_replies(tx: Tx, reply: bytes) -> None:
 
 def add_older(tx: Tx, selection: Selection, before: float) -> None:
     """Select all that was last touched before then. Open tasks and live sessions are left out."""
-    kept = "SELECT id FROM tasks WHERE ended_at IS NULL OR ended_at >= :before"
+    kept = f"SELECT id FROM tasks WHERE ended_at IS NULL OR ended_at >= :before UNION {_LANDING}"
     found = {
         "messages": f"""SELECT id FROM messages WHERE at < :before AND (task IS NULL OR task NOT IN ({kept}))
                         AND id NOT IN (SELECT offer FROM assignments WHERE offer AND task IN ({kept}))""",
-        "tasks": "SELECT id FROM tasks WHERE ended_at < :before",
+        "tasks": f"SELECT id FROM tasks WHERE ended_at < :before AND id NOT IN ({_LANDING})",
         "documents": "SELECT id FROM documents WHERE at < :before",
         "versions": "SELECT id FROM versions WHERE at < :before",
         "sessions": """SELECT id FROM sessions WHERE active_at < :before AND state = 'offline'
@@ -200,9 +204,10 @@ def add_copies(tx: Tx, selection: Selection) -> None:
 
 
 def open_tasks(tx: Tx, selection: Selection) -> list[int]:
-    """Return the selected tasks that have not ended, or whose job has not."""
+    """Return the selected tasks that have not ended, or whose job or landing has not."""
     sql = f"""SELECT id FROM tasks WHERE id IN {TASKS} AND ended_at IS NULL
-              UNION SELECT task FROM jobs WHERE task IN {TASKS} AND state != 'ended'"""
+              UNION SELECT task FROM jobs WHERE task IN {TASKS} AND state != 'ended'
+              UNION {_LANDING} AND task IN {TASKS}"""
     return tx.column(sql, **_ids(selection))
 
 

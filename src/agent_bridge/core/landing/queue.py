@@ -128,6 +128,10 @@ def on_settled(ctx: Context, event: events.Settled) -> None:
                 admit(ctx, landing)
             else:
                 move(ctx, landing, "failed", approvals.verdict(ctx, approval).reason)
+        elif approval.kind == "spawn" and approval.answer == "withdrawn" and landing.author == approval.session:
+            # The answer about the job was to cover its landing too. A task that has ended withdraws its own.
+            if any(part.status not in FINAL for part in tasks.parts(ctx.tx, landing.task or 0)):
+                withdraw(ctx, landing, "Its task changed hands before the human had allowed it.")
     telling.tell(ctx)
 
 

@@ -62,6 +62,8 @@ class Round:
                 work = jobs.work(ctx.tx, landing.task or 0)
                 if work and not work.committed and not landing.tries:
                     queue.move(ctx, landing, "failed", work.summary)
+                elif finished := _before_unfinished_work(ctx, landing):
+                    landings.update(ctx.tx, landing, head=finished)
                 else:  # a job that has changed nothing takes its branch with it when it ends
                     landings.update(ctx.tx, landing, head=head or (work.head if work else ""))
             telling.tell(ctx)
@@ -207,6 +209,15 @@ class Round:
 
         await self.hub.run(work)
         self.progress = True
+
+
+def _before_unfinished_work(ctx: Context, landing: Landing) -> str:
+    """Return the commit that the work ended at, if its job has since begun another task and not done it."""
+    job, task = clearing.owner(ctx.tx, landing), landing.mend_task or landing.task
+    if not job or tasks.known(ctx.tx, job.task).status == "done":
+        return ""
+    work = jobs.work(ctx.tx, task or 0)
+    return work.head if work else ""
 
 
 def _is_unchanged(ctx: Context, landing: Landing) -> bool:
