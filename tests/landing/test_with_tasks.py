@@ -92,3 +92,23 @@ def test_a_task_is_not_forgotten_while_it_waits_to_land(world, lead, repo):
         world.human.forget([job.task], yes=True)
     world.advance(120)
     assert world.human.forget(before="1m").tasks == 0
+
+
+def test_the_successor_of_a_lead_hears_of_work_that_was_done_and_had_not_landed(world, lead, repo):
+    heir, job = world.agent("heir", folder=repo.root), start(lead)
+    repo.commit(changed(2, "main"))
+    finish(job, changed(2, "job"))
+    restarted(job)
+    world.human.handoff("lead", "heir")
+    finish(job, changed(2, "both"))
+    reach(world, job.task, "landed")
+    assert any("t1 landed on main" in text for text in heir.texts())
+
+
+def test_a_landing_says_why_its_mending_never_started(world, lead, repo):
+    job = start(lead)
+    repo.commit(changed(2, "main"))
+    set_check(world, repo, "true", budget=0)
+    finish(job, changed(2, "job"))
+    run_until(world, lambda: landing_of(world, job.task).state == "failed" or job.start().plan)
+    assert "its budget is" in landing_of(world, job.task).note

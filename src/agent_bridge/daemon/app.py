@@ -78,7 +78,7 @@ PARTS = Parts(
         on(events.Regrouped, outgoing.on_regrouped),
         on(events.Saved, outgoing.on_saved),
         on(events.Acknowledged, outgoing.on_acknowledged),
-        on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over, landing_queue.on_taken_over),
+        on(events.TakenOver, job_lifecycle.on_taken_over, outgoing.on_taken_over),
     ),
     sweeps=[
         limits.sweep,

@@ -110,7 +110,8 @@ def _follow_mending(ctx: Context, landing: Landing, part: Assignment, has_ended:
     if has_ended and part.status == "done":
         move(ctx, landing, "queued", head="", author=part.session)
     elif has_ended:
-        move(ctx, landing, "failed", f"{mender} did not mend it: t{part.task} ended as {part.status}.")
+        why = one_line(part.result, 300) if part.status == "rejected" else ""  # such as a budget that is spent
+        move(ctx, landing, "failed", f"{mender} did not mend it: t{part.task} ended as {part.status}. {why}".strip())
     elif part.stuck or part.status == "blocked":
         note_wait(
             ctx, landing, f"t{part.task} is stuck: {one_line(part.problem, 200) or repr(one_line(part.result, 200))}"
@@ -130,13 +131,7 @@ def on_settled(ctx: Context, event: events.Settled) -> None:
                 move(ctx, landing, "failed", approvals.verdict(ctx, approval).reason)
         elif approval.kind == "spawn" and approval.answer == "withdrawn" and landing.author == approval.session:
             # The answer about the job was to cover its landing too. A task that has ended withdraws its own.
-            if any(part.status not in FINAL for part in tasks.parts(ctx.tx, landing.task or 0)):
+            parts = tasks.parts(ctx.tx, landing.task or 0)
+            if any(part.status not in FINAL for part in parts):
                 withdraw(ctx, landing, "Its task changed hands before the human had allowed it.")
     telling.tell(ctx)
-
-
-def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
-    formers = {each.id for each in event.formers}
-    for landing in landings.under_way(ctx.tx):
-        if landing.asker in formers and landing.task in event.taken:
-            landings.update(ctx.tx, landing, asker=event.heir.id)

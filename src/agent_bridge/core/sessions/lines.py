@@ -9,7 +9,7 @@ from agent_bridge.model.errors import Refused
 from agent_bridge.model.hints import Blank, hint
 from agent_bridge.model.sessions import Session, check_name
 from agent_bridge.model.tasks import FINAL, Task
-from agent_bridge.store import deliveries, sessions, tasks
+from agent_bridge.store import deliveries, landings, sessions, tasks
 
 
 def join(ctx: Context, session: Session, name: str) -> None:
@@ -83,6 +83,9 @@ def inherit_given(ctx: Context, former: Session, heir: Session) -> list[int]:
         inherit(ctx, task, heir)
         deliveries.move_task_mail(ctx.tx, task.id, former.id, heir.id)
         taken.append(task.id)
+    for landing in landings.under_way(ctx.tx):  # its task may be done already, while its outcome is still to come
+        if landing.asker == former.id and (landing.task in taken or landing.author != heir.id):
+            landings.update(ctx.tx, landing, asker=heir.id)
     deliveries.move_results(ctx.tx, former.id, heir.id)
     return taken
 
