@@ -2,7 +2,7 @@
 
 A cell holds the times through MCP on stdio, MCP over HTTP, the command line, Python and `/api`; the ratio is the worst
 of them. On stdio the caller is the store's busiest session; on the command line and `/api` it is the human.
-`spawn` and `decide` are in the suite of jobs. `export` and `backup` copy the store, so they grow with it.
+`spawn`, `decide`, `land` and `forget` are in other suites. `export` and `backup` copy the store, so they grow with it.
 """
 
 import itertools
@@ -77,6 +77,7 @@ CASES = {
     "delegate": lambda me: {"to": me.colleague, "prompt": prose(400)},
     "report": lambda me: {"task": me.task(), "status": "done", "note": prose(300)},
     "reassign": lambda me: {"task": me.given(), "to": me.colleague},
+    "handoff": lambda me: {"source": me.given(), "to": me.colleague},
     "save": lambda me: {"title": f"Plan {next(numbers)}", "body": prose(2000), "context": prose()},
     "ack": lambda me: {"document": me.document()},
     "me": lambda me: {"status": prose(20)[:100]},
@@ -99,6 +100,12 @@ CASES = {
     "who": lambda me: {},
     "who with a query": lambda me: {"query": me.colleague},
     "needs": lambda me: {},
+    "digest": lambda me: {"since": "12h"},
+    "tasks since a time": lambda me: {"since": "12h", "limit": 10},
+    "usage": lambda me: {"scope": "all"},
+    "conflicts": lambda me: {},
+    "landings": lambda me: {},
+    "settings": lambda me: {},
     "status": lambda me: {},
     "archive": lambda me: {},
 }
