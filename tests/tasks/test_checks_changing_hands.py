@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.test_limits import run_out
 from tests.landing.repo import Repo
-from tests.tasks.test_checks import checked, shop, until  # noqa: F401
+from tests.tasks.test_checks import GREEN_IF_FIXED, checked, shop, until  # noqa: F401
 
 
 @pytest.mark.parametrize("is_committed", [False, True])
@@ -38,3 +38,29 @@ def test_a_pooled_task_moves_on_if_its_check_is_red_and_its_member_has_gone(worl
     until(world, lambda: other.unread_wakes)
     assert "fix it" in other.take_wakes()
     assert not any("not done yet" in text for text in holder.texts())
+
+
+def test_work_that_the_human_takes_over_is_checked_too(world, lead, shop):  # noqa: F811
+    world.agent("first", folder=shop)
+    lead.delegate("first", "fix it")
+    (shop / "broken.py").touch()
+    lead.reassign("t1", "human")
+    world.human.report("t1", "done")
+    assert [run.verdict for run in checked(world).checks] == ["red"]
+
+
+def test_typed_work_that_is_handed_off_is_checked_though_its_successor_changes_nothing(world, shop):  # noqa: F811
+    first, second = (world.agent(name, folder=shop) for name in ("first", "second"))
+    first.prompt("Add a retry")
+    world.clock.wall += 300
+    second.report(world.human.handoff("first", "second").id, "done")
+    assert [run.verdict for run in checked(world).checks] == ["red"]
+
+
+def test_a_projects_check_that_needed_no_consent_does_not_travel_to_another_project(world, shop, sandbox):  # noqa: F811
+    asker, _ = world.script("asker"), world.script("first", shop)
+    second = world.script("second", sandbox.repository("other"))
+    asker.delegate("first", "fix it", check=GREEN_IF_FIXED)
+    asker.reassign("t1", "second")
+    second.report("t1", "done")
+    assert (checked(world).status, checked(world).checks) == ("done", [])

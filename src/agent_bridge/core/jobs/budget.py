@@ -114,7 +114,7 @@ def _act_on_reading(ctx: Context, project: str, folder: str, failure: str) -> No
         if job.state == "queued" and _project(job.folder) == project:
             spent = _spent(ctx, job.folder)
             if spent or (failure and ctx.config.project(job.folder).budget is not None):
-                why = f"It never started. {spent} {CURE}" if spent else f"It never started. {failure}"
+                why = f"Its job could not start. {spent} {CURE}" if spent else f"Its job could not start. {failure}"
                 for part in tasks.open_parts(ctx.tx, job.session):
                     lifecycle.turn_away(ctx, part, why)
     key, occasion = f"budget told {project}", f"{_midnight(ctx.now)} {ctx.config.project(folder).budget}"

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 
 from agent_bridge.kernel.context import Context
-from agent_bridge.model.tasks import Assignment, Task
-from agent_bridge.store import sessions
+from agent_bridge.model.tasks import HANDED_OFF, Assignment, Task
+from agent_bridge.store import sessions, tasks
 from agent_bridge.system import repos
 
 
@@ -24,10 +24,17 @@ def choose(ctx: Context, task: Task, part: Assignment) -> Choice | None:
     folder = _workplace(part.folder, assignee.folder)
     if task.check_command:
         return Choice(task.check_command, folder, always=True)
-    cannot_have_changed = assignee.kind == "human" or (assignee.job and assignee.access == "read")
-    if cannot_have_changed or not (command := ctx.config.project(folder).check):
+    changes_nothing = assignee.kind == "human" or (assignee.job and assignee.access == "read")
+    if (changes_nothing and not is_inherited(ctx, task)) or not (command := ctx.config.project(folder).check):
         return None
-    return Choice(command, top_of_project(ctx, folder), always=False)
+    # Work that was typed into a window has no recorded start from which to tell what it changed.
+    began_elsewhere = not is_inherited(ctx, task) and tasks.count_steps(ctx.tx, task.id, HANDED_OFF) > 0
+    return Choice(command, top_of_project(ctx, folder), always=began_elsewhere)
+
+
+def is_inherited(ctx: Context, task: Task) -> bool:
+    """Return whether another assignee has had the task before, and may have changed files."""
+    return tasks.count_steps(ctx.tx, task.id, "offered") > 1
 
 
 def top_of_project(ctx: Context, folder: str) -> str:

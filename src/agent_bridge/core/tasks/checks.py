@@ -110,7 +110,7 @@ def _prepare(ctx: Context, attempt: Attempt) -> tuple[Assignment, Choice | None,
     if choice and any(each.run for each in store.of_task(ctx.tx, task.id) if each.session == part.session):
         choice = replace(choice, always=True)  # work that has failed a check cannot pass by changing nothing
     people = [sessions.get(ctx.tx, id) for id in (part.session, task.delegator)]
-    inherited_since = task.created_at if tasks.count_steps(ctx.tx, task.id, "offered") > 1 else None
+    inherited_since = task.created_at if check_choice.is_inherited(ctx, task) else None
     return part, choice, [each.process for each in people if each.pid], inherited_since
 
 

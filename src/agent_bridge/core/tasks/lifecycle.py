@@ -104,11 +104,21 @@ def offer(
 def hand_to(ctx: Context, part: Assignment, assignee: Session) -> None:
     """Make the assignment that session's, starting from now."""
     base = repos.head(repos.locate(assignee.folder)) if assignee.branch and assignee.kind != "remote" else ""
-    folder = assignee.folder or ctx.origin.folder or ctx.caller.folder  # the human has none of their own
+    folder = assignee.folder or part.folder or ctx.origin.folder or ctx.caller.folder  # the human has none
+    _leave_projects_check(ctx, part, folder)
     if assignee.id != part.session:
         tasks.unassign(ctx.tx, part.task, assignee.id)  # it may hold a part of this task already
     tasks.update_part(ctx.tx, part, session=assignee.id, offered_at=ctx.now, base=base, folder=folder)
     unstick(ctx, part)
+
+
+def _leave_projects_check(ctx: Context, part: Assignment, folder: str) -> None:
+    """Anyone may name a project's own check without consent, so that command must not travel to another project."""
+    former = ctx.config.project(part.folder or sessions.get(ctx.tx, part.session).folder).check.strip()
+    if former and former != ctx.config.project(folder).check.strip():
+        task = task_of(ctx, part)
+        if task.check_command == former:
+            tasks.update(ctx.tx, task, check_command="")
 
 
 def reassign(ctx: Context, task: Task, part: Assignment, to: Session, note: str = "") -> None:
