@@ -124,8 +124,10 @@ def _check_history(bridge: Bridge) -> Finding:
     except BridgeError as error:
         return Finding("history", str(error), "Mail is not affected. Run `agent-bridge index` to try again.")
     detail = f"{count(state.transcripts, 'transcript')}, {state.not_understood} not understood."
-    detail += " `agent-bridge index` lists those." * bool(state.not_understood)
-    detail += f" The index is {state.indexed_percent}% built." * (state.indexed_percent is not None)
+    if state.not_understood:
+        detail += " `agent-bridge index` lists those."
+    if state.indexed_percent is not None:
+        detail += f" The index is {state.indexed_percent}% built."
     return Finding("history", detail, notable=bool(state.not_understood))
 
 

@@ -116,7 +116,7 @@ class Daemon:
         if self.farewell.done():
             return
         self._offered.add(release)
-        command = release.daemon_command("--detach", "--succeed", *["--stay"] * self.stay)
+        command = release.daemon_command("--detach", "--succeed", *(["--stay"] if self.stay else []))
         with suppress(OSError):
             (self.home / liveness.UPGRADE_NOTE).touch()
         complaint = dial.launch(command, timeout=LOAD_TIMEOUT)

@@ -32,7 +32,7 @@ from agent_bridge.model.mail import Mail, Message, Priority
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL
 from agent_bridge.model.text import count, joined, listing
-from agent_bridge.store import deliveries, messages, sessions, tasks
+from agent_bridge.store import deliveries, landings, messages, sessions, tasks
 
 Topic = Annotated[str, arg("A label", hidden=True, max_length=100)]
 Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]  # the most that can cross to another machine
@@ -268,6 +268,9 @@ def cancel(ctx: Context, ref: Annotated[str, arg("m1 or t1")], *, reason: str = 
     if refs.expect(ref, "m", "t").kind == "t":
         task = find_task(ctx, ref)
         _must_own(ctx, task.delegator, ref)
+        if task.status in FINAL and (landing := landings.of_task(ctx.tx, task.id)) and landing.is_open:
+            withdrawal = hint("land", refs=f"t{task.id}", cancel=True)
+            raise Refused(f"{ref} is {task.status}, and its work is landing.", f"To stop that, use {withdrawal}.")
         if task.status in FINAL:
             raise Refused(
                 f"{ref} has already ended as {task.status}.", f"{hint('read', ref=f't{task.id}')} shows its result."

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from agent_bridge.core import history
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
-from agent_bridge.model.text import count, one_line
+from agent_bridge.model.text import count, joined, one_line
 from agent_bridge.search import protocol
 
 MB = 10**6
@@ -26,7 +26,7 @@ class Past(protocol.Summary, kw_only=True):
     def render(self) -> str:
         counts = history.exchanges(self.prompts, self.replies)
         facts = [self.client, "live" if self.live else _day(self.active), self.problem or counts, self.folder]
-        return one_line(f"{self.name} ({', '.join(filter(None, facts))})", 500) + f" {self.title!r}" * bool(self.title)
+        return joined(" ", one_line(f"{self.name} ({joined(', ', *facts)})", 500), self.title and repr(self.title))
 
 
 def _past(ctx: Context, summary: protocol.Summary) -> Past:
@@ -43,7 +43,8 @@ class Transcripts(Result):
 
     def render(self) -> str:
         rows = history.building_note(self.indexed_percent) + [each.render() for each in self.sessions]
-        rows += [f"{self.cursor} of {self.total}. Next: cursor={self.cursor}"] * bool(self.cursor)
+        if self.cursor:
+            rows.append(f"{self.cursor} of {self.total}. Next: cursor={self.cursor}")
         return "\n".join(rows) or "No transcript was found."
 
 

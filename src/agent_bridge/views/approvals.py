@@ -28,7 +28,10 @@ class ApprovalView(Struct):
 
     def render(self) -> str:
         state = f"waits for {self.to}" if self.answer == "open" else f"{self.answer} by {self.by}"
-        state += f", reusing {self.reuses}" * bool(self.reuses) + f": {self.reason}" * bool(self.reason)
+        if self.reuses:
+            state += f", reusing {self.reuses}"
+        if self.reason:
+            state += f": {self.reason}"
         return f"{self.id} {self.job} ({self.task}) asks to {WANTS[self.kind]} [{state}]\n{quote(self.detail)}"
 
 

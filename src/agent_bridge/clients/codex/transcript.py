@@ -121,7 +121,7 @@ def _message(kind: str, body: Record, form: int, memo: Record) -> list[Said] | N
             text = "\n".join(texts(body.get("message") or body.get("content")))
             pictured = bool(body.get("images") or body.get("local_images") or body.get("content"))
             ours = string(body.get("client_id")).startswith("agent-bridge")
-            return [Said("peer" if ours else "user", "text", _typed(text) or "[image]" * pictured)]
+            return [Said("peer" if ours else "user", "text", _typed(text) or ("[image]" if pictured else ""))]
         case "message" if body.get("role") == "user" and not memo.get("paginated") and not memo.get("announced"):
             # Raw history mixes prompts with what the client injects, so it serves only where nothing better does.
             typed = [text for text in texts(body.get("content")) if not INJECTED.match(text)]

@@ -162,7 +162,7 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
     async def list_tools(ctx: Context, _: mcp_types.PaginatedRequestParams) -> Json:
         note_use(ctx)
         return {
-            "tools": tools + [HIDDEN_HOOK] * call_of(ctx).adapter.lists_hook_tool,
+            "tools": [*tools, HIDDEN_HOOK] if call_of(ctx).adapter.lists_hook_tool else tools,
             "ttlMs": 0,
             "cacheScope": "private",
             "resultType": "complete",
