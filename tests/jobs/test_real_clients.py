@@ -57,7 +57,8 @@ def test_read_job_cannot_write_is_steered_and_outlives_the_daemon(client, team, 
         ("mail", job.name, "read"),
         ("result", job.name, "read"),
     ]
-    assert [each.client for each in team.human.who(past=True).sessions].count(client.name) == 2
+    everyone = team.human.who(past=True)
+    assert [each.client for each in everyone.sessions].count(client.name) == 2, everyone
     [job] = team.human.jobs(task).jobs
     assert job.output_tokens in (25, 30)  # 5 for each of its 6 requests, unless steering cut one off
     assert job.input_tokens > job.output_tokens

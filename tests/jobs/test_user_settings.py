@@ -85,7 +85,11 @@ def test_claude_code_asks_also_in_bare_mode_and_for_a_subagents_worktree(client,
 
 PROFILES = {
     "denying": {
-        "base": {"extends": ":workspace", "filesystem": {"~/secrets": "deny", "glob_scan_max_depth": 3}},
+        # Codex puts placeholders into /tmp if it may write there, and two Codexes at once trip over each other's.
+        "base": {
+            "extends": ":workspace",
+            "filesystem": {"~/secrets": "deny", ":slash_tmp": "read", "glob_scan_max_depth": 3},
+        },
         "mine": {"extends": "base", "filesystem": {":workspace_roots": {"**/*.env": "deny", "out": "write"}}},
     },
     "listing": {
@@ -110,7 +114,8 @@ def test_a_codex_job_cannot_read_what_the_users_own_profile_withholds(codex, tea
     mine = {"default_permissions": "mine", "permissions": PROFILES[kind]}
     write(config, tomlkit.dumps(tomlkit.parse(config.read_text()).unwrap() | mine))
     model.on("Peek", Shell(f"cat {shlex.join(map(str, paths))}; touch here {sandbox.project}/out/made"), Say("Peeked."))
-    assert ended(team, team.json("spawn", "codex", "Peek", "--access", *options.split())["id"]).status == "done"
+    task = ended(team, team.json("spawn", "codex", "Peek", "--access", *options.split())["id"])
+    assert task.status == "done", task.result
     assert re.findall(r"Inside (\w+)", model.requests[-1].result) == ["open"]
     assert (sandbox.project / "out/made").exists() == (options == "edit")
     assert Path(team.human.jobs().jobs[0].folder, "here").exists() == (options != "read")

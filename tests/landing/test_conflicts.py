@@ -103,6 +103,7 @@ def test_a_session_is_not_warned_about_a_change_that_it_only_took_from_main(worl
 
 
 def test_outside_a_repository_it_says_so(world, tmp_path):
+    (tmp_path / ".git").mkdir()  # as a sandbox leaves it
     with pytest.raises(Refused, match="not in a git repository"):
         world.script("lost", tmp_path).conflicts()
 

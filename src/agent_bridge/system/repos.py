@@ -25,9 +25,14 @@ def _text(*path: str) -> str:
         return ""
 
 
+def _is_git(path: str) -> bool:
+    """Codex's sandbox makes an empty `.git` folder wherever it may write, as in /tmp, and that is no repository."""
+    return os.path.exists(os.path.join(path, "HEAD")) or os.path.isfile(path)
+
+
 def locate(folder: str) -> Place:
     root = folder = os.path.realpath(folder) if folder else ""
-    while not os.path.exists(git_dir := os.path.join(root, ".git")) or not root:
+    while not _is_git(git_dir := os.path.join(root, ".git")) or not root:
         if root == (root := os.path.dirname(root)):
             return Place(folder, folder)
     common = git_dir
