@@ -52,13 +52,13 @@ class Http:
         return text_of(self._rpc("tools/call", {"name": name, "arguments": arguments}))
 
 
-def command_line(stage):
+def command_line(stage, *identity):
     def call(name, /, **arguments):
         words = []
         for key, value in arguments.items():
             flag = [] if operations()[name].parameters[key].positional else [f"--{key.replace('_', '-')}"]
             words += flag + ([] if value is True else [",".join(value) if isinstance(value, list) else str(value)])
-        return stage.spawn(*BRIDGE, name, *words)
+        return stage.spawn(*BRIDGE, *identity, name, *words)
 
     return call
 

@@ -1,8 +1,9 @@
 """Every operation through every interface, on a new store and on a very full one with many live sessions.
 
 A cell holds the times through MCP on stdio, MCP over HTTP, the command line, Python and `/api`; the ratio is the worst
-of them. On stdio the caller is the store's busiest session; on the command line and `/api` it is the human.
-`spawn`, `decide`, `land` and `forget` are in other suites. `export` and `backup` copy the store, so they grow with it.
+of them. On stdio the caller is the store's busiest session; on `/api` it is the human.
+`spawn`, `decide`, `land`, `conflicts` and `forget` are in other suites. `export` and `backup` copy the store, so they grow
+with it.
 """
 
 import itertools
@@ -103,7 +104,6 @@ CASES = {
     "digest": lambda me: {"since": "12h"},
     "tasks since a time": lambda me: {"since": "12h", "limit": 10},
     "usage": lambda me: {"scope": "all"},
-    "conflicts": lambda me: {},
     "landings": lambda me: {},
     "settings": lambda me: {},
     "status": lambda me: {},
@@ -133,7 +133,8 @@ def _team(messages, tasks, live):
         yield [
             Caller(windows[0].call, claudes[0].name, *others, tools_only=True),
             Caller(over_http, "visitor", *others, tools_only=True),
-            Caller(callers.command_line(here), "human", *others),
+            # This process is the HTTP session's client, so a command below it cannot act as the human.
+            Caller(callers.command_line(here, "--as", here.join("typist").name), "typist", *others),
             Caller(callers.python(here.join("script")), "script", *others),
             Caller(callers.Http(here).api, "human", *others),
         ]
