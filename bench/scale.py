@@ -2,8 +2,8 @@
 
 A cell holds the times through MCP on stdio, MCP over HTTP, the command line, Python and `/api`; the ratio is the worst
 of them. On stdio the caller is the store's busiest session; on `/api` it is the human.
-`spawn`, `decide`, `land`, `conflicts` and `forget` are in other suites. `export` and `backup` copy the store, so they grow
-with it.
+`spawn`, `decide`, `forget` and what needs a repository are left to other suites. `export` and `backup` copy the store,
+so they grow with it.
 """
 
 import itertools
@@ -104,7 +104,6 @@ CASES = {
     "digest": lambda me: {"since": "12h"},
     "tasks since a time": lambda me: {"since": "12h", "limit": 10},
     "usage": lambda me: {"scope": "all"},
-    "landings": lambda me: {},
     "settings": lambda me: {},
     "status": lambda me: {},
     "archive": lambda me: {},
