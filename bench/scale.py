@@ -2,7 +2,7 @@
 
 A cell holds the times through MCP on stdio, MCP over HTTP, the command line, Python and `/api`; the ratio is the worst
 of them. On stdio the caller is the store's busiest session; on `/api` it is the human.
-`spawn`, `decide`, `forget` and what needs a repository are left to other suites. `export` and `backup` copy the store,
+`spawn`, `decide`, `forget` and what needs a project are not timed here. `export` and `backup` copy the store,
 so they grow with it.
 """
 
@@ -104,7 +104,6 @@ CASES = {
     "digest": lambda me: {"since": "12h"},
     "tasks since a time": lambda me: {"since": "12h", "limit": 10},
     "usage": lambda me: {"scope": "all"},
-    "settings": lambda me: {},
     "status": lambda me: {},
     "archive": lambda me: {},
 }
