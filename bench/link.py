@@ -1,30 +1,44 @@
-"""Across the link beside at home, and twenty machines under a steady load, all on loopback."""
+"""Across the link beside at home, twenty machines under a steady load, and the traffic of presence, on loopback."""
 
 import itertools
 import random
 import statistics
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
+from agent_bridge.machines.presence import FOLLOWED_BEATS, MISSED_BEATS
 from bench.mail import MIB, TEXT, trip
 from bench.stage import Stage, stage
-from bench.table import figure, within
+from bench.table import Row, amount, figure, within
 from bench.timing import medians
 from tests.link.conftest import Nats, link_of
 from tests.rig.sandbox import until
 
 RATE = 200  # messages a second, over all machines
+QUICK_BEAT = 0.5  # seconds, while presence is measured, so that a short run holds many heartbeats
 
 
 def rows(quick):
-    machines, each = (4, 5) if quick else (20, 10)
+    yield from _mail(quick)
+    yield from _presence(*((3, 6) if quick else (5, 20)))
+
+
+@contextmanager
+def _team(machines):
+    """A server, and the homes and names of machines that have not started yet."""
     names = [f"n{number}" for number in range(machines)]
     with stage() as first, ExitStack() as stack:
         server = Nats(first.sandbox, names)
         stack.callback(server.kill)
-        homes = [first, *(stack.enter_context(Stage(first.sandbox, first.sandbox.root / name)) for name in names[1:])]
+        others = [stack.enter_context(Stage(first.sandbox, first.sandbox.root / name)) for name in names[1:]]
+        yield server, [first, *others], names
+
+
+def _mail(quick):
+    machines, each = (4, 5) if quick else (20, 10)
+    with _team(machines) as (server, homes, names):
 
         def link(number):
             homes[number].start()
@@ -84,12 +98,46 @@ def _load(homes, names, each, server, seconds):
     yield figure("The same, last third (at most one second's worth)", statistics.mean(backlogs[-third:]), RATE, unit="")
     yield figure("Daemons' CPU for a message, with its receipt", spent[0] / sent)
     yield figure("Server's CPU for a message, with its receipt", spent[1] / sent)
-    time.sleep(6)
-    idle = _cpu(daemons)
-    time.sleep(rest := seconds / 3)
-    beats = len(homes) * (len(homes) - 1) * rest / 5
-    yield figure("Daemon's CPU for a heartbeat that it hears", (_cpu(daemons) - idle) / beats)
     yield figure("Server's memory (RSS)", nats.memory_info().rss / MIB, unit="MiB")
+
+
+def _presence(few, many):
+    """Growth in step with the team gives a ratio near that of the sizes, and growth with its square gives far more."""
+    small, large = _presence_traffic(few), _presence_traffic(many)
+    yield Row("Bytes from the server for a change and a heartbeat of each machine", f"{many} machines", f"{few}")
+    for case in small:
+        ratio = f"{amount(large[case] / small[case], '')}x" if small[case] else ""
+        yield Row(case, f"{large[case]:,.0f} B", f"{small[case]:,.0f} B", ratio)
+
+
+def _presence_traffic(machines):
+    """Return the bytes that the server sends in one heartbeat, in which a session of each machine changes."""
+    with _team(machines) as (server, homes, names):
+        for home, name in zip(homes, names, strict=True):
+            home.start()
+            server.link(home, name, heartbeat=QUICK_BEAT)
+        workers, nats = [home.join("worker") for home in homes], psutil.Process(server.process.pid)
+
+        def play(beats, lookers):
+            began = time.monotonic()
+            for beat in range(beats):
+                for worker in workers:
+                    worker.me(status=f"at step {beat}")
+                for looker in lookers:
+                    looker.who()
+                time.sleep(max(0, began + (beat + 1) * QUICK_BEAT - time.monotonic()))
+
+        def traffic(lookers=()):
+            play(3, lookers)  # a new follower gets whole lists first
+            before = nats.io_counters().write_chars
+            play(10, lookers)
+            return (nats.io_counters().write_chars - before) / 10
+
+        found = {"Nobody looks": traffic(), "One machine looks at all": traffic(workers[:1])}
+        play(FOLLOWED_BEATS + MISSED_BEATS, [])
+        for worker, name in zip(workers, [*names[1:], names[0]], strict=True):
+            worker.delegate(f"worker@{name}", "Keep at it")
+        return found | {"Each has a task open on another": traffic(), "Every machine looks at all": traffic(workers)}
 
 
 def _knows(home, sessions):

@@ -11,11 +11,15 @@ from agent_bridge.machines.presence import Presence
 from agent_bridge.store import sessions
 from tests.world import World
 
+HEARTBEAT = 5
+
 
 class Machine:
     def __init__(self, world, name, wire):
         self.world, self.name, self.wire = world, name, wire
-        self.presence = Presence(world.hub, name, f"store-{name}", self.say, met=lambda _: None)
+        self.presence = Presence(world.hub, name, f"store-{name}", HEARTBEAT, self.say, met=lambda _: None)
+        self.now = 1.0
+        self.presence.clock = lambda: self.now
 
     async def say(self, subject, value):
         self.wire.append((self.name, subject, packets.encode(value)))
@@ -47,7 +51,7 @@ def carry(wire, *machines):
 
 
 @pytest.fixture
-def pair(world, tmp_path_factory):
+def strangers(world, tmp_path_factory):
     wire = []
     with World(tmp_path_factory.mktemp("b")) as other:
         a, b = Machine(world, "a", wire), Machine(other, "b", wire)
@@ -56,6 +60,61 @@ def pair(world, tmp_path_factory):
             machine.do("tell_all")
         carry(wire, a, b)
         yield a, b, wire
+
+
+@pytest.fixture
+def pair(strangers):
+    """The second follows the first."""
+    a, b, wire = strangers
+    b.do("follow", ["a"])
+    carry(wire, a, b)
+    return strangers
+
+
+def pass_heartbeats(number, wire, *machines):
+    """Returns how many bytes were said meanwhile."""
+    carried = 0
+    for _ in range(number):
+        for machine in machines:
+            machine.now += HEARTBEAT
+            machine.do("beat")
+            machine.do("drop_silent")
+        carried += carry(wire, *machines)
+    return carried
+
+
+@pytest.mark.parametrize("interest", [("follow", ["a"]), ("follow_all",)])
+def test_a_machine_is_heard_only_while_it_is_followed(strangers, interest):
+    a, b, wire = strangers
+    worker = a.world.agent("worker")
+    a.do("tell_changes")
+    assert not wire and not pass_heartbeats(4, wire, a, b)
+    assert b.presence.online() == ["a"] and not b.presence.is_current("a")
+
+    b.do(*interest)
+    carry(wire, a, b)
+    assert b.presence.is_current("a") and b.states("@a") == a.states()
+    pass_heartbeats(5, wire, a, b)
+    worker.prompt()
+    a.do("tell_changes")
+    carry(wire, a, b)
+    assert b.states("@a") == {"worker": "busy"}
+
+    pass_heartbeats(4, wire, a, b)
+    worker.stop()
+    a.do("tell_changes")
+    assert not wire and not pass_heartbeats(4, wire, a, b)
+
+
+def test_a_followed_machine_that_stops_beating_is_away_until_it_is_heard_again(pair):
+    a, b, wire = pair
+    a.world.agent("worker")
+    a.do("tell_changes")
+    carry(wire, a, b)
+    pass_heartbeats(4, wire, b)
+    assert b.presence.online() == [] and b.states("@a") == {}
+    pass_heartbeats(1, wire, a, b)
+    assert b.presence.online() == ["a"] and b.states("@a") == a.states()
 
 
 def test_a_change_costs_the_same_however_many_sessions_there_are(pair):

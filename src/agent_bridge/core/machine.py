@@ -1,5 +1,7 @@
 """What the rules need to know of this machine's link to others. `machines/` keeps it up to date."""
 
+from collections.abc import Callable
+
 from agent_bridge.kernel.context import Runtime, Service
 from agent_bridge.store import records
 
@@ -10,3 +12,5 @@ class ThisMachine(Service):
         self.name: str = records.fact(hub.store.tx, "machine", "")  # kept after `unlink`, as others know it
         self.allowed: set[str] = set()  # what its owner lets other machines use, while it is linked
         self.changed: set[str] = set()  # the machines whose outbox has grown
+        # Whether what the store says of that machine's sessions is true at this moment.
+        self.is_current: Callable[[str], bool] = lambda machine: True

@@ -103,6 +103,7 @@ async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Reques
     arguments: dict[str, Any] = {}
     if (machines := hub.service(Machines)).name:
         machines.localize(given)
+        await machines.prepare_for(op, given)
         if ask := machines.elsewhere(op, given, request.key if request.number else ""):
             return await Call(hub, request, op.result_type).run(ask, is_async=True)
 

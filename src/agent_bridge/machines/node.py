@@ -18,7 +18,7 @@ import msgspec
 
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime
-from agent_bridge.machines import calls, incoming, outgoing, packets, server
+from agent_bridge.machines import calls, incoming, interest, outgoing, packets, server
 from agent_bridge.machines.packets import Beat, Confirm, Piece
 from agent_bridge.machines.presence import Presence
 from agent_bridge.machines.settings import Settings, is_machine_name
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MISSED_BEATS = 3
 ROSTER_EVERY = 0.25  # at most
 CONFIRM_AFTER = 0.02  # so that confirmations and receipts stay off the path of the mail itself
 AT_ONCE = 32
@@ -63,7 +62,8 @@ class Node:
 
     def _begin_afresh(self) -> None:
         """Forget what we knew through the last connection."""
-        self.presence = Presence(self.hub, self.name, self.epoch, self._say, met=self._resume)
+        self.presence = Presence(self.hub, self.name, self.epoch, self.settings.heartbeat, self._say, self._resume)
+        self.service.is_current = self.presence.is_current
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
         self._arrived: asyncio.Queue[Msg] = asyncio.Queue()
         self._lost = asyncio.Event()
@@ -78,6 +78,27 @@ class Node:
             "backlog": machines.backlog(self.tx),
             "allows": self.settings.allow,
         }
+
+    async def look_at(self, names: set[str]) -> None:
+        """Return once we are up to date on these machines. Words that name no machine are passed over."""
+        presence = self.presence
+        names = names & presence.others.keys()
+        with self._despite_a_lost_link():
+            await presence.follow(names)
+        await presence.until_current(names)
+
+    async def look_at_all(self, longer: float = 0) -> None:
+        """Return once we are up to date on every machine. We stay so for a while, and then for `longer` seconds."""
+        presence = self.presence
+        with self._despite_a_lost_link():
+            await presence.follow_all(longer)
+        await presence.until_current(presence.online())
+
+    def _despite_a_lost_link(self) -> suppress:
+        """A call must not fail with the link. `_keep_linked` notices the loss, and takes all machines offline."""
+        from nats.errors import Error
+
+        return suppress(Error, OSError)
 
     async def start(self, now: bool) -> None:
         """With `now`, raise if the first connection fails; otherwise keep trying in the background."""
@@ -311,12 +332,12 @@ class Node:
                 told_at = loop.time() - ROSTER_EVERY * 0.6
 
     async def _keep_beating(self) -> None:
-        every = self.settings.heartbeat
         await self.presence.tell_all()
         while True:
-            await asyncio.sleep(every)
+            await asyncio.sleep(self.settings.heartbeat)
+            await self.presence.follow(interest.with_open_work(self.tx))
             await self.presence.beat()
-            await self.presence.drop_silent(MISSED_BEATS * every)
+            await self.presence.drop_silent()
             for name in self.presence.online():
                 oldest, traffic = machines.oldest(self.tx, name), self._traffic[name]
                 if oldest and oldest == traffic.stuck_at:

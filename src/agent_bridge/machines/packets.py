@@ -58,6 +58,8 @@ class Beat(Struct):
     takes_history: bool = True  # 0.1.0 sends its documents' earlier versions only to a machine that says this
     takes_changes: bool = False  # 0.1.0 does not
     changes: Changes | None = None
+    follows: bool = False  # the sender wants the receiver's heartbeats and changes, for three heartbeats more
+    wants_sessions: bool = False  # and its whole list, now
 
 
 class Confirm(Struct):
@@ -67,7 +69,7 @@ class Confirm(Struct):
     number: Number
     resend: bool = False  # what followed has gone missing
     wants_sessions: bool = False
-    beat: Beat | None = None  # with all the sessions, for a machine that wanted them
+    beat: Beat | None = None  # that is for this machine alone
 
 
 class Piece(Struct, array_like=True):

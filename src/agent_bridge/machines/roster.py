@@ -4,13 +4,14 @@ from msgspec.structs import replace
 
 from agent_bridge.core import exclusion
 from agent_bridge.core.mail.addresses import BROADCAST_REACH
-from agent_bridge.core.sessions import identity
 from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel.context import Context
 from agent_bridge.machines.packets import MOST_SESSIONS, Who
 from agent_bridge.model.sessions import HUMAN, Session, slug
 from agent_bridge.model.text import one_line
 from agent_bridge.store import machines, sessions, tasks
+
+SKEW_VARIES = 1.0  # seconds, with the time that each heartbeat takes to come
 
 
 def machine_of(session: Session) -> str:
@@ -99,19 +100,22 @@ def take_changes(ctx: Context, machine: str, epoch: str, listed: list[Who], skew
         session = learn(ctx, machine, epoch, who)
         ids.add(session.id)
         sessions.update(ctx.tx, session, name=f"{who.name}@{machine}")  # it may have gone back to an earlier one
+        since = min(ctx.now, who.since + skew)
         if who.state == "offline" or who.kind not in ("agent", "script"):
-            take_offline(ctx, [session])
+            take_offline(ctx, [session], since if who.since else None)
             continue
         state = who.state if who.limited_until is None else "limited"
-        if state != session.state:
-            sessions.update(ctx.tx, session, state=state, since=min(ctx.now, who.since + skew), active_at=ctx.now)
+        # It may have left this state and come back while we did not follow its machine.
+        if state != session.state or since > session.since + SKEW_VARIES:
+            sessions.update(ctx.tx, session, state=state, since=since, active_at=ctx.now)
         limit_text = "Its own machine has the details." if state == "limited" else ""
         sessions.update(ctx.tx, session, limit_text=limit_text, resets_at=who.limited_until or 0)
     return ids
 
 
-def take_offline(ctx: Context, gone: list[Session]) -> None:
+def take_offline(ctx: Context, gone: list[Session], since: float | None = None) -> None:
+    """`since` is when they went, if that is known."""
+    at = ctx.now if since is None else since
     for session in gone:
         if session.live:
-            identity.set_state(ctx, session, "offline")
-            sessions.update(ctx.tx, session, active_at=ctx.now, limit_text="", resets_at=0)
+            sessions.update(ctx.tx, session, state="offline", since=at, active_at=at, limit_text="", resets_at=0)

@@ -8,6 +8,7 @@ import msgspec
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.kernel.declare import Op
+from agent_bridge.machines import interest
 from agent_bridge.machines.settings import NEEDS, Settings
 from agent_bridge.model import refs
 from agent_bridge.model.errors import Forbidden, NotFound, Unavailable
@@ -77,6 +78,18 @@ class Machines(Service):
         for name in arguments.keys() & _REFS:
             given = arguments[name]
             arguments[name] = [ours(each) for each in given] if isinstance(given, list) else ours(given)
+
+    async def prepare_for(self, op: Op[..., Any], arguments: dict[str, Any]) -> None:
+        """Get up to date on the machines that this call is about."""
+        if interest.is_about_all(op.name, arguments):
+            await self.look_at_all()
+        elif self.node and (names := interest.named_in(self.hub.store.tx, arguments)):
+            await self.node.look_at(names)
+
+    async def look_at_all(self, longer: float = 0) -> None:
+        """Get up to date on every machine, and stay so for at least `longer` seconds."""
+        if self.node:
+            await self.node.look_at_all(longer)
 
     def elsewhere(
         self, op: Op[..., Any], given: dict[str, Any], key: str

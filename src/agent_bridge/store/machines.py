@@ -56,6 +56,20 @@ def sessions_of(tx: Tx, machine: str) -> list[Session]:
     return tx.all(Session, sql, machine=machine)
 
 
+def remote_assignees(tx: Tx) -> list[str]:
+    """Return the names of the sessions on other machines that hold an open task."""
+    sql = """SELECT DISTINCT name FROM tasks INDEXED BY tasks_open CROSS JOIN assignments ON task = tasks.id
+             CROSS JOIN sessions ON sessions.id = session WHERE ended_at IS NULL AND open AND kind = 'remote'"""
+    return tx.column(sql)
+
+
+def parties_to(tx: Tx, message: int) -> list[str]:
+    """Return the names of a message's sender, and of the recipients that have not read it."""
+    sql = """SELECT name FROM sessions WHERE id IN (SELECT sender FROM messages WHERE id = :message
+                 UNION SELECT session FROM deliveries WHERE message = :message AND state = 'queued')"""
+    return tx.column(sql, message=message)
+
+
 def enqueue(tx: Tx, machine: str, packet: bytes) -> None:
     if is_retired(tx, machine):
         return

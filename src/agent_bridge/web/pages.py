@@ -16,6 +16,7 @@ from agent_bridge.clients import CLIENTS, registry
 from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.daemon.connections.peers import Peer
 from agent_bridge.daemon.hub import Hub
+from agent_bridge.machines.service import Machines
 from agent_bridge.model import text
 from agent_bridge.model.errors import BadInput, BridgeError, NotFound
 from agent_bridge.model.sessions import HUMAN
@@ -120,6 +121,7 @@ async def view(request: Request) -> Response:
     hub: Hub = request.app.state.hub
     pulse: Pulse = request.app.state.pulse
     query = _query(request)
+    await hub.service(Machines).look_at_all(longer=query.wait)
     if query.seen:
         await body_of(request)
         await while_connected(request, pulse.news(query.seen, query.wait))

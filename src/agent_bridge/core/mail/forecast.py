@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.mail import turn_rule
 from agent_bridge.core.mail.posting import notify
 from agent_bridge.kernel.context import Context
@@ -27,6 +28,8 @@ def outlook(ctx: Context, session: Session, wakes: bool = True) -> str:
         return "no member of that line is online; it waits for the next"
     if session.client == "remote-human":  # a human is never online
         return "it goes to the inbox of that machine's human"
+    if session.kind == "remote" and not ctx.hub.service(ThisMachine).is_current(session.name.partition("@")[2]):
+        return "it is on another machine, and this waits until it reads its mail"
     if session.limit_text:
         return f"it is at its usage limit {until(session.resets_at, ctx.now)}; this waits for it"
     if session.gone and not session.native_id:
