@@ -61,6 +61,17 @@ def test_jobs_nest_two_deep(world):
         grandchild.spawn("codex", "Deeper")
 
 
+def test_a_job_that_waits_in_the_queue_is_not_silent(world):
+    configure(world, concurrency=1)
+    running, queued = spawn(world.human), spawn(world.human)
+    world.advance(world.config.stall_after + 1)
+    assert [need.ref for need in world.human.needs().needs] == [running.task]
+    running.finish()
+    assert queued.start().plan
+    world.advance(world.config.stall_after + 1)
+    assert [need.ref for need in world.human.needs().needs] == [queued.task]
+
+
 def test_one_budget_covers_the_tree_and_a_waiting_parent_lends_its_place(world):
     configure(world, concurrency=1)
     parent, other = spawn(world.human), spawn(world.human)

@@ -10,7 +10,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.tasks import Assignment
 from agent_bridge.model.text import duration
-from agent_bridge.store import sessions, tasks
+from agent_bridge.store import jobs, sessions, tasks
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,9 @@ def _time_out(ctx: Context, task: int) -> None:
 
 def _look_at_silence(ctx: Context, part: Assignment) -> None:
     assignee, limit = sessions.get(ctx.tx, part.session), ctx.config.stall_after
+    has_not_started = (job := jobs.get(ctx.tx, assignee.id)) and job.state in ("held", "queued")
     # A check has its own time limit, and another machine's daemon watches its own sessions.
-    if part.status == "checking" or (assignee.kind == "remote" and assignee.live):
+    if has_not_started or part.status == "checking" or (assignee.kind == "remote" and assignee.live):
         tasks.update_part(ctx.tx, part, heard=ctx.awake)
     elif assignee.active_awake > ctx.awake - limit:
         tasks.update_part(ctx.tx, part, heard=assignee.active_awake)
