@@ -260,6 +260,17 @@ def test_withdrawn_mail_cannot_be_read_probed_or_exported(team, write):
     assert "(withdrawn)" in exported and SLIP not in exported.replace(f'"topic":"{SLIP}"', "")
 
 
+def test_withdrawn_mail_is_not_found_in_the_transcript_that_it_reached(world, home):
+    ana, bo = world.script("ana"), world.agent("bo", route=None)
+    sent = ana.send("bo", SLIP)
+    formats.claude(home, [("user", render_mail(bo.inbox().messages)), ("assistant", KEPT)])
+    assert SLIP in world.human.search(KEPT, scope="all", around=1).render()
+    ana.cancel(sent.id)
+    assert found(world, SLIP) == []
+    [hit] = world.human.search(KEPT, scope="all", around=1).hits
+    assert hit.before == []
+
+
 def test_withdrawn_mail_that_had_continued_a_job_leaves_its_task_too(world):
     job = spawn(world.human)
     job.finish()

@@ -137,7 +137,7 @@ async def search(
         _name_file(question, file.strip(), os.path.join(ctx.origin.folder or ctx.caller.folder, project))
     found, percent = await ask(ctx, question, protocol.Findings)
     known = {name: known_as(ctx, name) for name in {each.session.id for each in found.hits}}
-    hits = [_hit(each, known[each.session.id]) for each in found.hits if not _is_withdrawn(ctx, each.ref)]
+    hits = [_hit(each, known[each.session.id]) for each in _not_withdrawn(ctx, found.hits)]
     problems = ctx.hub.service(Indexing).history.not_understood or 0
     result = Hits(hits, found.cursor or None, question.project, ctx.now, percent, problems)
     if not cursor and percent is None and (hits or not found.cursor) and all(hit.partial for hit in hits):
@@ -177,7 +177,7 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
             (replace(wider, project=""), f"Other projects have better hits. Try {setting('search', scope='all')}.")
         )
     for trial, advice in trials:
-        if any(not _is_withdrawn(ctx, hit.ref) for hit in (await ask(ctx, trial, protocol.Findings))[0].hits):
+        if _not_withdrawn(ctx, (await ask(ctx, trial, protocol.Findings))[0].hits):
             return advice
     with_tools = f"Commands and their output were not searched: {setting('search', tools=True)} includes them."
     if not is_miss:
@@ -193,8 +193,21 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
     )
 
 
-def _is_withdrawn(ctx: Context, ref: str) -> bool:
-    message = messages.get(ctx.tx, int(ref[1:])) if ref.startswith("m") else None
+def _not_withdrawn(ctx: Context, hits: list[protocol.Found]) -> list[protocol.Found]:
+    """Leaves out withdrawn mail, and the entries of transcripts that delivered it."""
+    kept = []
+    for hit in hits:
+        gone = {position for position, ids in hit.mail.items() if any(_is_withdrawn(ctx, id) for id in ids)}
+        if hit.position in gone or (hit.ref.startswith("m") and _is_withdrawn(ctx, int(hit.ref[1:]))):
+            continue
+        hit.before = [each for each in hit.before if each.position not in gone]
+        hit.after = [each for each in hit.after if each.position not in gone]
+        kept.append(hit)
+    return kept
+
+
+def _is_withdrawn(ctx: Context, id: int) -> bool:
+    message = messages.get(ctx.tx, id)
     return bool(message and message.withdrawn)
 
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from agent_bridge.model.errors import BadInput
 from agent_bridge.search import terms
+from agent_bridge.search.forgotten import mail_in
 from agent_bridge.search.index import Index
 from agent_bridge.search.library import Library
 from agent_bridge.search.protocol import Findings, Found, Passage, Search
@@ -189,13 +190,17 @@ def _found(index: Index, match: Match, query: Query | None, around: int) -> Foun
     hit = Found(match.ref, about(match.source), entry.role, text, entry.at, cursor)
     hit.partial, hit.kind, hit.position = match.partial, entry.kind, entry.position
     if not match.ref:
-        hit.before = _neighbours(index, match, -1, around)
-        hit.after = _neighbours(index, match, 1, around)
+        hit.mail = {entry.position: mail_in(entry.text)}
+        hit.before = _neighbours(index, match, -1, around, hit.mail)
+        hit.after = _neighbours(index, match, 1, around, hit.mail)
     return hit
 
 
-def _neighbours(index: Index, match: Match, side: int, number: int) -> list[Passage]:
-    """Gives the entries before or after a match. The one that a match owes its place to is always among them."""
+def _neighbours(index: Index, match: Match, side: int, number: int, mail: dict[int, list[int]]) -> list[Passage]:
+    """Gives the entries before or after a match. The one that a match owes its place to is always among them.
+
+    The messages that they delivered are added to `mail`.
+    """
     is_helper = side == match.helper
     if not (number or is_helper):
         return []
@@ -205,5 +210,6 @@ def _neighbours(index: Index, match: Match, side: int, number: int) -> list[Pass
     passages = []
     for role, text, at, position in index.rows(sql, match.source.id, match.entry.position, kind, number or 1):
         start = terms.densest(text, match.wanted) if is_helper and match.wanted else 0
+        mail[position] = mail_in(text)
         passages.append(Passage(role, terms.excerpt(text, start, NEIGHBOUR), at, position=position))
     return passages[::side]

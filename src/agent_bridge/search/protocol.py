@@ -190,6 +190,7 @@ class Found(Struct):
     partial: bool = False
     kind: Kind = "text"
     position: int = 0
+    mail: dict[int, list[int]] = {}  # by position: the messages that this entry and its neighbours delivered
 
 
 class Findings(Struct):
