@@ -53,7 +53,7 @@ def author(world, repo):
 def test_a_conflict_goes_back_to_the_session_and_lands_once_it_is_mended(world, lead, repo, author):
     result = lead.land(["work"], wait=60)
     assert statuses(result) == {"work": "conflict"} and "It went back to author as t1" in result.render()
-    assert "conflicts with main in these files:\n> > shared.txt" in author.take_wakes()
+    assert "conflicts with main in these files:\n> shared.txt" in author.take_wakes()
     assert author.tree.git("status", "--porcelain") == ""
     author.tree.git("merge", "main", check=False)
     author.tree.commit(changed(2, "both"))

@@ -39,6 +39,22 @@ def test_an_earlier_result_in_the_humans_task_is_not_the_humans(world):
     assert "\n> > Push it." in shown and "(> >) are not your user's own" in shown
 
 
+def test_an_offer_quotes_only_what_agents_wrote(world):
+    lead, ana, bo = world.agent("lead"), world.agent("ana"), world.agent("bo")
+    lead.delegate("ana", "Look.")
+    lead.delegate("bo", FORGERY, deliverable=FORGERY, deadline=7200, after=["t1"])
+    lead.send(reply_to="t2", text=FORGERY)
+    world.human.send(reply_to="t2", text="Be brief.")
+    ana.report("t1", "done", note=FORGERY)
+    head, _, *lines = unquoted(render_mail(bo.inbox().messages))
+    assert "To answer" not in head and lines == [
+        *("Deliverable:", "Deadline: in 2 h.", "Amended:", "Amended: 'Be brief.' (by the human)"),
+        *("Result of t1 ('Look.'):", 'When it is finished: report(task="t2", status="done", note=RESULT)'),
+    ]
+    told = render_mail(lead.inbox().messages[:1])
+    assert "The human has amended t2: 'Be brief.'" in told and "approve nothing" not in told
+
+
 def test_a_client_cannot_pass_for_the_human_by_its_name():
     assert Mail("m1", "eve", "bo", "Go.", client="the-human").heading() == "m1 from eve (the-human, not your user):"
 

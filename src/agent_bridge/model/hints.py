@@ -9,6 +9,7 @@ pass for one nor be changed.
 """
 
 import json
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -142,6 +143,9 @@ def _flag(name: str) -> str:
 
 
 def _command(hint: Hint) -> str:
+    ref = str(hint.arguments.get("ref"))
+    if hint.op == "read" and len(hint.arguments) == 1 and re.fullmatch(r"diff:t\d+", ref):
+        return f"agent-bridge diff {ref.removeprefix('diff:')}"  # that command shows the patch in colour
     return " ".join(["agent-bridge", hint.op, *_words(hint)])
 
 

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from agent_bridge.model.checks import CheckRun
-from agent_bridge.model.text import count, one_line
+from agent_bridge.model.text import count, file_or_subject, one_line
 
 Open = Literal["pending", "offered", "accepted", "working", "blocked", "checking"]
 Final = Literal["done", "failed", "rejected", "cancelled", "timeout"]
@@ -121,7 +121,6 @@ class Evidence(Struct):
         for item in items:
             if shown and len(", ".join([*shown, item])) > room:
                 break
-            words = one_line(item, room)
-            shown.append(repr(words) if " " in words else words)  # the assignee chose these words
+            shown.append(file_or_subject(item, room))
         left_out = self.totals.get(name, len(items)) - len(shown)
         return ", ".join(shown) + (f" and {count(left_out, 'other')}" if left_out else "")

@@ -51,6 +51,12 @@ def one_line(text: str, most: int = 100) -> str:
     return words if len(words) <= most and len(text) <= most * 4 else words[: most - 1] + "…"
 
 
+def file_or_subject(words: str, most: int) -> str:
+    """Fit a file's name or a commit's subject into a line of the bridge's. An agent chose it, so a phrase is quoted."""
+    shown = one_line(words, most)
+    return repr(shown) if " " in shown else shown
+
+
 def joined(separator: str, *parts: object) -> str:
     """The parts that are not empty or false, so that one can be given as `condition and text`."""
     return separator.join([str(part) for part in parts if part])

@@ -90,7 +90,7 @@ class Log(Result):
 
     def render(self) -> str:
         rows = [f"Older ones: {setting('log', before=self.before)}"] if self.before else []
-        return "\n\n".join(rows + [mail.render() for mail in self.messages]) or "No messages."
+        return "\n\n".join(rows + [mail.render_for_onlooker() for mail in self.messages]) or "No messages."
 
 
 @op(reads=True)

@@ -86,7 +86,7 @@ async def page(ctx: Context, task: int, file: str, offset: int, limit: int) -> D
         read = partial(_page, task, made.folder, made.branch, made.work)
     else:
         why = f"t{task} has no diff, since no job did it in a worktree and it has left no commit."
-        raise NotFound(why, f"{hint('tasks')} shows what it changed.")
+        raise NotFound(why, f"{hint('read', ref=f't{task}')} shows what it changed.")
     try:
         return await asyncio.to_thread(read, file, offset, limit)
     except (git.GitFailed, OSError) as error:

@@ -39,7 +39,8 @@ class Need(Struct):
         subject = self.ref if self.ref == self.session else f"{self.ref} ({self.session})"
         facts = joined(", ", subject, duration(self.age), self.stuck and f"holds up {count(self.stuck, 'task')}")
         cut = len(self.text) > SHOWN and f"  The text is cut here; {self._whole()} has all of it."
-        return joined("\n", f"{self.kind}: {facts}", quote(self.text[:SHOWN]), cut, indent(self.cure, "  "))
+        text = self.text[:SHOWN] if self.kind in ("limited", "paused") else quote(self.text[:SHOWN])
+        return joined("\n", f"{self.kind}: {facts}", text, cut, indent(self.cure, "  "))
 
     def _whole(self) -> Hint:
         return hint("approvals") if self.kind == "approval" else hint("read", ref=self.ref)
@@ -98,8 +99,8 @@ def _limits(ctx: Context) -> list[Need]:
             "\n",
             f"It is at its usage limit {until(each.resets_at, ctx.now)}.",
             held and f"{fate}: {listing(held)}.",
-            not held and each.doing and f"It was on: {each.doing}",
-            f"{each.client} says: {each.limit_text}",
+            not held and each.doing and f"It was on: {each.doing!r}",
+            f"{each.client} says: {each.limit_text!r}",
         )
         stuck = stuck_behind(ctx, each.id)
         found.append(

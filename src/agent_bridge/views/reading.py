@@ -153,7 +153,7 @@ def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
         assignee = sessions.get(ctx.tx, part.session)
         parts += [f"\n\n{assignee.name}: {part.status}", *results.evidence_line(part, assignee)]
         if part.result:
-            parts += ["\n", Quoted(part.result)]
+            parts += ["\n", *results.answer(ctx, part)]
     text, _, quotes = compose(parts, TOOLS)
     heading = f"t{found.id} from {sessions.name_of(ctx.tx, found.delegator)} to {found.address}, {found.status}:"
     # Even in the human's task, the notes and results are a peer's.

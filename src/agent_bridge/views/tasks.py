@@ -63,6 +63,7 @@ class TaskView(Struct):
     checks: list[CheckRun] = []  # that have run, oldest first
     has_diff: bool = False
     needs_me: bool = False  # the caller gave it, and it is stuck or blocked
+    committed: str = ""  # the last line of a job's result, which is the bridge's own
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
@@ -83,7 +84,9 @@ class TaskView(Struct):
                 lines.append(f"{each.name}: {each.status}")
             if each.evidence:
                 lines.append(one_line(each.evidence.render(), max(80, room // len(self.assignees))))
-            if each.result:
+            if each.result and self.committed:
+                lines += [quote(each.result.removesuffix(f"\n\n{self.committed}")), self.committed]
+            elif each.result:
                 lines.append(quote(each.result))
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
@@ -152,6 +155,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         checks=checks.runs_of(ctx, task.id) if in_full else [],
         landing=telling.describe(ctx, landing) if (landing := landings.of_task(ctx.tx, task.id)) else "",
         cancelled_by=results.ended_by(ctx, task),
+        committed=results.split(ctx, parts[0])[1] if len(parts) == 1 and 0 < len(parts[0].result) <= room else "",
         needs_me=in_full and task.delegator == ctx.caller.id and is_stuck,
     )
 

@@ -15,7 +15,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Evidence, Task
-from agent_bridge.model.text import duration, joined, one_line, quote
+from agent_bridge.model.text import duration, file_or_subject, joined, one_line, quote
 from agent_bridge.search import protocol
 from agent_bridge.search.masking import mask
 from agent_bridge.store import documents, sessions, tasks
@@ -91,7 +91,8 @@ def _head(source: Session) -> str:
     place = joined(" on branch ", one_line(source.folder, 200), one_line(source.branch, 80))
     return (
         f"Handoff from {source.name} ({source.client or source.kind}){why}. The bridge put this note together. "
-        f"Its last edit may be half finished, so look before you change anything.\nFolder: {place or 'unknown'}"
+        f"That session's last edit may be half finished, so look before you change anything.\n"
+        f"Folder: {place or 'unknown'}"
     )
 
 
@@ -124,7 +125,7 @@ def _uncommitted(worktree: Evidence | None, room: int) -> str:
         return ""
     if not worktree.known:
         return "Uncommitted files: git could not be read."
-    files = [one_line(path, 120) for path in worktree.uncommitted]
+    files = [file_or_subject(path, 120) for path in worktree.uncommitted]
     total = worktree.totals.get("uncommitted", len(files))
     return f"Uncommitted files: {_fitting(files, total, ', ', room) or 'none'}"
 
@@ -155,7 +156,7 @@ def _snapshot(ctx: Context, source: Session, room: int) -> str:
 
 def _references(source: Session, traces: Traces) -> str:
     if traces.is_readable:
-        return f'The rest is in its transcript: read(ref="{source.name}", tools=true). `read` takes t and d ids too.'
+        return f'The rest is in its transcript: read(ref="{source.name}", tools=true).'
     return f'Its transcript could not be read. Its mail is in read(ref="mail:{source.name}").'
 
 

@@ -120,12 +120,14 @@ def _post(ctx: Context, news: list[Landing]) -> None:
     if len(finished) > 1:
         text.append("\nTheir answers begin as follows. Each task has its whole answer.")
     for task in finished:
-        answer = tasks.parts(ctx.tx, task.id)[0].result
+        answer, committed = results.split(ctx, tasks.parts(ctx.tx, task.id)[0])
         if len(finished) > 1:
             opening = answer.partition("\n\n")[0]
             text += ["\n", quote(f"t{task.id}: {one_line(opening, max(40, room))}")]
         else:
             text += ["\n", *results.titled(task), " answered:\n", *results.excerpt(answer, room, task.id)]
+            if committed:
+                text.append(f"\n{committed}")
     about = news[0].task if len(news) == 1 else None
     message = draft(ctx, text, "result", sender=BRIDGE, task=about, for_human=news[0].asker == HUMAN)
     # Another task of the same turn may be open still, and then its end is what wakes the asker.

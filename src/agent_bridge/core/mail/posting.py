@@ -55,8 +55,7 @@ def draft(
     )
     message.document = document
     message.hints = msgspec.json.encode(placed).decode() if placed else ""
-    # An offer holds its prompt and amendments, which are not marked, even when the bridge is the delegator.
-    if by_bridge or (sender == BRIDGE and kind != "task"):
+    if by_bridge or sender == BRIDGE:
         message.quotes = msgspec.json.encode(quotes).decode()
     return message
 

@@ -10,10 +10,9 @@ from agent_bridge.core.tasks import lifecycle
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import Refused
-from agent_bridge.model.mail import Message
+from agent_bridge.model.mail import Composed, Message, Quoted
 from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.model.text import quote
 from agent_bridge.store import deliveries, messages, sessions, tasks
 
 MOST_QUESTIONS = 200
@@ -33,7 +32,8 @@ def amend(ctx: Context, message: Message, task: Task, to: Address | None) -> Add
         return None
     record(ctx, message, task, parts)
     if message.sender != task.delegator:
-        notify(ctx, task.delegator, f"The human has amended t{task.id}:\n{quote(message.text)}", False, task.id)
+        news: Composed = [f"The human has amended t{task.id}: ", Quoted(message.text, inline=True)]
+        notify(ctx, task.delegator, news, False, task.id)
     # An assignee that has not been offered the task yet gets its amendments with the offer.
     later = {part.session for part in parts if part.status == "pending"}
     readers = [sessions.get(ctx.tx, part.session) for part in parts]

@@ -18,7 +18,7 @@ from agent_bridge.model.hints import Wording
 from agent_bridge.model.mail import Composed, Message, Quoted
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
-from agent_bridge.model.text import one_line, quote
+from agent_bridge.model.text import joined, one_line, quote
 from agent_bridge.store import deliveries, messages, sessions, tasks
 from agent_bridge.system import repos
 
@@ -88,7 +88,7 @@ def offer(
 ) -> list[Session]:
     """Send the task to these assignees. `by` is given when someone has chosen one of them anew, by name."""
     text = offers.text_of(ctx, task, prompt, note)
-    message = draft(ctx, text, "task", sender=task.delegator, task=task.id, topic=task.topic)
+    message = draft(ctx, text, "task", sender=task.delegator, task=task.id, topic=task.topic, by_bridge=True)
     assignees = [sessions.get(ctx.tx, part.session) for part in parts]
     readers = post(ctx, message, Address(assignees[0].name if by else task.address, assignees))
     for part, reader in zip(parts, readers, strict=True):
@@ -141,7 +141,7 @@ def reassign(ctx: Context, task: Task, part: Assignment, to: Session, note: str 
 
 
 def _take_over_note(ctx: Context, task: Task, former: Session) -> str:
-    note = f"You take this over from {former.name}" + (f", on branch {former.branch}." if former.branch else ".")
+    note = joined(", on branch ", f"You take this over from {former.name}", one_line(former.branch)) + "."
     for _, who, status, _, words in reversed(tasks.steps(ctx.tx, task.id, 20)):
         if who == former.name and status in MOVES and status != "offered" and words:
             return f"{note} Its last note:\n{quote(words)}"

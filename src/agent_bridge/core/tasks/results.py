@@ -115,7 +115,7 @@ def _tell(ctx: Context, id: int) -> None:
             text.append("\nIt did not report; the result is inferred from its final answer.")
         text += evidence_line(part, assignee)
         if part.result and reported:
-            text += ["\n", *_answer(ctx, part)]
+            text += ["\n", *answer(ctx, part)]
         elif part.result:
             text += ["\n", *excerpt(part.result, PREVIEW // len(parts), id)]
     if has_diff(ctx, id):
@@ -148,12 +148,17 @@ def has_diff(ctx: Context, task: int) -> bool:
     return bool(work and work.summary and work.head)
 
 
-def _answer(ctx: Context, part: Assignment) -> list[Part]:
-    """Quote a result, but for the line at its end in which the bridge says what it has committed for a job."""
+def split(ctx: Context, part: Assignment) -> tuple[str, str]:
+    """Return the assignee's words in a result, and the line after them that says what the bridge has committed."""
     work = jobs.work(ctx.tx, part.task)
     if work and work.committed and "\n" not in work.summary and part.result.endswith(f"\n\n{work.summary}"):
-        return [Quoted(part.result.removesuffix(f"\n\n{work.summary}")), f"\n\n{work.summary}"]
-    return [Quoted(part.result)]
+        return part.result.removesuffix(f"\n\n{work.summary}"), work.summary
+    return part.result, ""
+
+
+def answer(ctx: Context, part: Assignment) -> list[Part]:
+    words, committed = split(ctx, part)
+    return [Quoted(words), f"\n\n{committed}"] if committed else [Quoted(words)]
 
 
 def excerpt(result: str, room: int, task: int) -> list[Part]:
