@@ -1,10 +1,14 @@
 import os
+import random
+from contextlib import closing
 from unittest import mock
 
+import apsw
 import pytest
 
 from agent_bridge.model.errors import AmbiguousSession, BadInput, BadRegex, Forbidden, TooLarge, UnknownSession
-from agent_bridge.search import finding, indexer, protocol
+from agent_bridge.search import finding, index, indexer, protocol
+from agent_bridge.search.word_list import WordList
 from tests.history import formats
 from tests.history.formats import OTHER, SESSION, START, append, claude_record
 
@@ -215,3 +219,26 @@ def test_surveys(shelf):
     assert (shelf.stats(SESSION).subagents, shelf.turns("agent-a1")) == (1, [("peer", "scout")])
     (project,) = shelf.ask(protocol.Projects(), list[protocol.Project])
     assert (project.project, project.sessions, project.clients) == ("/work", 2, ["claude-code", "codex"])
+
+
+def test_a_word_index_that_has_grown_much_is_merged_in_idle_time(shelf, monkeypatch):
+    monkeypatch.setattr(index, "MERGE_TEXTS", 5)
+    for step in range(6):
+        formats.claude(shelf.home, [("user", f"step {step}")], first=step)
+        shelf.health()
+    shelf.settle()
+    assert len(shelf.texts("step")) == 6
+    shelf.restart()
+    with closing(apsw.Connection(str(shelf.path))) as db:
+        assert db.execute("SELECT count(DISTINCT segid) FROM words_idx").get == 1
+
+
+def test_the_word_list_finds_a_part_of_a_word_wherever_it_lies():
+    chance = random.Random(1)
+    words = [bytes(chance.choices(b"abcdefghijklmnopqrstuvwxyz", k=chance.randint(1, 40))) for _ in range(4000)]
+    listed = WordList(b"\n".join(words[:-50]))
+    listed.extend(set(words[-50:]))
+    for word in words:
+        assert word in listed.containing(word[len(word) // 4 :])
+    for piece in b"a", b"ab", b"abc", b"0000":
+        assert set(map(bytes, listed.containing(piece))) == {word for word in words if piece in word}

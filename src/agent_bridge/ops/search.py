@@ -29,7 +29,7 @@ from agent_bridge.model.times import moment
 from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.search import protocol
 from agent_bridge.search.protocol import Passage
-from agent_bridge.store import messages
+from agent_bridge.store import feeds
 from agent_bridge.system import repos
 
 
@@ -62,7 +62,7 @@ class Hit(Struct, kw_only=True):
 
     def label(self) -> str:
         who = self.role if self.entry == "text" else f"{self.role} ({self.entry})"
-        when = self.at and f"{datetime.fromtimestamp(self.at):%Y-%m-%d %H:%M}"
+        when = self.at and datetime.fromtimestamp(self.at).isoformat(" ", "minutes")
         return joined(", ", who, when, self.partial and "partial", self.cursor and f"cursor {self.cursor}") + ":"
 
 
@@ -195,20 +195,20 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
 
 def _not_withdrawn(ctx: Context, hits: list[protocol.Found]) -> list[protocol.Found]:
     """Leaves out withdrawn mail, and the entries of transcripts that delivered it."""
+    own = {hit.ref: int(hit.ref[1:]) for hit in hits if hit.ref.startswith("m")}
+    delivered = [id for hit in hits for ids in hit.mail.values() for id in ids]
+    withdrawn = set(feeds.withdrawn(ctx.tx, [*own.values(), *delivered]))
+    if not withdrawn:
+        return hits
     kept = []
     for hit in hits:
-        gone = {position for position, ids in hit.mail.items() if any(_is_withdrawn(ctx, id) for id in ids)}
-        if hit.position in gone or (hit.ref.startswith("m") and _is_withdrawn(ctx, int(hit.ref[1:]))):
+        gone = {position for position, ids in hit.mail.items() if withdrawn.intersection(ids)}
+        if hit.position in gone or own.get(hit.ref) in withdrawn:
             continue
         hit.before = [each for each in hit.before if each.position not in gone]
         hit.after = [each for each in hit.after if each.position not in gone]
         kept.append(hit)
     return kept
-
-
-def _is_withdrawn(ctx: Context, id: int) -> bool:
-    message = messages.get(ctx.tx, id)
-    return bool(message and message.withdrawn)
 
 
 def _hit(found: protocol.Found, known: Session | None) -> Hit:

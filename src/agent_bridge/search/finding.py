@@ -82,6 +82,7 @@ class Searches:
         hits = [hit for _, hit in sorted(page, key=lambda each: (each[0], -each[1].at))]
         if not has_more:
             return Findings(hits, "")
+        name = name or secrets.token_hex(3)
         course.given = list(given)
         self._courses[name] = course
         if len(self._courses) > MOST_REMEMBERED:
@@ -89,11 +90,13 @@ class Searches:
         return Findings(hits, f"{name}.{max(count, len(given))}")
 
     def _course(self, ask: Search) -> tuple[str, int, Course]:
-        place = re.fullmatch(r"([0-9a-f]{6})\.([0-9]{1,7})", ask.cursor or f"{secrets.token_hex(3)}.0")
-        if not place:
-            raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a search.", "Use the one that the last page gave.")
         # An age such as 7d is another time on each page.
         same = replace(ask, cursor="", limit=0, around=0, since=0, until=0)
+        if not ask.cursor:
+            return "", 0, Course(same)
+        place = re.fullmatch(r"([0-9a-f]{6})\.([0-9]{1,7})", ask.cursor)
+        if not place:
+            raise BadInput(f"{ask.cursor[:60]!r} is not a cursor of a search.", "Use the one that the last page gave.")
         known = self._courses.get(place[1])
         return place[1], int(place[2]), known if known and known.ask == same else Course(same)
 

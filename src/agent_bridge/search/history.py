@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +12,8 @@ from msgspec import msgpack
 
 from agent_bridge.model.errors import BadInput, Unavailable, by_code
 from agent_bridge.model.usage import UsageQuestion
+from agent_bridge.search.channel import Channel
 from agent_bridge.search.protocol import (
-    LENGTH_BYTES,
     SESSIONS,
     AnyQuestion,
     Feed,
@@ -25,7 +24,6 @@ from agent_bridge.search.protocol import (
     frame,
 )
 from agent_bridge.system.databases import remove_database
-from agent_bridge.system.exits import until_stalled
 from agent_bridge.wire.home import launch_command
 
 T = TypeVar("T")
@@ -34,8 +32,6 @@ IDLE_SECONDS = 300
 PATIENCE_SECONDS = 10
 # For what cannot be answered in part, such as one long transcript. Both stay within the 25 s that clients allow a call.
 GRACE_SECONDS = 10
-STUCK_SECONDS = 120
-FROZEN_SECONDS = 5  # of neither computing nor reading, with a question open
 
 
 class Notes(Protocol):
@@ -51,16 +47,16 @@ class History:
     def __init__(self, path: Path, log: Path, idle: float = IDLE_SECONDS) -> None:
         self._log = log
         self._command = launch_command("indexer", str(path), str(idle), bare=False)
-        self._child: Process | None = None
+        self._child: Channel | None = None
         self._path = path
         self._closed = False
         self._erasures = 0
-        self._turn = asyncio.Lock()
+        self._starting = asyncio.Lock()
         self.not_understood: int | None = None  # as of the last question
 
     @property
     def pid(self) -> int | None:
-        return self._child.pid if self._child and self._child.returncode is None else None
+        return self._child.pid if self._child and self._child.is_open else None
 
     async def ask(
         self,
@@ -108,75 +104,51 @@ class History:
 
     async def close(self) -> None:
         self._closed = True
-        await self._stop()
+        async with self._starting:
+            await self._stop()
 
     async def discard(self, erasures: int) -> None:
         """Deletes the index, and refuses questions from before this erasure, which would bring its text back."""
         self._erasures = erasures
-        await self._stop()
-        remove_database(self._path)
+        async with self._starting:
+            await self._stop()
+            remove_database(self._path)
 
     async def _stop(self) -> None:
         child, self._child = self._child, None
         if child:
-            with suppress(ProcessLookupError):
-                child.kill()
-            await child.wait()
+            await child.close()
 
     async def _exchange(self, request: Request) -> Reply:
         try:
             data = frame(request)
         except (UnicodeEncodeError, OverflowError) as error:
             raise BadInput(f"An argument cannot be used: {error}.", "Give text as UTF-8.") from error
-        # A caller that gives up must not leave its reply in the pipe for the next one.
-        reply = await asyncio.shield(self._round_trip(request, data))
+        reply = await self._round_trip(request, data)
         if reply.not_understood is not None:
             self.not_understood = reply.not_understood
         if reply.error:
             raise by_code(reply.error[0])(reply.error[1])
         return reply
 
-    async def _running(self) -> Process:
-        if not (self._child and self.pid):
-            with self._log.open("ab") as log:
+    async def _start(self) -> None:
+        async with self._starting:
+            if self.pid or self._closed:
+                return
+            await self._stop()
+            with suppress(OSError), self._log.open("ab") as log:
                 # numpy would start a thread for each core, for work that the indexer never does.
                 env = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-                self._child = await asyncio.create_subprocess_exec(
-                    *self._command, stdin=PIPE, stdout=PIPE, stderr=log, env=env
-                )
-        return self._child
+                loop = asyncio.get_running_loop()
+                _, self._child = await loop.subprocess_exec(Channel, *self._command, stderr=log, env=env)
 
     async def _round_trip(self, request: Request, data: bytes) -> Reply:
-        async with self._turn:
-            # The second try is for an indexer that left, being idle, just as it was asked, or that is frozen.
-            for _ in range(2):
-                if self._closed:
-                    break
-                if request.settings.erasures < self._erasures and not isinstance(request.question, UsageQuestion):
-                    return Reply(error=(Unavailable.code, "The human has just had something forgotten. Ask again."))
-                try:
-                    async with asyncio.timeout(STUCK_SECONDS):
-                        child = await self._running()
-                        assert child.stdin
-                        child.stdin.write(data)
-                        return await _reply_of(child)
-                except (OSError, EOFError, RuntimeError):
-                    await self._stop()
+        # The second try is for an indexer that left, being idle, just as it was asked, or that is frozen.
+        for _ in range(2):
+            if not self.pid:
+                await asyncio.shield(self._start())
+            if request.settings.erasures < self._erasures and not isinstance(request.question, UsageQuestion):
+                return Reply(error=(Unavailable.code, "The human has just had something forgotten. Ask again."))
+            if self._child and (reply := await self._child.ask(data)):
+                return msgpack.decode(reply, type=Reply)
         return Reply(error=(Unavailable.code, "The indexer stopped. Mail is not affected; the daemon's log says why."))
-
-
-async def _reply_of(child: Process) -> Reply:
-    """Read the indexer's reply. One that is frozen is killed, which ends the read with an `EOFError`."""
-
-    async def kill_if_frozen() -> None:
-        await until_stalled(child.pid, FROZEN_SECONDS)
-        with suppress(ProcessLookupError):
-            child.kill()
-
-    assert child.stdout
-    watching = asyncio.create_task(kill_if_frozen())
-    try:
-        size = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
-        return msgpack.decode(await child.stdout.readexactly(size), type=Reply)
-    finally:
-        watching.cancel()

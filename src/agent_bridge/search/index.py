@@ -67,6 +67,9 @@ LONG_TEXT = 60_000
 FURTHER_TEXT = 1_000_000
 FURTHER_WORDS = 6000
 LONGEST_TRANSACTION = 3  # seconds
+MERGE_PAGES = 100
+# The word index is merged once it has grown by this many texts and by this share, which bounds the work per text.
+MERGE_TEXTS, MERGE_SHARE = 2000, 0.1
 
 
 class Source(Struct):
@@ -102,8 +105,10 @@ class Source(Struct):
 
 def in_project(project: str) -> Callable[[Source], bool]:
     """An empty path means all projects. Mail that touches no project, such as the human's own, belongs to each."""
+    if not project:
+        return lambda _: True
     names = {project, folder_digest(project)}
-    return lambda each: not project or not names.isdisjoint(each.projects) or (each.is_notes and not each.projects)
+    return lambda each: not names.isdisjoint(each.projects) or (each.is_notes and not each.projects)
 
 
 def fingerprint(source: Source, entry: Entry, text: str) -> int:
@@ -155,6 +160,9 @@ class Index:
         self._size = self._file()
         self._began, self._stays_open = 0.0, False
         self.has_chores = True
+        self._texts = sum([source.added for source in self.sources.values()])
+        # As FTS5 takes it: a negative number starts a merge of all segments, and a positive one goes on with it.
+        self.merge_step = 0
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -239,6 +247,7 @@ class Index:
             self.vocabulary.note(indexed[-1][1])
             if len(text) > LONG_TEXT:
                 self.rows("INSERT INTO long_texts VALUES (?, ?)", number, signatures.of(words.folded_bytes(text)))
+        self._texts += len(rows)
         if rows:
             self.db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self.db.executemany("INSERT INTO texts VALUES (?, ?)", texts)
@@ -303,6 +312,21 @@ class Index:
             self.vocabulary.drop_unused(indexed.split())
             self.rows("DELETE FROM texts WHERE id = ?", number)
             self.rows("DELETE FROM removed WHERE id = ?", number)
+
+    def plan_merge(self) -> None:
+        """Has the word index merged if it has grown much. FTS5 adds text in segments, and a query looks into each."""
+        merged = self.counters.get("merged", 0)
+        if not self.merge_step and self._texts - merged > max(MERGE_TEXTS, merged * MERGE_SHARE):
+            self.merge_step = -MERGE_PAGES
+
+    def merge_next(self) -> None:
+        """Merges some pages of the word index, or notes that it is in one piece."""
+        before = self.db.total_changes()
+        self.rows("INSERT INTO words (words, rank) VALUES ('merge', ?)", self.merge_step)
+        # The command itself counts as one change.
+        self.merge_step = MERGE_PAGES if self.db.total_changes() - before > 1 else 0
+        if not self.merge_step:
+            self.count("merged", self._texts)
 
     def empty_log(self) -> None:
         """The log still holds the pages that erased text was on."""

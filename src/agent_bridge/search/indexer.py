@@ -1,6 +1,6 @@
 """The child process that owns the index: it answers the daemon's questions, and reads transcripts in between.
 
-It runs at low priority, leaves when it has been idle for a while, and ends at once when its input closes.
+It runs at low priority, leaves when it has been idle for a while, and ends when its input closes.
 """
 
 import gc
@@ -9,9 +9,9 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import apsw
@@ -156,6 +156,7 @@ class Indexer:
             library.check_exclusions()
             if missing:
                 return Reply(missing=missing)
+            library.index.plan_merge()
             return Reply(Raw(msgpack.encode(self._survey(library, question))), building=library.progress())
         except BridgeError as error:
             return Reply(error=(error.code, str(error)))
@@ -225,17 +226,62 @@ def _readable(source: Source) -> Source:
     return source
 
 
-def _after(seconds: float, requests: "SimpleQueue[bytes] | None" = None) -> Stop:
+def _after(seconds: float) -> Stop:
     deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() > deadline or (requests is not None and not requests.empty())
+    return lambda: time.monotonic() > deadline
 
 
-def _listen(requests: "SimpleQueue[bytes]") -> None:
-    # Not sys.stdin: Python aborts at exit if a thread is still inside it.
-    with open(0, "rb", closefd=False) as stream:
-        while size := int.from_bytes(stream.read(LENGTH_BYTES)):
-            requests.put(stream.read(size))
-    # Whatever was not committed is read again by the next indexer.
+class Shifts:
+    """Shares the indexer between two threads: one answers requests, and the other works while none is open.
+
+    The thread that reads a request also answers it, since waking another would take as long as a quick search.
+    """
+
+    def __init__(self, indexer: Indexer) -> None:
+        self._indexer = indexer
+        self._turn = threading.Lock()
+        self._has_work = threading.Event()
+        self._is_asked = False
+        self._last_active = time.monotonic()
+
+    def answer(self) -> None:
+        """Answers requests until the input closes."""
+        decode = msgpack.Decoder(Request).decode
+        while size := int.from_bytes(sys.stdin.buffer.read(LENGTH_BYTES)):
+            request = decode(sys.stdin.buffer.read(size))
+            self._is_asked = True
+            with self._turn:
+                sys.stdout.buffer.write(frame(self._indexer.reply(request)))
+                sys.stdout.buffer.flush()
+                self._is_asked, self._last_active = False, time.monotonic()
+                if self._indexer.busy:
+                    self._has_work.set()
+
+    def work(self, idle: float) -> None:
+        """Works between requests. After so many idle seconds it closes the index and returns, keeping the turn."""
+        while True:
+            self._has_work.wait(self._last_active + idle - time.monotonic())
+            self._turn.acquire()
+            self._has_work.clear()
+            while self._indexer.busy and not self._is_asked:
+                self._work_a_slice()
+            if not self._is_asked and time.monotonic() >= self._last_active + idle:
+                return self._indexer.close()
+            self._turn.release()
+
+    def _work_a_slice(self) -> None:
+        is_over = _after(SLICE_SECONDS)
+        self._indexer.work(lambda: self._is_asked or is_over())
+        self._last_active = time.monotonic()
+
+
+def _exit_after(shift: Callable[[], None]) -> None:
+    """Ends the process without waiting for the other thread. The next indexer reads what was not committed again."""
+    try:
+        shift()
+    except Exception:
+        log.exception("The indexer failed")
+        os._exit(1)
     os._exit(0)
 
 
@@ -248,17 +294,6 @@ def main(args: list[str]) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if sys.platform != "win32":
         os.nice(NICENESS)
-    requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    indexer = Indexer(Path(args[0]))
-    decode = msgpack.Decoder(Request).decode
-    while True:
-        if indexer.busy and requests.empty():
-            indexer.work(_after(SLICE_SECONDS, requests))
-            continue
-        try:
-            request = decode(requests.get(timeout=float(args[1])))
-        except Empty:
-            return indexer.close()
-        sys.stdout.buffer.write(frame(indexer.reply(request)))
-        sys.stdout.buffer.flush()
+    shifts = Shifts(Indexer(Path(args[0])))
+    threading.Thread(target=_exit_after, args=(lambda: shifts.work(float(args[1])),), daemon=True).start()
+    _exit_after(shifts.answer)

@@ -194,8 +194,17 @@ class Library:
     def work(self, stop: Stop) -> None:
         if self.pending:
             self.catch_up(stop)
-        else:
+        elif self.index.has_chores:
             self.erase(stop)
+        else:
+            self._merge(stop)
+
+    def _merge(self, stop: Stop) -> None:
+        with self.index.writing():
+            while self.index.merge_step and not stop():
+                self.index.merge_next()
+        if not self.index.merge_step:
+            self.index.empty_log()
 
     def erase(self, stop: Stop) -> None:
         """Erases removed text from the file, until `stop` says so."""
@@ -208,7 +217,7 @@ class Library:
 
     @property
     def busy(self) -> bool:
-        return bool(self.pending) or self.index.has_chores
+        return bool(self.pending or self.index.has_chores or self.index.merge_step)
 
     def take(self, feed: Feed) -> None:
         """Notes that the index has already are left out, so a feed can be sent twice."""

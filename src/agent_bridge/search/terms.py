@@ -124,7 +124,7 @@ def densest(text: str, wanted: Mapping[str, tuple[object, float]], span: int = 2
             weights[meaning] = weight
         if sum(weights.values()) > best:
             best, start = sum(weights.values()), place
-    return start if text.isascii() else _unfolded(text, start)
+    return start if len(folded) == len(text) else _unfolded(text, start)
 
 
 def excerpt(text: str, start: int, most: int) -> str:

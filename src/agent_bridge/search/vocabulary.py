@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import apsw
 
+from agent_bridge.search.word_list import WordList
 from agent_bridge.search.words import shared_start
 
 MOST_REMEMBERED = 150_000
@@ -37,8 +38,7 @@ class Vocabulary:
         self._stemmer = db.fts5_tokenizer("porter", ["ascii"])
         self._new: set[bytes] = set()
         self._stored: set[bytes] = set()  # some of the words that the table has, which spares asking it
-        self._lines: bytearray | None = None  # all of them, a line each, once a query has needed that
-        self._appended = 0
+        self._list: WordList | None = None  # all of them, once a query has needed that
         self._is_behind = bool(db.execute(IS_BEHIND).fetchall())
 
     def note(self, indexed: bytes) -> None:
@@ -55,7 +55,7 @@ class Vocabulary:
         self.store()
         if self._is_behind:
             self._db.execute(CATCH_UP)
-            self._is_behind, self._lines = False, None
+            self._is_behind, self._list = False, None
 
     def store(self) -> None:
         """Writes the words that have been noted. It has to run before the commit."""
@@ -66,13 +66,11 @@ class Vocabulary:
         if len(self._stored) > MOST_REMEMBERED:
             self._stored.clear()
         self._stored |= new
-        if self._lines is not None and new:
-            # Some of these may be there already, so after a while the lines are loaded afresh.
-            lines = b"\n".join(new) + b"\n"
-            self._lines += lines
-            self._appended += len(lines)
-            if self._appended > MOST_APPENDED:
-                self._lines = None
+        if self._list and new:
+            # Some of these may be there already, so after a while the list is loaded afresh.
+            self._list.extend(new)
+            if self._list.appended > MOST_APPENDED:
+                self._list = None
 
     def drop_unused(self, words: Iterable[bytes]) -> None:
         """Erases those of the words that no indexed text has any more."""
@@ -84,14 +82,12 @@ class Vocabulary:
     def containing(self, piece: str, most: int) -> list[str] | None:
         """Gives the words that contain `piece`, or None if there are more than `most`."""
         self.catch_up()
-        if self._lines is None:
+        if not self._list:
             words = self._db.execute("SELECT CAST(group_concat(word, char(10)) AS BLOB) FROM vocabulary").get
-            self._lines, self._appended = bytearray(b"\n%b\n" % (words or b"")), 0
-        lines, wanted, end = self._lines, piece.encode(), 0
+            self._list = WordList(words or b"")
         found: set[str] = set()
-        while (at := lines.find(wanted, end)) >= 0:
-            end = lines.find(b"\n", at)
-            found.add(lines[lines.rfind(b"\n", 0, at) + 1 : end].decode())
+        for word in self._list.containing(piece.encode()):
+            found.add(word.decode())
             if len(found) > most:
                 return None
         return sorted(found)
@@ -110,7 +106,8 @@ class Vocabulary:
         family = FAMILIES.get(word) or FAMILIES.get(self.stem(word)) or [word]
         stem = self.stem(family[0])
         shared = 5 if word.isascii() else 3
-        base = shared_start(family[0], stem)
+        # The stem of `retries` is `retri`, and `retry` has it too.
+        base = shared_start(family[0], stem.removesuffix("i"))
         start = base[:shared]
         if len(start) < 2:
             return [word], []

@@ -21,15 +21,22 @@ SELECT versions.id, 'd' || document, versions.at, versions.author, client,
 FROM versions JOIN documents ON documents.id = document JOIN sessions ON sessions.id = versions.author
 WHERE versions.id = :id"""
 SERIES = {"messages": _MESSAGES, "versions": _VERSIONS}
+_LATEST = " UNION ALL ".join(f"SELECT '{table}', ifnull(max(id), 0) FROM {table}" for table in (*SERIES, "sessions"))
 
 
 def latest(tx: Tx) -> dict[str, int]:
-    return {series: tx.value(f"SELECT max(id) FROM {series}") or 0 for series in (*SERIES, "sessions")}
+    return dict(tx.rows(_LATEST))
 
 
 def row(tx: Tx, series: str, id: int) -> Any:
     """Gives its number, reference, time, author, client and text, and its projects and folders as JSON, or None."""
     return next(iter(tx.rows(SERIES[series], id=id)), None)
+
+
+def withdrawn(tx: Tx, ids: list[int]) -> list[int]:
+    """Gives those of the messages that have been withdrawn."""
+    sql = "SELECT messages.id FROM json_each(:ids) CROSS JOIN messages ON messages.id = value WHERE withdrawn"
+    return tx.column(sql, ids=str(ids)) if ids else []
 
 
 def written(tx: Tx, series: str, id: int) -> float:

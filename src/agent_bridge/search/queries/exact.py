@@ -1,17 +1,20 @@
 """Finds the texts that hold every word of a query: first as whole words, and then inside longer ones."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from agent_bridge.search import signatures, words
-from agent_bridge.search.index import Source
+from agent_bridge.search.index import ENTRY_BITS, Source
 from agent_bridge.search.queries.scope import Groups, Scope
 from agent_bridge.search.terms import Query, all_of, any_of
 
-# A word in more texts than this is looked up session by session, until the page is full.
-COMMON = 2000
+# A word in more than `COMMON` texts is looked up session by session, until the page is full. If that meets many
+# sessions without it, its texts are listed after all, unless there are over `MOST_LISTED`.
+COMMON, MOST_LISTED, MOST_MISSES = 100, 4000, 12
 FEW_WORDS, MANY_WORDS = 40, 3000
 MOST_PIECES = 4
 MATCHING = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC"
+MATCHING_FEW = f"{MATCHING} LIMIT ?"
 MATCHING_IN = "SELECT rowid FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ? ORDER BY rowid DESC"
 TEXTS = "SELECT id, CAST(text AS BLOB) FROM texts WHERE id BETWEEN ? AND ? ORDER BY id DESC"
 
@@ -23,13 +26,22 @@ def whole_words(scope: Scope, query: Query) -> Groups:
 
 def matching(scope: Scope, expression: str, check: Callable[[str], bool]) -> Groups:
     """Finds the texts that fit an FTS5 query and pass the check."""
-    ids = scope.ids(f"{MATCHING} LIMIT {COMMON}", expression)
+    ids = scope.ids(MATCHING_FEW, expression, COMMON)
     if len(ids) < COMMON:
         yield from scope.grouped(ids, check)
         return
+    seen, misses = set(), 0
     for source in scope.sources():
-        rows = scope.index.db.execute(MATCHING_IN, (expression, *source.ids))
-        yield source, scope.matches(source, (number for (number,) in rows), check)
+        seen.add(source.id)
+        own = (number for (number,) in scope.index.db.execute(MATCHING_IN, (expression, *source.ids)))
+        if first := next(own, None):
+            yield source, scope.matches(source, chain([first], own), check)
+            continue
+        yield source, iter(())
+        misses += 1
+        if misses == MOST_MISSES and len(ids := scope.ids(MATCHING_FEW, expression, MOST_LISTED)) < MOST_LISTED:
+            yield from scope.grouped([number for number in ids if number >> ENTRY_BITS not in seen], check)
+            return
 
 
 def inside_words(scope: Scope, query: Query) -> Groups:
@@ -40,11 +52,17 @@ def inside_words(scope: Scope, query: Query) -> Groups:
             yield source, scope.matches(source, _scan(scope, source, query), query.matches)
         return
     ids = set(scope.ids(MATCHING, expression) if expression else ())
-    probes = signatures.probes(query.pieces())
-    for number, signature in scope.index.db.execute("SELECT id, signature FROM long_texts"):
-        if signatures.admits(signature, probes):
-            ids.add(number)
+    ids.update(_long_texts(scope, query))
     yield from scope.grouped(sorted(ids, reverse=True), query.matches)
+
+
+def _long_texts(scope: Scope, query: Query) -> Iterator[int]:
+    """Yields the texts that may match in the part whose words are not indexed."""
+    probes = None
+    for number, signature in scope.index.db.execute("SELECT id, signature FROM long_texts"):
+        probes = probes or signatures.probes(query.pieces())
+        if signatures.admits(signature, probes):
+            yield number
 
 
 def _narrowing(scope: Scope, query: Query) -> str | None:
