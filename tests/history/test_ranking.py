@@ -1,9 +1,11 @@
 """A plain question finds the closest texts, after those that hold every word."""
 
+from datetime import datetime
+
 import pytest
 
 from agent_bridge.search import index
-from agent_bridge.search.queries import closest, exact
+from agent_bridge.search.queries import closest, dates, exact
 from tests.history import formats
 from tests.history.formats import OTHER, SESSION, START, append, claude_record
 
@@ -21,6 +23,8 @@ def say(shelf, *texts, **options):
         ("signin test failed intermittently", "failing intermittently"),
         ("signin test failed intermittently", "why does sign in break?"),
         ("the migration broke", "breaking"),
+        ("one retry is enough", "retries"),
+        ("I keep a diary", "What kind of diaries?"),
         ("call parseHTTPConfig first", "parse_http_config"),
         ("call load_user_profile first", "where are user profiles loaded"),
         ("see the configuration", "configs please config"),
@@ -109,6 +113,59 @@ def test_one_session_does_not_fill_the_page_and_paging_gives_each_hit_once(shelf
             page = shelf.search(query, limit=10, cursor=page.cursor)
             seen += [hit.text for hit in page.hits]
     assert sorted(text for text in seen if "eviction" in text) == sorted(texts)
+
+
+def test_a_common_word_that_only_old_sessions_have_is_found_in_each(shelf, monkeypatch):
+    monkeypatch.setattr(exact, "COMMON", 2)
+    monkeypatch.setattr(exact, "MOST_MISSES", 2)
+    for number, text in enumerate(["cache 0", "cache 1", "other", "other", "other", "cache 5"]):
+        say(shelf, text, session=f"session-{number}", first=number)
+    assert shelf.texts("cache") == ["cache 5", "cache 1", "cache 0"]
+
+
+def test_the_words_that_only_frame_a_question_count_for_nothing(shelf):
+    say(shelf, "how kind", *FILLER, "it may take 7 tries", *FILLER, "a queue with some further words", *FILLER)
+    assert shelf.close_texts("What kind of queue did we pick on 7 May?") == ["a queue with some further words"]
+
+
+def test_the_answer_to_a_turn_that_asks_about_one_of_the_words_is_a_hit(shelf):
+    say(shelf, *FILLER, "which database?", "Postgres", *FILLER)
+    assert shelf.close_texts("database chosen for billing")[:2] == ["which database?", "Postgres"]
+
+
+def test_texts_from_the_time_that_a_question_names_lead(shelf):
+    for month in range(1, 7):
+        first = int(datetime(2026, month, 15).timestamp() - START) // 10
+        say(shelf, f"we changed the cache ({'I' * month})", session=f"session-{month}", first=first)
+    for when, month in ("in March 2026", 3), ("on 14 February, 2026", 2), ("on 2026-05-12", 5):
+        assert shelf.close_texts(f"What happened to the cache {when}?")[0].count("I") == month
+
+
+@pytest.mark.parametrize(
+    ("question", "start", "end"),
+    [
+        ("on May 3rd, 2023?", "2023-05-03", "2023-05-04"),
+        ("the 31st of dec", "2025-12-31", "2026-01-01"),
+        ("in December", "2025-12-01", "2026-01-01"),
+        ("February 2024", "2024-02-01", "2024-03-01"),
+        ("what broke in 2025", "2025-01-01", "2026-01-01"),
+        ("what broke yesterday", "2026-03-09", "2026-03-10"),
+        ("may we march to port 2024", None, None),
+        ("on 30 February, or 2026-13-01", None, None),
+    ],
+)
+def test_a_date_is_read_as_people_write_it(question, start, end):
+    spans = dates.spans(question, datetime(2026, 3, 10, 12))
+    if start:
+        assert (datetime.fromisoformat(start).timestamp(), datetime.fromisoformat(end).timestamp()) in spans
+    else:
+        assert not spans
+
+
+def test_in_a_dialogue_the_turns_of_the_person_asked_about_lead(shelf):
+    chat = [f"{name}: {text}" for text in FILLER for name in ("Ana", "Bo")]
+    say(shelf, *chat, "Ana: last night I painted a lake for hours", "Bo: I painted a door, Ana", *chat)
+    assert shelf.close_texts("What has Ana been painting?")[0].startswith("Ana: last night")
 
 
 def test_an_old_text_with_the_rare_word_keeps_credit_for_common_ones(shelf, monkeypatch):

@@ -2,21 +2,24 @@
 
 The score is BM25's: a word counts by its rarity, and for less in a long text. A word in a nearby turn or in the
 session's title counts as a fraction of one in the turn itself, because an answer seldom repeats the question.
+A turn gets further credit if it was written at the time that the question names, or by the person that it names.
 """
 
 import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 import numpy
 from numpy.typing import NDArray
 
+from agent_bridge.model.times import DAY
 from agent_bridge.search import words
 from agent_bridge.search.index import ENTRY_BITS
-from agent_bridge.search.queries import exact
-from agent_bridge.search.queries.meaning import Concept, as_typed
+from agent_bridge.search.queries import dates, exact
+from agent_bridge.search.queries.meaning import Concept, as_typed, names
 from agent_bridge.search.queries.scope import Groups, Match, Scope
 from agent_bridge.search.terms import Query, all_of, any_of
 
@@ -29,10 +32,18 @@ LENGTH_EFFECT = 0.4
 NEIGHBOURS = {-4: 0.04, -3: 0.07, -2: 0.18, -1: 0.35, 1: 0.25, 2: 0.15, 3: 0.06, 4: 0.04}
 TITLE = 0.15
 ALIKE = 0.4
+# What a word loses of its weight if every session has it, as with the name of someone who is greeted each time.
+EVERYWHERE, LEAST_SESSIONS = 0.5, 5
+# A name is a speaker's if it opens this many turns, as in `Ana: ...`, and half of those that hold it.
+SPEAKER, LEAST_SPOKEN = 0.8, 10
+# A time counts by its rarity, like a word. People tell of things afterwards, so the days that follow count in part.
+DATE, DAYS_AFTER = 0.6, {1: 1.0, 7: 0.5}
 # Of a common word only the newest texts are listed: this many, or this share of the index if that is more.
 LEAST_LISTED, SHARE_LISTED = 4000, 1 / 40
+QUESTION_END = 100  # characters
 LEAST_POOL = 150
 OTHER_SESSIONS = 20
+TIMES = "SELECT ifnull(at, 0) FROM json_each(?) LEFT JOIN entries ON entries.id = value"
 SIZES = "SELECT entries.id, size FROM json_each(?) CROSS JOIN entries ON entries.id = value"
 
 
@@ -66,11 +77,14 @@ def with_all_parts(scope: Scope, concepts: list[Concept], alike: bool) -> Groups
 
 def ranked(scope: Scope, query: Query, concepts: list[Concept], needed: int) -> Iterator[Match]:
     """Yields the closest texts, best first. At least `needed` come if there are so many."""
-    found = _Postings(scope, all_of(query.phrases)).of(concepts) if concepts else []
+    postings = _Postings(scope, all_of(query.phrases))
+    found = postings.of(concepts) if concepts else []
     if not found:
         return
-    pool = _pool(scope, found, max(LEAST_POOL, 2 * needed))
+    circumstances = _Circumstances(scope, query, postings, found)
+    pool = _pool(scope, found, circumstances, max(LEAST_POOL, 2 * needed))
     ids, scores, held = _scores(scope, found, pool)
+    scores += circumstances.credit(ids)
     wanted = {
         as_typed(form): (number, each.weight)
         for number, each in enumerate(found)
@@ -80,15 +94,26 @@ def ranked(scope: Scope, query: Query, concepts: list[Concept], needed: int) -> 
     for number in ids[numpy.lexsort((-ids, -scores))].tolist():
         source, helper = scope.index.sources[number >> ENTRY_BITS], 0
         if not held_by[number]:
-            # A turn with none of the words is a hit only beside one that has several, but not all as they were typed.
-            helper = -1 if held_by.get(number - 1, 0) >= held_by.get(number + 1, 0) else 1
-            if source.is_notes or len(concepts) < 3 or held_by.get(number + helper, 0) < 2:
+            helper = 1 if held_by.get(number + 1, 0) > max(1, held_by.get(number - 1, 0)) else -1
+            if source.is_notes or len(concepts) < 3 or not (count := held_by.get(number + helper, 0)):
                 continue
-            if not scope.match(source, number + helper, lambda text: not query.matches(text)):
+            if not _speaks_for_neighbour(scope, query, number + helper, has_several=count > 1):
                 continue
         if match := scope.match(source, number, query.has_phrases):
             match.partial, match.wanted, match.helper = True, wanted, helper
             yield match
+
+
+def _speaks_for_neighbour(scope: Scope, query: Query, number: int, has_several: bool) -> bool:
+    """Whether a turn with none of the words is a hit because of this one, which must not be an exact hit itself.
+
+    It is if this one has several of the words, or asks something with one of them.
+    """
+
+    def check(text: str) -> bool:
+        return (has_several or "?" in text[-QUESTION_END:]) and not query.matches(text)
+
+    return bool(scope.match(scope.index.sources[number >> ENTRY_BITS], number, check))
 
 
 class _Postings:
@@ -118,7 +143,10 @@ class _Postings:
         found.sort(key=lambda each: each.count)
         for each in found:
             count = min(max(each.count, 1), self._total)
-            each.weight = math.log(1 + (self._total - count + 0.5) / (count + 0.5))
+            each.weight = _rarity(count, self._total)
+            if len(self._sources) >= LEAST_SESSIONS:
+                sessions = numpy.count_nonzero(numpy.diff(each.ids >> ENTRY_BITS, prepend=0))
+                each.weight *= 1 - EVERYWHERE * min(1, sessions / len(self._sources)) ** 2
         found = found[len(absent) :]
         if not found:
             return []
@@ -136,6 +164,10 @@ class _Postings:
                 beside_rare = self._list(f"{any_of(each.concept.forms)} AND {any_of(rare)}", self._most)
                 each.ids = numpy.union1d(each.ids, beside_rare)
         return found + absent
+
+    def opened_by(self, word: str) -> Ids:
+        """Lists the texts that begin with a word."""
+        return self._list(f'^"{word}"', self._most)
 
     def _holders(self, concept: Concept) -> Holders:
         ids = self._list(any_of(concept.forms), self._most)
@@ -164,13 +196,54 @@ class _Postings:
         return numpy.fromstring(listed or "", numpy.int64, sep=",")[::-1]
 
 
-def _pool(scope: Scope, found: list[Holders], size: int) -> Ids:
+class _Circumstances:
+    """Gives texts credit for who said them and when, as far as the question names that."""
+
+    def __init__(self, scope: Scope, query: Query, postings: _Postings, found: list[Holders]) -> None:
+        self._index = scope.index
+        self._spans = dates.spans(" ".join(query.loose), datetime.now())
+        self._date_weight = 0.0
+        self._spoken: list[Ids] = []
+        named = names(query)
+        for each in found:
+            if each.concept.word in named and len(each.ids) >= LEAST_SPOKEN:
+                opened = postings.opened_by(each.concept.word)
+                if len(opened) >= max(LEAST_SPOKEN, len(each.ids) / 2):
+                    self._spoken.append(opened)
+        if self._spans:
+            # The sessions stand in for the texts, whose times would take long to count.
+            ends = numpy.array([source.active for source in scope.sources()])
+            self._date_weight = DATE * _rarity(max(1, self._nearness(ends).sum()), len(ends) + 1)
+
+    def credit(self, ids: Ids) -> Scores:
+        credit = numpy.zeros(len(ids))
+        for opened in self._spoken:
+            credit += SPEAKER * _has(opened, ids)
+        if self._spans:
+            times = numpy.array([at for (at,) in self._index.rows(TIMES, json.dumps(ids.tolist()))])
+            credit += self._date_weight * self._nearness(times)
+        return credit
+
+    def _nearness(self, times: Scores) -> Scores:
+        nearness = numpy.zeros(len(times))
+        for start, end in self._spans:
+            for days, share in DAYS_AFTER.items():
+                nearness = numpy.maximum(nearness, share * ((start <= times) & (times < end + days * DAY)))
+        return nearness
+
+
+def _rarity(count: float, total: int) -> float:
+    return math.log(1 + (total - count + 0.5) / (count + 0.5))
+
+
+def _pool(scope: Scope, found: list[Holders], circumstances: _Circumstances, size: int) -> Ids:
     """Picks the texts that are worth a full score, by a rough one."""
     listed = [(each.ids, each.weight) for each in found] + [(each.alike, each.weight * ALIKE) for each in found]
     ids, places = numpy.unique(numpy.concatenate([ids for ids, _ in listed]), return_inverse=True)
     own = numpy.bincount(places, numpy.concatenate([numpy.full(len(ids), weight) for ids, weight in listed]))
     adjacent = numpy.diff(ids) == 1
-    rough = own.copy()
+    # The full score gives a word that occurs once this part of its weight, and the rough one all of it.
+    rough = own + circumstances.credit(ids) * (1 + SATURATION)
     rough[1:] += NEIGHBOURS[-1] * own[:-1] * adjacent
     rough[:-1] += NEIGHBOURS[1] * own[1:] * adjacent
     covered: dict[int, bool] = {}

@@ -5,17 +5,25 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from agent_bridge.search import words
+from agent_bridge.search.queries import dates
 from agent_bridge.search.terms import MAX_TERMS, Query
 from agent_bridge.search.vocabulary import Vocabulary
 
+MOST_NAMES = 4
 STOP_WORDS = frozenset(
     """
     a about after again all also am an and any are as at be because been before being both but by can could d did didn
     do does doesn doing don during each ever for from had has have having he her here hers him his how i if in into is
-    isn it its just ll m many me might more most much my of on or other our over re s she should so some such t than
+    isn it its just ll m many may me might more most much my of on or other our over re s she should so some such t than
     that the their them then there these they this those to too us ve very was wasn we were what when where whether
     which while who whom whose why will with would you your
     """.split()  # noqa: SIM905
+)
+# These shape a question, though their words mean something elsewhere.
+_FRAMES = re.compile(
+    r"\b(?:(?:what|which) (?:kind|type|sort)s? of|how (?:long|often|many times)|according to|regarding|likely"
+    r"|mention(?:s|ed)?)\b",
+    re.IGNORECASE,
 )
 _RUNS = re.compile(f"({words.UNSPACED.pattern})")
 
@@ -33,7 +41,7 @@ class Concept:
 def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
     found: dict[str, Concept] = {}
     spaced = []
-    for typed in query.loose:
+    for typed in _subject(query):
         for number, piece in enumerate(_RUNS.split(typed)):
             if number % 2:
                 # Nothing shows where the words of this script end, so each pair of characters stands for one.
@@ -55,6 +63,19 @@ def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
             for word in by_word.keys() & {first, second}:
                 by_word[word].forms.append(first + second)
     return list(found.values())[:MAX_TERMS]
+
+
+def _subject(query: Query) -> list[str]:
+    """Gives the words as they were typed, without those that only make them a question."""
+    if len(query.loose) < 3:
+        return query.loose
+    return _FRAMES.sub(" ", dates.without_day(" ".join(query.loose))).split() or query.loose
+
+
+def names(query: Query) -> list[str]:
+    """Gives the words that were typed with a capital, in indexed form."""
+    found = [word for typed in query.loose if typed[0].isupper() for word in words.split(typed)[:1]]
+    return [word for word in dict.fromkeys(found) if word not in STOP_WORDS][:MOST_NAMES]
 
 
 def is_one_name(query: Query) -> bool:
