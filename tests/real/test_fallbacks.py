@@ -3,7 +3,7 @@
 import os
 
 from tests.rig.desk import word
-from tests.rig.sandbox import kill
+from tests.rig.sandbox import kill, until
 from tests.rig.script import Call, Hold, Say, Shell, UsageLimit
 
 NOTICE = "unread message"
@@ -64,5 +64,14 @@ def test_embedded_codex_is_reached_by_its_hooks_and_its_queue(desk):
     desk.reaches(window, "limited")
     desk.human.resume(window.name)
     fetches(desk, window, *send(desk, window))
+
+    # The thread that follows /clear takes the old one's place, and its mail.
+    old, known = window.name, set(desk.live())
+    desk.human.group("embedded", add=[old])
+    window.clear()
+    window.turn("start afresh")
+    desk.newcomer(window, known)
+    until(lambda: old not in desk.live(), "the old thread to go offline")
+    assert desk.peer.send("#embedded", "Hello", priority="fyi").recipients[0].name == window.name
     window.kill()
     desk.reaches(window, "offline")

@@ -91,10 +91,25 @@ class Codex(Adapter):
         )
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
-        """The window shows nothing of a push, so say what the model has been answering."""
+        if event.kind == "start" and event.source in ("clear", "startup"):
+            self.host.spawn(self._take_window(self.host.session(answer.session)))
+        # The window shows nothing of a push, so say what the model has been answering.
         if event.kind == "stop" and not answer.wake and (mail := self._unshown.pop(event.native_id, None)):
             return HookOutput(msgspec.json.encode({"systemMessage": f"{MARK} {', '.join(mail)}"}).decode())
         return super().output(event, answer)
+
+    async def _take_window(self, new: Session) -> None:
+        """Put a blank thread in the place of the one that its window showed, if the window holds its own threads.
+
+        Such a window keeps the old thread loaded, so mail would wake that one with nobody watching.
+        """
+        if new.job or not windows.is_window(processes.command_line(new.pid)[1:]):
+            return
+        ids = {id for connection in self.host.connections_of(new.process, "mcp") for id in connection.sessions}
+        others = [each for each in map(self.host.session, ids - {new.id}) if each.live and each.process == new.process]
+        if old := max(others, key=lambda each: each.prompted_at, default=None):
+            await self.host.report(self, Event("info", new.native_id, replaces=old.native_id), new.process)
+            await self.host.report(self, Event("end", old.native_id), new.process)
 
     async def look(self) -> None:
         async with self._looking:

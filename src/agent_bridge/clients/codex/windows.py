@@ -22,6 +22,11 @@ def is_shared_server(arguments: list[str]) -> bool:
     return "app-server" in arguments and not (_option(arguments, "--listen") or "stdio").startswith("stdio")
 
 
+def is_window(arguments: list[str]) -> bool:
+    """Return whether Codex runs in a terminal with these arguments, where it shows one thread at a time."""
+    return not (is_one_shot(arguments) or {"app-server", "queue"} & set(arguments))
+
+
 class Windows:
     def __init__(self) -> None:
         # By thread: when the human last typed into it, and the windows in which that can have been.
@@ -44,7 +49,7 @@ def _windows_in(folder: str, opened_before: float) -> set[Process]:
         if processes.program(process) != "codex":
             continue
         arguments = processes.command_line(process.pid)[1:]
-        if is_one_shot(arguments) or {"app-server", "queue"} & set(arguments):
+        if not is_window(arguments):
             continue
         with suppress(psutil.Error, OSError):
             its_folder = os.path.join(process.cwd(), _option(arguments, "--cd") or _option(arguments, "-C"))
