@@ -138,3 +138,19 @@ def test_up_with_no_client_starts_the_daemon_and_says_how_to_connect_one(machine
     output = machine.bridge("up", "--yes", "--no-browser").stdout
     assert "agent-bridge install CLIENT" in output
     assert machine.processes()
+
+
+@pytest.mark.parametrize(("first", "second"), [("copilot", "vscode"), ("vscode", "copilot")])
+def test_an_entry_that_two_clients_share_stays_until_both_are_uninstalled(machine, first, second):
+    machine.install("copilot")
+    machine.install("vscode")
+    machine.invoke(setup.uninstall, first, "--yes")
+    assert "bridge" in load(machine, ".copilot/mcp-config.json")["mcpServers"]
+    machine.invoke(setup.uninstall, second, "--yes")
+    assert not [path for path in machine.home.glob(".copilot/**/*") if path.is_file() and "bridge" in path.read_text()]
+
+
+def test_the_question_fits_a_screen_and_a_dry_run_shows_every_entry(machine):
+    asked = machine.invoke(setup.install, "claude-code", "codex", input="n\n").output
+    assert len(asked) < 80 * 30 and "hooks.Stop" not in asked
+    assert "hooks.Stop" in machine.invoke(setup.install, "codex", "--dry-run").output

@@ -4,6 +4,7 @@ import difflib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import click
 
@@ -32,7 +33,7 @@ clients_argument = click.argument(
     shell_complete=lambda _context, _param, start: [name for name in all_targets() if name.startswith(start)],
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes and stop.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes in full, and stop.")
 idle_wake_option = click.option(
     "--idle-wake/--no-idle-wake",
     default=None,
@@ -80,7 +81,8 @@ def uninstall(clients: Sequence[str], yes: bool, dry_run: bool) -> None:
     """Take the bridge out of the clients named, or of all. Mail and documents are kept."""
     targets = all_targets()
     chosen = named_targets(clients, targets, strict=True) if clients else targets
-    _report(_carry_out(chosen, plan_uninstall, yes, dry_run))
+    staying = {name: target for name, target in targets.items() if name not in chosen}
+    _report(_carry_out(chosen, partial(plan_uninstall, staying=staying), yes, dry_run))
 
 
 def _install(names: Sequence[str], choices: Choices, yes: bool, dry_run: bool) -> list[str]:
@@ -130,8 +132,8 @@ def _carry_out(targets: dict[str, Target], planner: Planner, yes: bool, dry_run:
         click.echo(f"{plan.target.title}: " + (f"installed. {plan.target.next_step}" if plan.installs else "removed."))
 
     attempt(lambda name: plans.append(planner(name, targets[name])), list(targets))
-    _show(plans)
-    pending = [plan for plan in plans if plan.changes]
+    _show(plans, in_full=dry_run)
+    pending = [plan for plan in plans if plan.changes or plan.is_only_noted]
     if not pending and plans and not failed:
         click.echo("Nothing to change.")
     if dry_run or (pending and not yes and not _confirm()):
@@ -144,7 +146,7 @@ def _carry_out(targets: dict[str, Target], planner: Planner, yes: bool, dry_run:
     return failed
 
 
-def _show(plans: list[Plan]) -> None:
+def _show(plans: list[Plan], in_full: bool) -> None:
     shortened = False
     for plan in plans:
         if plan.changes:
@@ -156,11 +158,13 @@ def _show(plans: list[Plan]) -> None:
         for change in plan.changes:
             fate = " (new)" if change.before is None else " (deleted)" if change.after is None else ""
             click.echo(f"  {printable(str(change.file.path))}{fate}")
-            for sign, line in diff.describe(change):
+            for sign, line in diff.describe(change) if in_full else diff.summary(change):
                 click.secho(f"    {sign} {line}", fg=COLOURS[sign])
                 shortened = shortened or diff.LAUNCHER in line
     if shortened:
         click.secho(diff.legend(), dim=True)
+    if not in_full and any(plan.changes and plan.installs for plan in plans):
+        click.secho("`agent-bridge install --dry-run` shows every entry in full.", dim=True)
 
 
 def _confirm() -> bool:

@@ -5,6 +5,7 @@ A diff of lines would print their neighbours too, and settings files hold keys. 
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agent_bridge.clients.shell import cmd_line, shell_line
 from agent_bridge.clients.target import OwnFile
@@ -27,6 +28,19 @@ def describe(change: Change) -> Iterator[tuple[str, str]]:
         if not any(_covers(other, edit) for other in change.edits):
             value = "" if edit.value is None else f" = {_shorten(json.dumps(edit.value, ensure_ascii=False))}"
             yield edit.sign, printable(dotted(edit.key) + value)
+
+
+def summary(change: Change) -> Iterator[tuple[str, str]]:
+    """The same lines, with one for all of a file's hooks. Their entries would fill several screens."""
+    hooks = [edit for edit in change.edits if edit.key[0] == "hooks"]
+    if len(hooks) < 3:
+        yield from describe(change)
+        return
+    yield from describe(replace(change, edits=[edit for edit in change.edits if edit not in hooks]))
+    signs = {edit.sign for edit in hooks}
+    is_trust = all(edit.key[1:2] == ("state",) for edit in hooks)  # Codex runs only the hooks that it trusts
+    what = "trust in the bridge's hooks" if is_trust else "hooks, which tell the bridge what a session is doing"
+    yield signs.pop() if len(signs) == 1 else "~", what
 
 
 def legend() -> str:

@@ -6,7 +6,7 @@ it could apply to another program's tools.
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +37,7 @@ class Plan:
     record: Record
     installs: bool
     warnings: Sequence[Finding] = ()
+    is_only_noted: bool = False  # no file changes, as when another client has the same entries, but our record must
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,12 @@ def plan_install(name: str, target: Target, choices: Choices) -> Plan:
         if file.plain and not _is_plain_json(after):
             detail = f"{target.title} does not read {file.path}, as it has comments or trailing commas."
             warnings.append(Finding("settings", detail, "Take them out."))
-    return Plan(name, target, _real([*changes, *earlier.values()]), record, installs=True, warnings=warnings)
+    changes = _real([*changes, *earlier.values()])
+    return Plan(name, target, changes, record, True, warnings, is_only_noted=not (changes or old.installed))
 
 
-def plan_uninstall(name: str, target: Target) -> Plan:
+def plan_uninstall(name: str, target: Target, staying: Mapping[str, Target] | None = None) -> Plan:
+    """A file that one of the `staying` clients needs too is left alone, as VS Code and Copilot CLI share some."""
     record = load_record(name, target)
     try:
         changes = _real(_removal(target, record))
@@ -94,7 +97,11 @@ def plan_uninstall(name: str, target: Target) -> Plan:
         if record.installed or any(MARK.encode() in (_read(path) or b"") for path in paths):
             raise
         changes = []  # A broken file of a client that was never connected is not our business.
-    return Plan(name, target, changes, record, installs=False)
+    for other_name, other in (staying or {}).items():
+        if (theirs := load_record(other_name, other)).installed:
+            needed = {file.path for file in other.files(setup_for(theirs))}
+            changes = [change for change in changes if change.file.path not in needed]
+    return Plan(name, target, changes, record, installs=False, is_only_noted=record.installed and not changes)
 
 
 def is_installed(name: str, target: Target) -> bool:
