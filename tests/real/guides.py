@@ -3,11 +3,14 @@ of commands.
 """
 
 import re
+import shlex
 from pathlib import Path
 
+from agent_bridge.daemon.connections.commands import CLEAR_LINE
 from tests.rig.clients import ClaudeCode, Codex
 from tests.rig.sandbox import REPOSITORY, until
 from tests.rig.script import Call, Say, Shell, UsageLimit, Write
+from tests.terminal import COLOUR, Terminal
 
 FOLDER = REPOSITORY / "docs/guides"
 BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.S | re.M)
@@ -28,6 +31,13 @@ class Reader:
         (self.shop / name).chmod(0o755)
         self.sandbox.run("sh", "-c", f"git add {name} && git commit -qm 'Add {name}'")
 
+    def type(self, line):
+        """Run a command in a terminal, and return what stays on the screen."""
+        terminal = Terminal(self.team, *shlex.split(line)[1:], width=100)
+        shown = COLOUR.sub("", terminal.read()).rpartition(CLEAR_LINE)[2]
+        assert terminal.process.wait() == 0, shown
+        return shown
+
     def follow(self, guide):
         """Return the guide's text with the output that its commands give now."""
         scene = SCENES[guide](self)
@@ -35,7 +45,7 @@ class Reader:
         def run(block):
             next(scene)
             commands = re.findall(r"^\$ (.*)", block[0], re.M)
-            shown = "".join(f"$ {line}\n{self.sandbox.run('sh', '-c', line, timeout=150).stdout}" for line in commands)
+            shown = "".join(f"$ {line}\n{self.type(line)}" for line in commands)
             return shown.replace(str(self.sandbox.home), "/home/you")
 
         return BLOCK.sub(run, (FOLDER / f"{guide}.md").read_text("utf-8"))
@@ -93,6 +103,8 @@ def old_decision(reader):
     window.prompt("Floats or cents for the price column?")
     window.wait_for("integer number of cents")
     window.wait_idle()
+    window.kill()
+    until(lambda: reader.team.state("codex-shop") == "offline")
     yield
     yield
 

@@ -9,8 +9,7 @@ VARYING = re.compile(r"\b[0-9a-f]{7,8}\b(-[0-9a-f-]+)?|(?<=-)[0-9a-f]{4}\b|\b[A-
 
 
 def steady(text):
-    untitled = text.replace(", titled 'Scripted work'", "")  # a client names its session when it gets round to it
-    return sorted(VARYING.sub("0", untitled).splitlines())
+    return sorted(VARYING.sub("0", text).splitlines())
 
 
 @pytest.mark.parametrize("guide", SCENES)

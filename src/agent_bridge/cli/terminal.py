@@ -64,12 +64,13 @@ def _text(words: str) -> Text:
 
 def _table(headings: str, rows: Iterable[tuple[str, ...]], coloured: int = 1) -> Table:
     """The last column holds free text and takes the room that is left. The first is never cut, since it is typed."""
-    first, *middle, last = headings.split("|")
+    # A style for the whole row of headings would also cover the spaces at its end, which then could not be stripped.
+    first, *middle, last = (Text.assemble((heading, "bold")) for heading in headings.split("|"))
     cells = [[_text(one_line(cell, 300)) for cell in row] for row in rows]
     columns = [Column(first, no_wrap=True, min_width=max(len(row[0]) for row in cells), style="cyan")]
     columns += [Column(heading, no_wrap=True, max_width=24) for heading in middle]
     columns.append(Column(last, no_wrap=True, ratio=1, min_width=12))
-    table = Table(*columns, box=None, pad_edge=False, expand=True)
+    table = Table(*columns, box=None, pad_edge=False, expand=True, header_style=None)
     for row in cells:
         for pattern, style in COLOURS.items():
             row[coloured].highlight_regex(pattern, style)
@@ -83,9 +84,13 @@ def _age(at: float) -> str:
 
 def _who(result: Who) -> list[RenderableType]:
     def row(each: SessionView) -> tuple[str, ...]:
-        notes = joined(", ", *each.remarks())
+        state, why = each.state_text(), ""
+        if each.state in ("limited", "waiting"):  # their whole text would be cut in this column
+            state, why = each.state, state.removeprefix(f"{each.state} ")
+        notes = joined(", ", why, *each.remarks())
         doing = joined(" ", notes and f"[{notes}]", each.status or each.doing or each.title)
-        return each.name, each.state_text(), joined(" on ", os.path.basename(each.project), each.branch), doing
+        branch = each.branch.removeprefix("agent-bridge/")  # a job's branch differs only after that
+        return each.name, state, joined(" on ", os.path.basename(each.project), branch), doing
 
     return [
         _table("Session|State|Where|Doing", map(row, result.sessions)),
@@ -100,7 +105,8 @@ def _tasks(result: Tasks) -> list[RenderableType]:
         is_stalled = each.problem and each.status != "blocked"
         progress = each.progress and each.status not in FINAL and f"{each.progress}%"
         holder = each.assignees[0].name if len(each.assignees) == 1 else each.to
-        why = each.problem or (each.waits_for and f"waits for {each.waits_for}") or each.landing
+        landing = each.landing.removeprefix(f"{each.id} ").removesuffix(".")
+        why = each.problem or (each.waits_for and f"waits for {each.waits_for}") or landing
         status = joined(" ", "stalled" if is_stalled else each.status, progress)
         return (
             each.id,
