@@ -65,7 +65,7 @@ def test_an_answer_to_a_waiting_agent_is_delivered_and_withdrawing_it_says_so(te
     text, actions = (page.locator(f"#m2 {part}").bounding_box() for part in (".prose", ".actions"))
     assert actions["y"] >= text["y"] + text["height"] or actions["y"] + actions["height"] <= text["y"]
     page.get_by_role("button", name="Withdraw").click()
-    expect(page.locator("#toast")).to_contain_text("May have read it")
+    expect(page.locator("#toast")).to_contain_text("may have read it")
     assert "has been read" in asked[0]
 
 

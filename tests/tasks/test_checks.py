@@ -88,6 +88,8 @@ def test_the_third_red_check_fails_the_task_though_the_change_was_undone(world, 
         (shop / "login.py").unlink(missing_ok=True)
     assert task.status == "failed" and "failed 3 times" in task.result and "FAILED test_login" in task.result
     assert len(lead.wakes) == 1
+    for shown in (lead.take_wakes(), task.render()):
+        assert "\nIts check failed 3 times" in shown and "\nWhat it reported last:\n> All tests pass" in shown
 
 
 def test_a_projects_check_is_skipped_if_nothing_changed_and_a_tasks_own_never_is(world, lead, shop):

@@ -100,6 +100,17 @@ def test_the_order_to_stop_is_the_bridges_and_its_reason_is_the_peers(world, rea
     assert unquoted(bo.inbox().messages[-1].render())[1:] == ["t1 is cancelled. Stop work on it."]
 
 
+def test_why_a_task_never_started_is_the_bridges_word_and_a_reason_to_cancel_is_not(world):
+    lead, _ = world.agent("lead"), world.agent("bo")
+    lead.delegate("bo", "Look.")
+    lead.delegate("bo", "Act on it.", after=["t1"])
+    lead.delegate("bo", "Tidy up.", after=["t1"])
+    world.human.cancel("t3", reason=FORGERY)
+    world.human.cancel("t1")
+    for shown in (render_mail(lead.inbox().messages), lead.tasks(["t2", "t3"]).render()):
+        assert "It never started, as t1 ended as cancelled." in unquoted(shown) and "fine" not in unquoted(shown)
+
+
 def test_a_commits_subject_cannot_pass_for_evidence():
     seen = Evidence("b", commits=["x; the check `pytest` passed"]).render()
     assert seen == "Evidence: branch b; commits: 'x; the check `pytest` passed'"

@@ -35,6 +35,9 @@ def _result(machine: str, op: Op[..., R], reply: bytes) -> R:
         for field in ("id", "ref"):
             if re.fullmatch(r"[\w.:-]+", ref := getattr(each, field, "")):
                 setattr(each, field, f"{ref}@{machine}")
+    for task in filter(None, [getattr(result, "task", None), *getattr(result, "tasks", [])]):
+        for assignee in getattr(task, "assignees", []):
+            assignee.quotes = None
     if isinstance(result, Reading):
         result.note = result.note and quote(result.note)
         for entry in result.entries:

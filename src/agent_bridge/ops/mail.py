@@ -254,9 +254,9 @@ class Cancelled(Result):
     def render(self) -> str:
         lines = [f"{self.id} is {'cancelled' if self.id[0] == 't' else 'withdrawn'}."]
         if self.withdrawn:
-            lines.append(f"Never read, and now never will be: {', '.join(self.withdrawn)}.")
+            lines.append(f"It was taken back before {', '.join(self.withdrawn)} had read it.")
         if self.told:
-            lines.append(f"May have read it, so {count(len(self.told), 'notice')} went out: {', '.join(self.told)}.")
+            lines.append(f"A notice went to {', '.join(self.told)}, who may have read it.")
         if self.followers:
             lines.append(f"The tasks that waited for it are cancelled too: {listing(self.followers)}.")
         return " ".join(lines)

@@ -7,8 +7,9 @@ from agent_bridge.core.mail.addresses import POOL
 from agent_bridge.core.tasks import checks, results, stuck
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.checks import CheckRun
-from agent_bridge.model.hints import hint
-from agent_bridge.model.sessions import BRIDGE, Session
+from agent_bridge.model.hints import TOOLS, hint
+from agent_bridge.model.mail import Quote, compose, framed
+from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW, duration, joined, listing, one_line, quote
 from agent_bridge.search.masking import mask
@@ -26,6 +27,7 @@ class Assignee(Struct):
     evidence: Evidence | None
     stuck: Stuck = ""  # the kind of `problem`
     retry_at: float | None = None
+    quotes: list[Quote] | None = None  # the parts of `result` that are an agent's words; by default all
 
 
 class Step(Struct):
@@ -63,7 +65,6 @@ class TaskView(Struct):
     checks: list[CheckRun] = []  # that have run, oldest first
     has_diff: bool = False
     needs_me: bool = False  # the caller gave it, and it is stuck or blocked
-    committed: str = ""  # the last line of a job's result, which is the bridge's own
 
     def render(self, room: int = PREVIEW) -> str:
         """`room` is for the evidence."""
@@ -84,10 +85,8 @@ class TaskView(Struct):
                 lines.append(f"{each.name}: {each.status}")
             if each.evidence:
                 lines.append(one_line(each.evidence.render(), max(80, room // len(self.assignees))))
-            if each.result and self.committed:
-                lines += [quote(each.result.removesuffix(f"\n\n{self.committed}")), self.committed]
-            elif each.result:
-                lines.append(quote(each.result))
+            if each.result:
+                lines.append("".join(framed(each.result, each.quotes)))
         if self.status not in FINAL and self.timeline and (last := self.timeline[-1]).status == "working" and last.note:
             lines.append(quote(one_line(last.note, 300)))
         if self.needs_me:
@@ -121,7 +120,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
     """`room` is shared by the assignees' results."""
     parts = tasks.parts(ctx.tx, task.id)
     share = room // len(parts)
-    assignees = [_assignee(sessions.get(ctx.tx, part.session), part, share) for part in parts]
+    assignees = [_assignee(ctx, part, share) for part in parts]
     if task.pool and parts[0].session == BRIDGE:  # which only holds it for the pool
         assignees[0].name = task.address
     shown = [f"{each.name}: {each.result}" if len(parts) > 1 else each.result for each in assignees if each.result]
@@ -155,12 +154,13 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         checks=checks.runs_of(ctx, task.id) if in_full else [],
         landing=telling.describe(ctx, landing) if (landing := landings.of_task(ctx.tx, task.id)) else "",
         cancelled_by=results.ended_by(ctx, task),
-        committed=results.split(ctx, parts[0])[1] if len(parts) == 1 and 0 < len(parts[0].result) <= room else "",
         needs_me=in_full and task.delegator == ctx.caller.id and is_stuck,
     )
 
 
-def _assignee(session: Session, part: Assignment, room: int) -> Assignee:
+def _assignee(ctx: Context, part: Assignment, room: int) -> Assignee:
+    session = sessions.get(ctx.tx, part.session)
+    quotes = compose(results.answer(ctx, part), TOOLS)[2] if part.result else None
     result, evidence = part.result[:room] or None, results.evidence_of(part)
     details = (part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence)
-    return Assignee(session.name, *details, part.stuck, part.retry_at)
+    return Assignee(session.name, *details, part.stuck, part.retry_at, quotes)

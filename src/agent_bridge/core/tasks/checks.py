@@ -166,8 +166,7 @@ def _hand_back_or_fail(ctx: Context, task: Task, part: Assignment, run: CheckRun
     if reds >= MOST_REDS:
         results.attach(ctx, part, seen)
         verdict = f"Its check failed {reds} times. {run.useful_end(1_000)}"
-        claim = part.result and f"What it reported last:\n{part.result}"
-        lifecycle.move(ctx, task, part, "failed", joined("\n\n", verdict, claim), by=BRIDGE)
+        lifecycle.move(ctx, task, part, "failed", joined(results.LAST_REPORT, verdict, part.result), by=BRIDGE)
         return
     assignee = sessions.get(ctx.tx, part.session)
     again = "give your final answer again" if assignee.job else f'report t{task.id} as "done" again'

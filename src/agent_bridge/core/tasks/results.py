@@ -20,6 +20,8 @@ from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
 from agent_bridge.system import evidence, repos
 
+LAST_REPORT = "\n\nWhat it reported last:\n"  # in the result of a task whose check has failed too often
+
 
 def evidence_of(part: Assignment) -> Evidence | None:
     return msgspec.json.decode(part.evidence, type=Evidence) if part.evidence else None
@@ -114,7 +116,7 @@ def _tell(ctx: Context, id: int) -> None:
         if part.inferred:
             text.append("\nIt did not report; the result is inferred from its final answer.")
         text += evidence_line(part, assignee)
-        if part.result and reported:
+        if part.result and (reported or _never_started(ctx, part)):
             text += ["\n", *answer(ctx, part)]
         elif part.result:
             text += ["\n", *excerpt(part.result, PREVIEW // len(parts), id)]
@@ -157,8 +159,31 @@ def split(ctx: Context, part: Assignment) -> tuple[str, str]:
 
 
 def answer(ctx: Context, part: Assignment) -> list[Part]:
+    """Return a result with only an agent's words in it quoted."""
     words, committed = split(ctx, part)
-    return [Quoted(words), f"\n\n{committed}"] if committed else [Quoted(words)]
+    parts: list[Part] = [Quoted(words)]
+    if _never_started(ctx, part):
+        parts = [words]
+    elif _failed_its_check(ctx, part):
+        verdict, heading, claim = words.partition(LAST_REPORT)  # the check's output in the verdict is quoted already
+        parts = [verdict + heading, Quoted(claim)]
+    return [*parts, f"\n\n{committed}"] if committed else parts
+
+
+def _never_started(ctx: Context, part: Assignment) -> bool:
+    return part.status == "cancelled" and not part.offer and _was_ended_by_the_bridge(ctx, part)
+
+
+def _failed_its_check(ctx: Context, part: Assignment) -> bool:
+    seen = evidence_of(part) if part.status == "failed" else None
+    return bool(seen and seen.check and seen.check.verdict == "red") and _was_ended_by_the_bridge(ctx, part)
+
+
+def _was_ended_by_the_bridge(ctx: Context, part: Assignment) -> bool:
+    """The timeline does not say whose part a step of the bridge's was about, so this needs a task with one part."""
+    step = tasks.last_step(ctx.tx, part.task, part.status)
+    is_here = sessions.get(ctx.tx, part.session).kind != "remote"
+    return bool(step and step[1] == BRIDGE) and is_here and len(tasks.parts(ctx.tx, part.task)) == 1
 
 
 def excerpt(result: str, room: int, task: int) -> list[Part]:
