@@ -132,6 +132,26 @@ def test_over_tcp_a_stranger_on_the_port_gets_nothing_even_with_the_daemons_own_
     assert heard == [b""] and texts(team.human)[-1] == "Not for strangers"
 
 
+def test_over_tcp_the_token_does_not_let_a_stranger_pose_as_a_daemon_that_has_crashed(team, port):
+    heard = []
+
+    def answer_with_the_token():
+        caller = stranger.accept()[0]
+        stranger.close()
+        challenge = caller.recv(dial.PROOF_SIZE, socket.MSG_WAITALL)
+        caller.sendall(dial.proof(str(team.home), b"daemon", its_port, challenge) + bytes(dial.PROOF_SIZE))
+        heard.append(all_that_comes(caller))
+
+    team.kill_daemon()
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        its_port, left_behind = stranger.getsockname()[1], team.home / "endpoint"
+        left_behind.write_text(left_behind.read_text().replace(str(port), str(its_port), 1))
+        (thread := threading.Thread(target=answer_with_the_token, daemon=True)).start()
+        team.run("send", "--as", "script", "human", "Not for strangers")
+        thread.join(20)
+    assert heard == [b""] and texts(team.human)[-1] == "Not for strangers"
+
+
 def imported(team, arguments, line):
     python, *rest = arguments
     done = team.sandbox.run(python, "-X", "importtime", *rest, input=line)

@@ -86,7 +86,7 @@ class Daemon:
         variables |= {clients.package(name).FOLDER_VARIABLE for name in clients.CLIENTS}
         with suppress(OSError):
             _write(self.home / "release.json", msgspec.json.encode(THIS))
-        lines = [address, " ".join(sorted(variables)), " ".join(self.hub.operations)]
+        lines = [address, " ".join(sorted(variables)), " ".join(self.hub.operations) + dial.SEAL + listener.SEAL]
         _write(self.home / "endpoint", os.fsencode("\n".join(lines)))
         if sys.platform != "win32":
             with suppress(OSError):  # the file system may have no pipes

@@ -1,6 +1,7 @@
 """Reach the daemon, starting one if need be.
 
 The daemon's `endpoint` file has three lines: its address, the variables that it wants to be told, its operations.
+The last line also holds the daemon's seal, since release 0.1.0 accepts no fourth.
 """
 
 import _socket
@@ -14,6 +15,7 @@ START_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 5.0
 FIRST_SILENCE = 0.1  # after which a caller checks for a frozen daemon. Later checks in one call come ever more rarely
 PROOF_SIZE = 32
+SEAL, STAMP_SIZE = " seal=", 16
 RESTARTED_AS = b"\0pid "  # begins the line by which a process tells `launch` of the one that takes its place
 NO_WORD = "A part of agent-bridge ended, or hung, before it had started."
 
@@ -45,10 +47,20 @@ def proof(home: str, side: bytes, port: int, challenge: bytes) -> bytes:
         return hmac.digest(file.read().strip(), b"%b %d %b" % (side, port, challenge), "sha256")
 
 
+def stamp(seal: str, challenge: bytes) -> bytes:
+    """Return the end of the daemon's own challenge, which shows that it wrote the `endpoint` file.
+
+    HTTP callers send the token, so whoever held the board's port may have it. The seal is never sent.
+    """
+    import hmac
+
+    return hmac.digest(seal.encode(), challenge, "sha256")[:STAMP_SIZE]
+
+
 def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     """The running daemon's socket and the variables that it asks for."""
     check_owner(home)
-    address, variables, _ = endpoint(home)
+    address, variables, operations = endpoint(home)
     if not address:
         return None
     if sys.platform == "win32":
@@ -58,7 +70,7 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     try:
         sock.settimeout(CONNECT_TIMEOUT)  # a frozen daemon's queue of connections can be full
         if address.isdigit():
-            _connect_tcp(sock, home, int(address))
+            _connect_tcp(sock, home, int(address), operations.partition(SEAL)[2])
         elif sys.platform != "win32" and system.stat(address).st_uid == system.geteuid():
             sock.connect(address)
         else:
@@ -76,7 +88,7 @@ def connect(home: str) -> tuple[_socket.socket, list[str]] | None:
     return sock, variables.split()
 
 
-def _connect_tcp(sock: _socket.socket, home: str, port: int) -> None:
+def _connect_tcp(sock: _socket.socket, home: str, port: int, seal: str) -> None:
     import hmac
 
     sock.connect(("127.0.0.1", port))
@@ -94,7 +106,9 @@ def _connect_tcp(sock: _socket.socket, home: str, port: int) -> None:
     sock.settimeout(CONNECT_TIMEOUT)
     while len(answer) < 2 * PROOF_SIZE and (more := sock.recv(2 * PROOF_SIZE - len(answer))):
         answer += more
-    if not hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", port, challenge)):
+    # A daemon of release 0.1.0 has no seal.
+    is_stamped = not seal or hmac.compare_digest(answer[-STAMP_SIZE:], stamp(seal, challenge))
+    if not (is_stamped and hmac.compare_digest(answer[:PROOF_SIZE], proof(home, b"daemon", port, challenge))):
         raise ConnectionError("another program has the port")
     sock.sendall(proof(home, b"caller", port, answer[PROOF_SIZE:]))
 

@@ -22,6 +22,7 @@ from agent_bridge.wire import dial, frames, liveness
 log = logging.getLogger(__name__)
 
 SOCKET, ELSEWHERE = "daemon.sock", "agent-bridge-"
+SEAL = secrets.token_hex(32)  # callers read it in the `endpoint` file
 
 
 def bind(home: Path, transport: str) -> tuple[socket.socket, str]:
@@ -83,7 +84,7 @@ class Receiver(asyncio.Protocol):
         size, home, port = dial.PROOF_SIZE, str(self.hub.home), self.sock.getsockname()[1]
         self.greeting += data
         if not self.challenge and len(self.greeting) >= size:
-            self.challenge = secrets.token_bytes(size)
+            self.challenge = secrets.token_bytes(size - dial.STAMP_SIZE) + dial.stamp(SEAL, self.greeting[:size])
             self.transport.write(dial.proof(home, b"daemon", port, self.greeting[:size]) + self.challenge)
         if len(self.greeting) < 2 * size:
             return b""
