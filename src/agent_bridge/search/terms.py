@@ -105,6 +105,14 @@ def densest(text: str, wanted: Mapping[str, tuple[object, float]], span: int = 2
     `wanted` gives each folded string what it stands for and its weight. Strings that stand for one thing count once.
     """
     folded = fold(text)
+    if len(wanted) == 1 and " " not in (only := next(iter(wanted))):
+        start = max(folded.find(only), 0)
+    else:
+        start = _densest(folded, wanted, span)
+    return start if len(folded) == len(text) else _unfolded(text, start)
+
+
+def _densest(folded: str, wanted: Mapping[str, tuple[object, float]], span: int) -> int:
     found = []
     for string, (meaning, weight) in wanted.items():
         if " " in string:
@@ -124,7 +132,7 @@ def densest(text: str, wanted: Mapping[str, tuple[object, float]], span: int = 2
             weights[meaning] = weight
         if sum(weights.values()) > best:
             best, start = sum(weights.values()), place
-    return start if len(folded) == len(text) else _unfolded(text, start)
+    return start
 
 
 def excerpt(text: str, start: int, most: int) -> str:
