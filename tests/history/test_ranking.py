@@ -128,6 +128,11 @@ def test_the_words_that_only_frame_a_question_count_for_nothing(shelf):
     assert shelf.close_texts("What kind of queue did we pick on 7 May?") == ["a queue with some further words"]
 
 
+def test_a_text_that_names_the_day_of_a_question_leads(shelf):
+    say(shelf, *FILLER, "the release is planned for May 7", *FILLER, "a release, 7 fixes", *FILLER)
+    assert shelf.close_texts("Which release was due on 7 May?")[0] == "the release is planned for May 7"
+
+
 def test_the_answer_to_a_turn_that_asks_about_one_of_the_words_is_a_hit(shelf):
     say(shelf, *FILLER, "which database?", "Postgres", *FILLER)
     assert shelf.close_texts("database chosen for billing")[:2] == ["which database?", "Postgres"]

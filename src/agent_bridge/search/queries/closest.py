@@ -38,6 +38,7 @@ EVERYWHERE, LEAST_SESSIONS = 0.5, 5
 SPEAKER, LEAST_SPOKEN = 0.8, 10
 # A time counts by its rarity, like a word. People tell of things afterwards, so the days that follow count in part.
 DATE, DAYS_AFTER = 0.6, {1: 1.0, 7: 0.5}
+DATE_SAMPLE = 500  # texts, from which that rarity is judged
 # Of a common word only the newest texts are listed: this many, or this share of the index if that is more.
 LEAST_LISTED, SHARE_LISTED = 4000, 1 / 40
 QUESTION_END = 100  # characters
@@ -211,20 +212,20 @@ class _Circumstances:
                 if len(opened) >= max(LEAST_SPOKEN, len(each.ids) / 2):
                     self._spoken.append(opened)
         if self._spans:
-            # The sessions stand in for the texts, whose times would take long to count.
-            ends = numpy.array([source.active for source in scope.sources()])
-            self._date_weight = DATE * _rarity(max(1, self._nearness(ends).sum()), len(ends) + 1)
+            holders = numpy.concatenate([each.ids for each in found])
+            sample = holders[:: len(holders) // DATE_SAMPLE + 1]
+            self._date_weight = DATE * _rarity(self._nearness(sample).sum(), len(sample))
 
     def credit(self, ids: Ids) -> Scores:
         credit = numpy.zeros(len(ids))
         for opened in self._spoken:
             credit += SPEAKER * _has(opened, ids)
         if self._spans:
-            times = numpy.array([at for (at,) in self._index.rows(TIMES, json.dumps(ids.tolist()))])
-            credit += self._date_weight * self._nearness(times)
+            credit += self._date_weight * self._nearness(ids)
         return credit
 
-    def _nearness(self, times: Scores) -> Scores:
+    def _nearness(self, ids: Ids) -> Scores:
+        times = numpy.array([at for (at,) in self._index.rows(TIMES, json.dumps(ids.tolist()))])
         nearness = numpy.zeros(len(times))
         for start, end in self._spans:
             for days, share in DAYS_AFTER.items():

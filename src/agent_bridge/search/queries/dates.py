@@ -47,12 +47,17 @@ def spans(question: str, now: datetime) -> list[Span]:
     return []
 
 
-def without_day(question: str) -> str:
-    """Leaves out the number of a date's day, which would lead to texts that have it as some other number."""
+def take_day(question: str) -> tuple[str, list[str]]:
+    """Takes a date's day out of a question, since it would lead to texts that have it as some other number.
+
+    Gives the rest of the question, and the phrases in which a text may have that day.
+    """
     date = _date(question)
     if not date or not date.groupdict().get("day") or date["month"].isdigit():
-        return question
-    return question[: date.start("ordinal")] + question[date.end("ordinal") :]
+        return question, []
+    days, month = dict.fromkeys([date["day"], date["ordinal"].lower()]), date["month"].lower()
+    phrases = [phrase for day in days for phrase in (f"{day} {month}", f"{month} {day}", f"{day} of {month}")]
+    return question[: date.start("ordinal")] + question[date.end("ordinal") :], phrases
 
 
 def _date(question: str) -> re.Match[str] | None:

@@ -41,7 +41,12 @@ class Concept:
 def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
     found: dict[str, Concept] = {}
     spaced = []
-    for typed in _subject(query):
+    question, day = dates.take_day(" ".join(query.loose))
+    if day:
+        found[day[0]] = Concept(day[0], day[0], day, [])
+    # In a query of two words, each is meant.
+    subject = _FRAMES.sub(" ", question) if len(query.loose) > 2 else question
+    for typed in subject.split() or query.loose:
         for number, piece in enumerate(_RUNS.split(typed)):
             if number % 2:
                 # Nothing shows where the words of this script end, so each pair of characters stands for one.
@@ -63,13 +68,6 @@ def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
             for word in by_word.keys() & {first, second}:
                 by_word[word].forms.append(first + second)
     return list(found.values())[:MAX_TERMS]
-
-
-def _subject(query: Query) -> list[str]:
-    """Gives the words as they were typed, without those that only make them a question."""
-    if len(query.loose) < 3:
-        return query.loose
-    return _FRAMES.sub(" ", dates.without_day(" ".join(query.loose))).split() or query.loose
 
 
 def names(query: Query) -> list[str]:
