@@ -73,6 +73,8 @@ def test_reading_a_past_session_in_each_format_and_following_it(team, sandbox):
     assert "\nuser: fix it\n" in agent.call("read", ref=SESSION, format="compact")
     assert json.loads(agent.call("read", ref=SESSION, format="json", last=2))["entries"][0]["text"] == "fix it"
     assert "listing" in agent.call("read", ref=SESSION, tools=True)
+    assert f'search(query="caches", session="{SESSION}")' in agent.call("read", ref=SESSION, query="caches")
+    assert "A time only orders the hits" in agent.call("search", query="what did we do yesterday?", scope="all")
     newer = team.human.read(SESSION).newer
     formats.claude(sandbox.home, [("user", "thanks")])
     assert [each.text for each in team.human.read(SESSION, cursor=newer).entries] == ["thanks"]

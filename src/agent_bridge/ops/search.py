@@ -29,6 +29,7 @@ from agent_bridge.model.times import moment
 from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.search import protocol
 from agent_bridge.search.protocol import Passage
+from agent_bridge.search.queries import dates
 from agent_bridge.store import feeds
 from agent_bridge.system import repos
 
@@ -189,6 +190,7 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
         asked.regex and "Check the expression, or ask in plain words.",
         not asked.regex and '"' in asked.query and "A phrase in quotes has to occur exactly: try without the quotes.",
         not asked.regex and '"' not in asked.query and "Try other words for it.",
+        not asked.regex and dates.spans(asked.query, datetime.now()) and "A time only orders the hits, and finds none.",
         not asked.tools and with_tools,
     )
 

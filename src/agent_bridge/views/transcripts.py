@@ -11,6 +11,7 @@ from agent_bridge.core.history import (
 from agent_bridge.core.mail import addresses
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import UnknownSession
+from agent_bridge.model.hints import hint
 from agent_bridge.model.mail import without_advice
 from agent_bridge.model.text import count, joined, one_line
 from agent_bridge.search import protocol
@@ -47,6 +48,9 @@ async def transcript(ctx: Context, question: protocol.Read, compact: bool, follo
         page.skipped and f"{count(page.skipped, 'record')} not understood",
     )
     note = f"{known.name if known else one_line(about.id)} ({facts})"
+    if question.query and not (page.entries or question.regex or question.cursor):
+        closest = hint("search", query=question.query, session=ref)
+        note += f"\nThe query has to occur as it is typed. {closest} also finds what comes close."
     entries = [_entry(line, compact) for line in page.entries]
     return Reading(ref, entries, page.cursor or None, note, newer=page.newer, session=about)
 
