@@ -110,3 +110,9 @@ def test_tasks_shows_times_and_filters_by_time_and_project(world, sandbox):
     assert "[done, 10 min ago, took 5 h] 'Slow'" in shown and "given 10 min ago" in shown
     with pytest.raises(errors.BadInput, match="not a time"):
         api.tasks(since="lately")
+
+
+def test_the_diff_of_a_task_outlasts_the_worktree_that_its_session_made(world, sandbox):
+    task = commit_for_a_task(world, sandbox, "retry")
+    sandbox.run("git", "worktree", "remove", sandbox.root / "retry")
+    assert [each.path for each in world.human.diff(task).files] == ["retry.py"]

@@ -74,7 +74,8 @@ def commits_of(ctx: Context, task: int) -> Commits | None:
         return None
     work = Work(part.base, seen.commits[0].partition(" ")[0], "", True)
     # A session's own worktree is removed once it has landed, but its project keeps the commits.
-    return Commits(session.id, repos.locate(part.folder).project or session.project, seen.branch, work)
+    place = repos.locate(part.folder)
+    return Commits(session.id, place.project if place.git_dir else session.project, seen.branch, work)
 
 
 async def page(ctx: Context, task: int, file: str, offset: int, limit: int) -> Diff:
