@@ -54,6 +54,8 @@ _AFTER_RESET = "Your claude.ai usage limit has reset."  # the prompt with which 
 _NOT_TYPED = ("<cross-session-message", "<task-notification", "<system-reminder", MARK[:-1], _AFTER_RESET)
 _FRAMING_TAG = re.compile(r"<(?=\s*/?\s*(cross-session-message|system-reminder))", re.I)
 
+Setup = tuple[Path, str, tuple[str, ...]]  # the data folder, project and option that decide a window's switches
+
 
 class Registered(msgspec.Struct, rename="camel"):
     """The client's own note on a live window."""
@@ -80,7 +82,8 @@ class ClaudeCode(Adapter):
         self._served: set[Process] = set()
         self._broken_until: dict[Process, float] = {}
         self._titles: dict[str, Titles] = {}
-        self._switches: dict[Process, switches.Switches] = {}
+        self._setups: dict[Process, Setup] = {}
+        self._switches: dict[Setup, switches.Switches] = {}
 
     def claim(self, connection: Connection, meta: Json, arguments: Json) -> Claim | None:
         if SESSION not in connection.env:
@@ -162,14 +165,19 @@ class ClaudeCode(Adapter):
         return None if _is_starting(session) else switches.NO_TOOLS
 
     def _switches_of(self, session: Session) -> switches.Switches:
-        if session.process not in self._switches:
-            servers = self.host.connections_of(session.process, "mcp")
-            # Its server stays in the project's folder when the session moves to another.
-            env, project = (servers[0].env, servers[0].folder) if servers else ({}, session.folder)
-            arguments = processes.command_line(session.pid)
-            self._switches[session.process] = switches.read(data_folder(env), project, arguments)
-            asyncio.get_running_loop().call_later(SWITCHES_LAST, self._switches.pop, session.process, None)
-        return self._switches[session.process]
+        setup = self._setups.get(session.process) or self._setup_of(session)
+        if setup not in self._switches:
+            self._switches[setup] = switches.read(*setup)
+            asyncio.get_running_loop().call_later(SWITCHES_LAST, self._switches.pop, setup, None)
+        return self._switches[setup]
+
+    def _setup_of(self, session: Session) -> Setup:
+        option = switches.settings_option(processes.command_line(session.pid))
+        if not (servers := self.host.connections_of(session.process, "mcp")):
+            return data_folder({}), session.folder, option
+        # Its server stays in the project's folder when the session moves to another.
+        self._setups[session.process] = data_folder(servers[0].env), servers[0].folder, option
+        return self._setups[session.process]
 
     def _connection_with_socket(self, session: Session) -> Connection | None:
         connection = next(
@@ -222,8 +230,10 @@ class ClaudeCode(Adapter):
     def _notes(self, session: Session) -> Iterator[tuple[Path, Registered]]:
         for folder in self.host.folders(self.name):
             with suppress(OSError, msgspec.MsgspecError):
-                content = (folder / "sessions" / f"{session.pid}.json").read_bytes()
-                yield folder, msgspec.json.decode(content, type=Registered)
+                # `who` reads one for each window, and `pathlib` would take most of that time.
+                with open(f"{folder}/sessions/{session.pid}.json", "rb", buffering=0) as file:
+                    note = msgspec.json.decode(file.read(), type=Registered)
+                yield folder, note
 
     async def _ring(self, session: Session, bell: Path, _: str) -> None:
         if session.process in self._served:  # or else its server is on the way, with the better route

@@ -52,12 +52,17 @@ def _last(layers: list[tuple[str, Json]], key: str) -> tuple[str, object]:
     return next(((source, settings[key]) for source, settings in reversed(layers) if key in settings), ("", None))
 
 
+def settings_option(arguments: Sequence[str]) -> tuple[str, ...]:
+    """Return the part of a command line that `read` looks at, so that windows which differ otherwise can share it."""
+    words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--settings=") else [each])]
+    return ("--settings", words[words.index("--settings") + 1]) if "--settings" in words[:-1] else ()
+
+
 def _given(arguments: Sequence[str], project: str) -> list[tuple[str, Json]]:
     """`--settings` takes JSON or the name of a file."""
-    words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--settings=") else [each])]
-    if "--settings" not in words[:-1]:
+    if not (option := settings_option(arguments)):
         return []
-    value = words[words.index("--settings") + 1]
+    value = option[1]
     if value.lstrip().startswith("{"):
         return [("its --settings option", _parse(value))]
     return [_layer(Path(project, value))]
