@@ -2,6 +2,7 @@ import pytest
 
 from agent_bridge.model import errors
 from agent_bridge.model.sessions import Claim
+from agent_bridge.views.session_list import KEPT_FOR, LONG
 from tests.world import PROCESS, Member
 
 
@@ -141,3 +142,25 @@ def test_who_gives_a_model_its_own_project_first_and_counts_the_rest(world, sand
     shown = world.agent("asker", folder=sandbox.project).who()
     assert [each.name for each in shown.sessions[:2]] == ["near", "asker"]
     assert (len(shown.sessions), shown.more) == (20, 12) and len(world.human.who().sessions) == 32
+
+
+def test_a_long_list_shows_at_once_what_the_store_learns_and_within_a_second_what_it_does_not(world):
+    worker, *_ = [world.agent(f"s{number}") for number in range(LONG)]
+
+    def shown():
+        return world.human.who().sessions[0]
+
+    assert (shown().name, shown().unread) == ("s0", 0)
+    task = world.human.delegate("s0", "Port the parser").id
+    assert shown().unread == 1
+    worker.take_wakes()
+    assert (shown().unread, shown().state, shown().doing) == (0, "busy", f"{task}: Port the parser")
+    world.human.cancel(task)
+    assert task not in shown().doing
+    worker.me(line="parser")
+    assert shown().line == "parser"
+    world.human.me(session="parser", name="lexer")
+    assert (shown().line, shown().wakeable) == ("lexer", True)
+    worker.route = None
+    world.advance(KEPT_FOR)
+    assert not shown().wakeable

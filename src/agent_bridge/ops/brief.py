@@ -63,8 +63,7 @@ async def digest(
 ) -> Digest:
     """Say what has happened in this project: what needs you, what failed, what landed and what it cost."""
     project = history.project_in_scope(ctx, scope, folder)
-    found = await digests.build(ctx, project, _start(ctx, project, since))
-    found.in_full = all
+    found = await digests.build(ctx, project, _start(ctx, project, since), in_full=all)
     await digests.add_cost(ctx, found)
     # A look at a shorter stretch leaves a part unseen, so the next digest must still cover it.
     if seen and ctx.caller.id == HUMAN and found.since <= (store.last_look(ctx.tx, project) or ctx.now):

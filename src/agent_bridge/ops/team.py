@@ -1,5 +1,6 @@
 """Who is here and who carries on: sessions, their names and lines, groups, and handoffs."""
 
+from copy import copy
 from typing import Annotated
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ from agent_bridge.search.protocol import Listing, Sessions
 from agent_bridge.store import groups, sessions
 from agent_bridge.views.handoff import HandedOff
 from agent_bridge.views.handoff import view as handoff_view
+from agent_bridge.views.session_list import SessionList
 from agent_bridge.views.sessions import MOST_LISTED, SessionView, view
 
 LATELY = 3600  # an offline session is listed for this long
@@ -65,7 +67,7 @@ async def who(
         found, total = found[:limit], len(found)
     else:
         found, total = sessions.listing(ctx.tx, 0 if past else ctx.now - LATELY, ctx.caller.project, limit)
-    shown = [view(ctx, each) for each in found]
+    shown = ctx.hub.service(SessionList).views(ctx, found)
     names = [f"#{name}" for name in groups.names(ctx.tx)[:MOST_LISTED]]
     result = Who(ctx.caller.name, sessions.name_of(ctx.tx, HUMAN), shown, names, total - len(shown))
     if past and history.has_folders(ctx):
@@ -73,14 +75,13 @@ async def who(
     return result
 
 
-def _matching(ctx: Context, query: str) -> list[Session]:
-    wanted = query.lower()
-    found = sessions.matching(ctx.tx, query, MOST_COUNTED)
+def _matching(ctx: Context, query: str) -> list[int]:
+    ids = sessions.matching(ctx.tx, query, ctx.caller.project, MOST_COUNTED)
+    if not exclusion.may_hide(ctx):
+        return ids
     # A match on a hidden title or status would tell what it says.
-    found = [each for each in found if not exclusion.hides_session(ctx, each) or _is_called(each, wanted)]
-    return sorted(
-        found, key=lambda each: (each.name.lower() != wanted, not each.live, each.project != ctx.caller.project)
-    )
+    found = [sessions.get(ctx.tx, id) for id in ids]
+    return [each.id for each in found if not exclusion.hides_session(ctx, each) or _is_called(each, query.lower())]
 
 
 def _is_called(session: Session, wanted: str) -> bool:
@@ -94,6 +95,7 @@ async def _add_transcripts(ctx: Context, result: Who, query: str) -> None:
     except (Unavailable, BadInput) as error:
         result.note = str(error)
         return
+    result.sessions = [copy(each) for each in result.sessions]  # other callers may be shown the same ones
     listed = {each.id: each for each in result.sessions}
     for each in found.sessions:
         if each.id not in listed:

@@ -80,6 +80,10 @@ class Tx:
         rows = self._execute(sql, values).fetchall()
         return record(*rows[0]) if rows else None
 
+    def define(self, name: str, function: Callable[..., None]) -> None:
+        """Let SQL call a function of one argument."""
+        self._connection.create_scalar_function(name, function, 1)
+
     @property
     def changes(self) -> int:
         return self._connection.total_changes()

@@ -10,6 +10,10 @@ from agent_bridge.model.text import FORGOTTEN
 from agent_bridge.store import documents, records, sessions, tasks
 from agent_bridge.store.database import Tx
 
+_ENDED = """INDEXED BY tasks_outcomes WHERE status IN (SELECT value FROM json_each(:statuses)) AND ended_at >= :since
+            AND instr(projects, :line) AND id NOT IN (SELECT value FROM json_each(:but))"""
+_SAVED = "WHERE at >= :since AND (:project = '' OR project IN ('', :project)) AND title != :forgotten"
+
 
 class FinishedBranch(Struct):
     """A branch with the commits of a task that is done."""
@@ -29,15 +33,31 @@ def note_look(tx: Tx, project: str, at: float) -> None:
     records.set_fact(tx, f"digest read {project}", at)
 
 
-def ended_tasks(
-    tx: Tx, project: str, since: float, statuses: list[str], but: list[str], most: int
-) -> tuple[list[Task], int]:
-    """Return the newest tasks that ended in one of those statuses, and how many did. `but` holds references."""
-    where = f"""INDEXED BY tasks_ended WHERE ended_at >= :since AND status IN (SELECT value FROM json_each(:statuses))
-                AND 't' || id NOT IN (SELECT value FROM json_each(:but)) AND {tasks.IN_PROJECT}"""
-    values = {"project": project, "since": since, "statuses": json.dumps(statuses), "but": json.dumps(but)}
-    found = tx.all(Task, f"{tasks.SELECT} {where} ORDER BY ended_at DESC LIMIT :most", most=most, **values)
-    return found, len(found) if len(found) < most else tx.value(f"SELECT count(*) FROM tasks {where}", **values)
+class Endings(Struct):
+    """The tasks of a project that ended since some time in one of some statuses, less those with some ids."""
+
+    project: str
+    since: float
+    statuses: list[str]
+    but: list[int]
+
+    def count(self, tx: Tx) -> int:
+        return int(tx.value(f"SELECT count(*) FROM tasks {_ENDED}", **self._values()))
+
+    def newest(self, tx: Tx, most: int) -> list[Task]:
+        sql = f"{tasks.SELECT} {_ENDED} ORDER BY ended_at DESC LIMIT :most"
+        return tx.all(Task, sql, most=most, **self._values())
+
+    def _values(self) -> dict[str, object]:
+        lists = {"statuses": json.dumps(self.statuses), "but": json.dumps(self.but)}
+        return {"line": self.project and f"\n{self.project}\n", "since": self.since, **lists}
+
+
+def landed_tasks(tx: Tx, project: str, since: float) -> list[int]:
+    """Return the task of each landing that has landed since then, or 0 where it has none."""
+    sql = """SELECT coalesce(task, 0) FROM landings INDEXED BY landings_by_end
+             WHERE ended_at >= :since AND state = 'landed' AND :project IN ('', project)"""
+    return tx.column(sql, project=project, since=since)
 
 
 def finished_branches(tx: Tx, project: str, since: float) -> list[FinishedBranch]:
@@ -60,7 +80,10 @@ def asking(tx: Tx, project: str, since: float) -> list[Session]:
     return tx.all(Session, sql, project=project, since=since)
 
 
-def saved(tx: Tx, project: str, since: float) -> list[documents.Document]:
-    sql = f"""{documents.SELECT} WHERE at >= :since AND (:project = '' OR project IN ('', :project))
-              AND title != :forgotten ORDER BY at DESC"""
-    return tx.all(documents.Document, sql, project=project, since=since, forgotten=FORGOTTEN)
+def saved(tx: Tx, project: str, since: float, most: int) -> list[documents.Document]:
+    sql = f"{documents.SELECT} {_SAVED} ORDER BY at DESC LIMIT :most"
+    return tx.all(documents.Document, sql, project=project, since=since, forgotten=FORGOTTEN, most=most)
+
+
+def count_saved(tx: Tx, project: str, since: float) -> int:
+    return int(tx.value(f"SELECT count(*) FROM documents {_SAVED}", project=project, since=since, forgotten=FORGOTTEN))

@@ -82,7 +82,7 @@ HOLDS_NO_WORDS = {
     "messages": "address kind priority",
     "deliveries": "state carrier",
     "checks": "state",
-    "tasks": "address status batch pool waits_for",
+    "tasks": "address status batch pool waits_for projects",
     "assignments": "status base stuck folder",
     "task_steps": "status",
     "documents": "kind project address",

@@ -35,14 +35,14 @@ def under_way(tx: Tx, project: str = "") -> list[Landing]:
     return tx.all(Landing, f"{_OPEN} AND :project IN ('', project) ORDER BY id", project=project)
 
 
-def ended(tx: Tx, project: str = "", since: float = 0, most: int = 200) -> list[Landing]:
+def ended(tx: Tx, project: str = "", since: float = 0, most: int = 200, state: str = "") -> list[Landing]:
     """Return those that landed or failed since then, newest first, except failures that were tried again."""
     where = "project = :project" if project else "1"
     retried = """SELECT 1 FROM landings AS later WHERE later.project = landings.project
                  AND later.branch = landings.branch AND later.id > landings.id"""
-    sql = f"""{_SELECT} WHERE {where} AND ended_at >= :since AND (state = 'landed' OR NOT EXISTS ({retried}))
-              ORDER BY ended_at DESC, id DESC LIMIT :most"""
-    return tx.all(Landing, sql, project=project, since=since, most=most)
+    sql = f"""{_SELECT} WHERE {where} AND ended_at >= :since AND :state IN ('', state)
+              AND (state = 'landed' OR NOT EXISTS ({retried})) ORDER BY ended_at DESC, id DESC LIMIT :most"""
+    return tx.all(Landing, sql, project=project, since=since, most=most, state=state)
 
 
 def of_task(tx: Tx, task: int) -> Landing | None:

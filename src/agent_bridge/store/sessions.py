@@ -1,9 +1,10 @@
 """Sessions, their names, lines and groups."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, get_args
 
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import Kind, Session
+from agent_bridge.model.sessions import Kind, Session, State
 from agent_bridge.store.database import Tx, columns
 
 SELECT = f"SELECT {columns(Session, 'sessions')} FROM sessions"
@@ -11,6 +12,10 @@ _BY_ID = f"{SELECT} WHERE id = :id"
 _BY_NAME = f"{SELECT} JOIN names ON names.session = sessions.id WHERE names.name = :name"
 _IN_PROCESS = f"{SELECT} WHERE pid = :pid AND started = :started AND state != 'offline'"
 _BY_NATIVE_ID = f"{SELECT} WHERE native_id = :id AND native_id != '' ORDER BY state = 'offline', active_at DESC"
+_LISTED = "kind IN ('agent', 'script', 'remote')"
+# The index `sessions_described` holds this very expression, which spares a query from working it out for each session.
+_DESCRIBED = """lower(name || ' ' || client || ' ' || native_id || ' ' || folder || ' ' || branch || ' ' || title
+                || ' ' || doing || ' ' || status)"""
 
 
 def get(tx: Tx, id: int) -> Session:
@@ -26,6 +31,12 @@ def name_of(tx: Tx, id: int) -> str:
 
 def named(tx: Tx, name: str) -> Session | None:
     return tx.one(Session, _BY_NAME, name=name)
+
+
+def project_of(tx: Tx, name: str) -> str:
+    """Return the project of the session with that name, or nothing if there is none."""
+    sql = "SELECT project FROM names CROSS JOIN sessions ON sessions.id = session WHERE names.name = :name"
+    return tx.value(sql, name=name) or ""
 
 
 def with_native_id(tx: Tx, native_id: str) -> list[Session]:
@@ -54,7 +65,7 @@ def count_live(tx: Tx) -> int:
 
 def unsettled(tx: Tx) -> list[Session]:
     """Those on this machine that are paused or in a turn, and so may be waiting for the human."""
-    sql = f"""{SELECT} INDEXED BY sessions_live
+    sql = f"""{SELECT} INDEXED BY sessions_unsettled
               WHERE state != 'offline' AND kind != 'remote' AND (state != 'idle' OR paused != '')"""
     return tx.all(Session, sql)
 
@@ -64,23 +75,28 @@ def recent(tx: Tx, since: float, most: int = 1000, remote: bool = True) -> list[
 
     Sessions that cannot be resumed are left out, unless `since` is 0, which asks for all of the past.
     """
-    sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
+    sql = f"""{SELECT} WHERE active_at >= :since AND state = 'offline' AND {_LISTED}
               AND (:remote OR kind != 'remote') AND NOT (gone AND :since) ORDER BY active_at DESC LIMIT :most"""
     present = sorted((each for each in live(tx) if remote or each.kind != "remote"), key=lambda each: each.id)
     return present + tx.all(Session, sql, since=since, most=most, remote=remote)
 
 
-def listing(tx: Tx, since: float, project: str, most: int) -> tuple[list[Session], int]:
-    """Return the first of those that `recent` gives, that project's before others, and how many there are."""
-    live = "FROM sessions INDEXED BY sessions_live WHERE state != 'offline'"
-    ended = """FROM sessions WHERE active_at >= :since AND state = 'offline' AND kind IN ('agent', 'script', 'remote')
-               AND NOT (gone AND :since)"""
-    values = {"since": since, "project": project, "most": most}
-    ids = tx.column(f"SELECT id {live} ORDER BY project != :project, id LIMIT :most", **values)
+def listing(tx: Tx, since: float, project: str, most: int) -> tuple[list[int], int]:
+    """Return the first ids of those that `recent` gives, that project's before others, and how many there are."""
+    live = "FROM sessions INDEXED BY sessions_by_project WHERE state != 'offline'"
+    ended = f"""FROM sessions INDEXED BY sessions_ended WHERE state = 'offline' AND active_at >= :since AND {_LISTED}
+                AND NOT (gone AND :since)"""
+    ids: list[int] = []
+    for part in (
+        f"{live} AND project = :project ORDER BY id",
+        f"{live} AND project != :project ORDER BY id",
+        f"{ended} ORDER BY project != :project, active_at DESC",
+    ):
+        if len(ids) < most:
+            ids += tx.column(f"SELECT id {part} LIMIT :most", since=since, project=project, most=most - len(ids))
     if len(ids) < most:
-        ids += tx.column(f"SELECT id {ended} ORDER BY project != :project, active_at DESC LIMIT :most", **values)
-    total = tx.value(f"SELECT (SELECT count(*) {live}) + (SELECT count(*) {ended})", since=since)
-    return [get(tx, id) for id in ids[:most]], total
+        return ids, len(ids)
+    return ids, tx.value(f"SELECT (SELECT count(*) {live}) + (SELECT count(*) {ended})", since=since)
 
 
 def containing(words: str) -> str:
@@ -90,13 +106,35 @@ def containing(words: str) -> str:
     return f"*{''.join(letters)}*"
 
 
-def matching(tx: Tx, query: str, most: int) -> list[Session]:
-    """Those in that state, or with those words in what describes them. Live ones first, then the latest."""
-    about = "concat_ws(' ', name, client, native_id, folder, branch, title, doing, status)"
-    sql = f"""{SELECT} WHERE kind IN ('agent', 'script', 'remote') AND (
-                  state = :query OR (:query = 'limited' AND limit_text != '') OR lower({about}) GLOB :pattern)
-              ORDER BY state = 'offline', iif(state = 'offline', -active_at, id) LIMIT :most"""
-    return tx.all(Session, sql, query=query.lower(), pattern=containing(query), most=most)
+def matching(tx: Tx, query: str, project: str, most: int) -> list[int]:
+    """Return the ids of those in that state, or with those words in what describes them.
+
+    The one of that very name comes first, then live ones, that project's, and the latest.
+    """
+    query = query.lower()
+    wanted = f"SELECT id FROM sessions INDEXED BY sessions_described WHERE {_DESCRIBED} GLOB :pattern"
+    if query in get_args(State):
+        wanted += " UNION SELECT id FROM sessions WHERE state = :query OR (:query = 'limited' AND limit_text != '')"
+    sql = f"""SELECT id FROM sessions WHERE id IN ({wanted}) AND {_LISTED} ORDER BY lower(name) != :query,
+              state = 'offline', project != :project, iif(state = 'offline', -active_at, id) LIMIT :most"""
+    return tx.column(sql, query=query, pattern=containing(query), project=project, most=most)
+
+
+def report_changes(tx: Tx, changed: Callable[[int], None]) -> None:
+    """From now on, call `changed` with each session whose record, mail or tasks are written, whoever writes them."""
+    tx.define("session_changed", changed)
+    ids_written = {
+        "UPDATE ON sessions": "SELECT new.id AS id",
+        "UPDATE OF name ON sessions": "SELECT id FROM sessions WHERE line = new.id OR successor = new.id",
+        "UPDATE OF title ON tasks": "SELECT session AS id FROM assignments WHERE task = new.id",
+    }
+    for table in ("deliveries", "assignments"):
+        ids_written[f"INSERT ON {table}"] = "SELECT new.session AS id"
+        ids_written[f"UPDATE ON {table}"] = "SELECT new.session AS id UNION ALL SELECT old.session"
+        ids_written[f"DELETE ON {table}"] = "SELECT old.session AS id"
+    for write, ids in ids_written.items():
+        body = f"SELECT session_changed(id) FROM ({ids})"
+        tx.run(f'CREATE TEMP TRIGGER IF NOT EXISTS "report {write}" AFTER {write} BEGIN {body}; END')
 
 
 def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
-from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Task
+from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW
 from agent_bridge.store import records
 from agent_bridge.store.database import NEWEST, Tx, columns
@@ -12,7 +14,7 @@ from agent_bridge.store.database import NEWEST, Tx, columns
 SELECT = f"SELECT {columns(Task, 'tasks')} FROM tasks"
 _PARTS = f"SELECT {columns(Assignment, 'assignments')} FROM assignments"
 # A task is in the project of its delegator, and in that of each assignee.
-IN_PROJECT = """(:project = '' OR (SELECT project FROM sessions WHERE sessions.id = delegator) = :project OR EXISTS (
+_IN_PROJECT = """(:project = '' OR (SELECT project FROM sessions WHERE sessions.id = delegator) = :project OR EXISTS (
     SELECT 1 FROM assignments CROSS JOIN sessions ON sessions.id = session
     WHERE task = tasks.id AND project = :project))"""
 _FIELDS = Task.__struct_fields__[1:]
@@ -80,12 +82,72 @@ def open_parts(tx: Tx, session: int, most: int = 1000) -> list[Assignment]:
     return tx.all(Assignment, sql, session=session, most=most)
 
 
+def open_taken(tx: Tx, session: int, most: int) -> list[Task]:
+    """Return the tasks in which the session has an open assignment, oldest first."""
+    sql = f"{SELECT} WHERE id IN ({_TAKEN} 1 ORDER BY task LIMIT :most) ORDER BY id"
+    return tx.all(Task, sql, session=session, most=most)
+
+
+def holders(tx: Tx, task: int, most: int) -> list[tuple[str, str, str]]:
+    """Return the name and branch of each assignee, and the problem that it has with the task."""
+    sql = """SELECT name, branch, assignments.problem FROM assignments CROSS JOIN sessions ON id = session
+             WHERE task = :task LIMIT :most"""
+    return tx.rows(sql, task=task, most=most)
+
+
+def open_ids(tx: Tx, session: int) -> list[int]:
+    """As `open_taken`, but all of them, and only their ids."""
+    return tx.column(f"{_TAKEN} 1", session=session)
+
+
+def parts_in_hand(tx: Tx, session: int, offered_after: float = -1, most: int = 1000) -> list[Assignment]:
+    """Return the open assignments whose offer has reached the session, less those being checked. Newest first."""
+    sql = f"""{_PARTS} WHERE session = :session AND open = 1 AND status != 'checking' AND offered_at > :after
+              AND (SELECT state FROM deliveries WHERE message = offer AND deliveries.session = :session)
+                  IN ('delivered', 'answered') ORDER BY task DESC LIMIT :most"""
+    return tx.all(Assignment, sql, session=session, after=offered_after, most=most)
+
+
 def part_of(tx: Tx, task: int, session: int) -> Assignment | None:
     return tx.one(Assignment, f"{_PARTS} WHERE task = :task AND session = :session", task=task, session=session)
 
 
 def stuck_parts(tx: Tx) -> list[Assignment]:
     return tx.all(Assignment, f"{_PARTS} WHERE {_STUCK} ORDER BY task")
+
+
+class HeldUp(Struct):
+    """An assignment that waits on the human, with what `needs` says of its task and its assignee."""
+
+    task: int
+    session: int
+    status: Status
+    stuck: Stuck
+    problem: str
+    result: str  # its start
+    title: str
+    pool: str
+    address: str
+    name: str
+    project: str
+    since: float  # of the task's last step
+    has_followers: bool
+
+
+def held_up(tx: Tx) -> list[HeldUp]:
+    """Return the human's own assignments, then the stuck ones, less those that wait for an agent's limit to reset."""
+
+    def among(where: str) -> list[HeldUp]:
+        sql = f"""SELECT task, session, part.status, stuck, part.problem, substr(result, 1, 4001),
+                      tasks.title, pool, address, name, project,
+                      (SELECT at FROM task_steps WHERE task = tasks.id ORDER BY number DESC LIMIT 1),
+                      EXISTS (SELECT 1 FROM task_order WHERE prior = tasks.id)
+                  FROM (SELECT * FROM assignments WHERE {where}) AS part
+                  CROSS JOIN tasks ON tasks.id = task CROSS JOIN sessions ON sessions.id = session
+                  WHERE NOT (stuck = 'limited' AND retry_at IS NOT NULL AND kind = 'agent') ORDER BY task"""
+        return tx.all(HeldUp, sql)
+
+    return among(f"session = {HUMAN} AND open = 1 AND offer") + among(f"{_STUCK} AND session != {HUMAN}")
 
 
 def retrying_parts(tx: Tx) -> list[Assignment]:
@@ -197,7 +259,7 @@ def changed(
     project: str,
 ) -> list[Task]:
     """As `listing`, but only the tasks that have had a step since then. An empty path means all projects."""
-    conditions = ["id < :before", IN_PROJECT]
+    conditions = ["id < :before", _IN_PROJECT]
     if session is not None:
         conditions.append(f"({' OR '.join(_for_role(role, ['+delegator = :session'], [_MY_PART]))})")
     if status:

@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +14,7 @@ from msgspec import Struct
 from agent_bridge.core import exclusion, usage
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result
+from agent_bridge.model import refs
 from agent_bridge.model.errors import Unavailable
 from agent_bridge.model.hints import Blank, commands, hint
 from agent_bridge.model.landing import Landing
@@ -90,16 +93,10 @@ class Digest(Result):
         return joined("\n", *lines, self._more(shares != [each.total for each in self.sections]))
 
     def _shares(self) -> list[int]:
-        """Return how many lines each section shows. They take turns until the screen is full."""
-        room = SCREEN_LINES - 3 - len(self.sections)
+        room = _room_on_screen(len(self.sections))
         if self.in_full:
             room = MOST_LINES if self.for_model else UNLIMITED
-        shares = [0] * len(self.sections)
-        for turn in range(MOST_LINES):
-            for place, section in enumerate(self.sections):
-                if turn < len(section.lines) and sum(shares) < room:
-                    shares[place] += 1
-        return shares
+        return _share_out(room, [len(section.lines) for section in self.sections])
 
     def _more(self, is_cut: bool) -> str:
         if self.for_model:
@@ -116,36 +113,65 @@ class Digest(Result):
         return f"More: {hint('digest', since=since, scope='all', all=True).bare}"
 
 
-async def build(ctx: Context, project: str, since: float, is_short: bool = False) -> Digest:
+def _room_on_screen(sections: int) -> int:
+    return SCREEN_LINES - 3 - sections
+
+
+def _share_out(room: int, lengths: list[int]) -> list[int]:
+    """Return how many lines each section shows. They take turns until the room is full."""
+    shares = [0] * len(lengths)
+    for turn in range(min(room, max(lengths, default=0))):
+        for place, length in enumerate(lengths):
+            if turn < length and room:
+                shares[place] += 1
+                room -= 1
+    return shares
+
+
+class _Source(Struct):
+    """A section that has been counted. Its lines cost more, so they are looked up once it is known how many fit."""
+
+    total: int
+    first: Callable[[int], list[DigestLine]]
+    most: int = MOST_LINES
+
+
+async def build(ctx: Context, project: str, since: float, is_short: bool = False, in_full: bool = False) -> Digest:
     """Return the digest without its cost. An empty path means all projects.
 
-    A short one leaves out the work that is simply done, and has only the latest few failures.
+    Unless it is in full, it has only the lines that fit one screen. A short one leaves out the work that is simply
+    done, and has only the latest few failures.
     """
-    most = FAILURES_IN_SHORT if is_short else MOST_LINES
+    sources = {name: each for name, each in (await _sources(ctx, project, since, is_short)).items() if each.total}
+    lengths = [min(each.total, each.most) for each in sources.values()]
+    # Hidden lines are dropped afterwards, and must not crowd out the others.
+    if not in_full and not exclusion.may_hide(ctx):
+        lengths = _share_out(_room_on_screen(len(sources)), lengths)
+    sections = []
+    for (name, source), length in zip(sources.items(), lengths, strict=True):
+        lines = source.first(length)
+        shown = [line for line in lines if not exclusion.hides(ctx, line.ref, line.session)]
+        sections.append(Section(name, TITLES[name], source.total - len(lines) + len(shown), shown))
+    return Digest(project, since, ctx.now, [each for each in sections if each.total], in_full=in_full)
+
+
+async def _sources(ctx: Context, project: str, since: float, is_short: bool) -> dict[SectionName, _Source]:
     branches = store.finished_branches(ctx.tx, project, min(since, ctx.now - UNLANDED_FOR))
-    unmerged = await asyncio.to_thread(_unmerged, branches) if branches else []
-    ended = landings.ended(ctx.tx, project, since, UNLIMITED)
-    unlanded = _unlanded(ctx, project, unmerged)
-    landed = [_landing_line(ctx, each) for each in ended if each.state == "landed"]
-    failed, failed_count = _ended_tasks(ctx, project, since, ["failed", "timeout", "rejected"], [], most)
-    # One that nobody was told of has ended with its task, or was withdrawn by its asker.
-    lost = [each for each in ended if each.state == "failed" and (each.fault or each.notice != 0)]
-    not_landed = [_landing_line(ctx, each) for each in lost]
-    listed = [each.ref for each in unlanded + landed]
-    done, done_count = ([], 0) if is_short else _ended_tasks(ctx, project, since, ["done"], listed, most)
-    found = [
-        _section("needs", _needs(ctx, project)),
-        _section("failed", not_landed + failed, len(not_landed) + failed_count),
-        _section("unlanded", unlanded),
-        _section("landed", landed),
-        _section("done", done, done_count),
-        _section("questions", _questions(ctx, project, since)),
-        _section("documents", _documents(ctx, project, since)),
-    ]
-    for section in found:
-        shown = [line for line in section.lines if not exclusion.hides(ctx, line.ref, line.session)]
-        section.lines, section.total = shown, section.total - len(section.lines) + len(shown)
-    return Digest(project, since, ctx.now, [each for each in found if each.total])
+    unlanded = _unlanded(ctx, project, await asyncio.to_thread(_unmerged, branches) if branches else [])
+    landed = store.landed_tasks(ctx.tx, project, since)
+    listed = [ref.number for each in unlanded if (ref := refs.local(each.ref)) and ref.kind == "t"] + landed
+    done = store.Endings(project, since, ["done"], listed)
+    waiting = [each for each in needs.gather(ctx) if not project or each.project in ("", project)]
+    questions = _questions(ctx, project, since)
+    return {
+        "needs": _Source(len(waiting), lambda most: [_need_line(each) for each in waiting[:most]]),
+        "failed": _failures(ctx, project, since, FAILURES_IN_SHORT if is_short else MOST_LINES),
+        "unlanded": _Source(len(unlanded), lambda most: unlanded[:most]),
+        "landed": _Source(len(landed), partial(_landed, ctx, project, since)),
+        "done": _Source(0 if is_short else done.count(ctx.tx), partial(_ended_tasks, ctx, done)),
+        "questions": _Source(len(questions), lambda most: questions[:most]),
+        "documents": _Source(store.count_saved(ctx.tx, project, since), partial(_documents, ctx, project, since)),
+    }
 
 
 async def add_cost(ctx: Context, digest: Digest) -> None:
@@ -155,28 +181,34 @@ async def add_cost(ctx: Context, digest: Digest) -> None:
         digest.cost = answer.totals
 
 
-def _section(name: SectionName, lines: list[DigestLine], total: int = 0) -> Section:
-    return Section(name, TITLES[name], total or len(lines), lines[:MOST_LINES])
+def _need_line(need: needs.Need) -> DigestLine:
+    return DigestLine(need.ref, need.session, one_line(need.text, 300), f"({need.kind})", need.since, need.cure)
 
 
-def _needs(ctx: Context, project: str) -> list[DigestLine]:
-    return [
-        DigestLine(each.ref, each.session, one_line(each.text, 300), f"({each.kind})", each.since, each.cure)
-        for each in needs.gather(ctx)
-        if not project or each.project in ("", project)
-    ]
+def _failures(ctx: Context, project: str, since: float, most_tasks: int) -> _Source:
+    """Count the landings that failed, and then the tasks."""
+    # One that nobody was told of has ended with its task, or was withdrawn by its asker.
+    lost = [each for each in landings.ended(ctx.tx, project, since, -1, "failed") if each.fault or each.notice != 0]
+    failed = store.Endings(project, since, ["failed", "timeout", "rejected"], [])
+
+    def first(most: int) -> list[DigestLine]:
+        lines = [_landing_line(ctx, each) for each in lost[:most]]
+        return lines + _ended_tasks(ctx, failed, most - len(lines))
+
+    return _Source(len(lost) + failed.count(ctx.tx), first, min(len(lost) + most_tasks, MOST_LINES))
 
 
-def _ended_tasks(
-    ctx: Context, project: str, since: float, statuses: list[str], but: list[str], most: int
-) -> tuple[list[DigestLine], int]:
-    rows, total = store.ended_tasks(ctx.tx, project, since, statuses, but, most)
+def _landed(ctx: Context, project: str, since: float, most: int) -> list[DigestLine]:
+    return [_landing_line(ctx, each) for each in landings.ended(ctx.tx, project, since, most, "landed")]
+
+
+def _ended_tasks(ctx: Context, endings: store.Endings, most: int) -> list[DigestLine]:
     lines = []
-    for task in rows:
+    for task in endings.newest(ctx.tx, most):
         result = next((part.result for part in tasks.parts(ctx.tx, task.id) if part.status == task.status), "")
         outcome = joined(": ", task.status, result and repr(one_line(result, 200)))
         lines.append(DigestLine(f"t{task.id}", task.address, task.title, outcome, task.ended_at or 0))
-    return lines, total
+    return lines
 
 
 def _unmerged(branches: list[store.FinishedBranch]) -> list[store.FinishedBranch]:
@@ -209,6 +241,14 @@ def _unlanded(ctx: Context, project: str, unmerged: list[store.FinishedBranch]) 
 
 
 def _landing_line(ctx: Context, landing: Landing) -> DigestLine:
+    title = tasks.known(ctx.tx, landing.task).title if landing.task else ""
+    author = sessions.name_of(ctx.tx, landing.author or landing.asker)
+    return DigestLine(landing.ref, author, title, _how_it_stands(landing), landing.ended_at or landing.at)
+
+
+def _how_it_stands(landing: Landing) -> str:
+    if landing.state == "landed":
+        return joined(" as ", f"is in {landing.target}", landing.merged[:7])
     fault = (
         f"conflicts in {listing(landing.files.splitlines(), 3)}" if landing.fault == "conflict" else "fails its check"
     )
@@ -216,12 +256,9 @@ def _landing_line(ctx: Context, landing: Landing) -> DigestLine:
         "held": f"waits for the human to allow it into {landing.target}",
         "queued": f"waits for the checkout of {landing.target}" if landing.note else f"is queued for {landing.target}",
         "mending": f"{fault}, and is being mended",
-        "landed": joined(" as ", f"is in {landing.target}", landing.merged[:7]),
         "failed": f"did not land: it {fault}" if landing.fault else f"did not land: {one_line(landing.note, 120)}",
     }
-    title = tasks.known(ctx.tx, landing.task).title if landing.task else ""
-    author = sessions.name_of(ctx.tx, landing.author or landing.asker)
-    return DigestLine(landing.ref, author, title, texts[landing.state], landing.ended_at or landing.at)
+    return texts[landing.state]
 
 
 def _questions(ctx: Context, project: str, since: float) -> list[DigestLine]:
@@ -238,9 +275,9 @@ def _questions(ctx: Context, project: str, since: float) -> list[DigestLine]:
     ]
 
 
-def _documents(ctx: Context, project: str, since: float) -> list[DigestLine]:
+def _documents(ctx: Context, project: str, since: float, most: int) -> list[DigestLine]:
     lines = []
-    for each in store.saved(ctx.tx, project, since):
+    for each in store.saved(ctx.tx, project, since, most):
         what = joined(", ", each.kind == "snapshot" and "a snapshot", each.version > 1 and f"version {each.version}")
         lines.append(DigestLine(f"d{each.id}", sessions.name_of(ctx.tx, each.author), each.title, what, each.at))
     return lines

@@ -1,6 +1,6 @@
 """All that waits on the human, each with the command that settles it."""
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from textwrap import indent
 from typing import Literal
 
@@ -10,7 +10,6 @@ from agent_bridge.core import exclusion
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.hints import Blank, Hint, commands, hint
 from agent_bridge.model.limits import until
@@ -48,19 +47,20 @@ class Need(Struct):
 
 def gather(ctx: Context) -> list[Need]:
     """Return every need, with what holds up the most work first."""
-    found = [need for each in (_questions, _sessions, _limits, _tasks, _approvals, _landings) for need in each(ctx)]
-    found = [need for need in found if not exclusion.hides(ctx, need.ref, need.session)]
-    holder = cache(partial(sessions.named, ctx.tx))
+    found = [need for each in (_questions, _sessions, _limits, _approvals, _landings) for need in each(ctx)]
+    for need in found:
+        need.project = need.project or sessions.project_of(ctx.tx, need.session)
+    found += _tasks(ctx)
+    if exclusion.may_hide(ctx):
+        found = [need for need in found if not exclusion.hides(ctx, need.ref, need.session)]
     for need in found:
         need.age = round(ctx.now - need.since)
-        if not need.project and (session := holder(need.session)):
-            need.project = session.project
     return sorted(found, key=lambda need: (-need.stuck, need.since))
 
 
 def stuck_behind(ctx: Context, session: int) -> int:
     """Count the tasks that cannot go on without the session, each once."""
-    own = [part.task for part in tasks.open_parts(ctx.tx, session, -1)]
+    own = tasks.open_ids(ctx.tx, session)
     return len({*own, *tasks.waiting_behind(ctx.tx, *own)})
 
 
@@ -111,29 +111,28 @@ def _limits(ctx: Context) -> list[Need]:
 
 def _tasks(ctx: Context) -> list[Need]:
     found = []
-    mine = [part for part in tasks.open_parts(ctx.tx, HUMAN, -1) if part.offer]
-    for part in mine + [part for part in tasks.stuck_parts(ctx.tx) if part.session != HUMAN]:
-        if part.stuck == "limited" and part.retry_at and sessions.get(ctx.tx, part.session).kind == "agent":
-            continue  # it is listed with its session
-        task, name = task_of(ctx, part), sessions.name_of(ctx.tx, part.session)
-        if part.session == BRIDGE:  # which only holds it for the pool
-            name = task.address
-        ref, stuck = f"t{task.id}", 1 + tasks.held_behind(ctx.tx, task.id)
-        text = f"{task.title}\n{part.problem or one_line(part.result, 1000)}".strip()
-        since = tasks.steps(ctx.tx, task.id, 1)[0][0]
-        if part.session == HUMAN:
+    for each in tasks.held_up(ctx.tx):
+        ref, stuck = f"t{each.task}", 1 + (tasks.held_behind(ctx.tx, each.task) if each.has_followers else 0)
+        text = f"{each.title}\n{each.problem or one_line(each.result, 1000)}".strip()
+        if each.session == HUMAN:
             cure = commands(hint("report", task=ref, status="done", note=Blank("RESULT")))
-            found.append(Need("task", ref, name, text, since, stuck, cure))
+            found.append(Need("task", ref, each.name, text, each.since, stuck, cure))
             continue
-        resume, reassign = hint("resume", ref=ref), hint("reassign", task=ref, to=Blank("SESSION"))
-        cure = commands(resume, hint("send", reply_to=ref, text=Blank("TEXT")), reassign, hint("cancel", ref=ref))
-        if part.stuck == "check":
-            cure = f"Mend the check, then: {commands(resume)}"
-        elif part.stuck == "nobody_free":
-            cure = f"Open a member of #{task.pool}, or: {commands(reassign)}"
-        kind: Kind = "blocked" if part.status == "blocked" else "stalled"
-        found.append(Need(kind, ref, name, text, since, stuck, cure, reason=part.stuck))
+        name = each.address if each.session == BRIDGE else each.name  # the bridge only holds it for the pool
+        kind: Kind = "blocked" if each.status == "blocked" else "stalled"
+        cure = _cure_of_stuck(ref, each.stuck, each.pool)
+        found.append(Need(kind, ref, name, text, each.since, stuck, cure, reason=each.stuck, project=each.project))
     return found
+
+
+@lru_cache(maxsize=1024)  # spelling four commands takes longer than all else that is done for a task
+def _cure_of_stuck(ref: str, reason: Stuck, pool: str) -> str:
+    resume, reassign = hint("resume", ref=ref), hint("reassign", task=ref, to=Blank("SESSION"))
+    if reason == "check":
+        return f"Mend the check, then: {commands(resume)}"
+    if reason == "nobody_free":
+        return f"Open a member of #{pool}, or: {commands(reassign)}"
+    return commands(resume, hint("send", reply_to=ref, text=Blank("TEXT")), reassign, hint("cancel", ref=ref))
 
 
 def _approvals(ctx: Context) -> list[Need]:

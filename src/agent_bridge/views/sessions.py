@@ -90,6 +90,7 @@ def view(ctx: Context, session: Session) -> SessionView:
     session = ctx.hub.observe(session)
     allowance = msgspec.json.decode(session.allowance, type=Allowance) if session.allowance else None
     is_hidden = exclusion.hides_session(ctx, session)
+    can_push = ctx.hub.can_push(session)
     return SessionView(
         name=session.name,
         client=session.client or session.kind,
@@ -106,8 +107,8 @@ def view(ctx: Context, session: Session) -> SessionView:
         status="" if is_hidden else session.status,
         line=sessions.name_of(ctx.tx, session.line) if session.line else None,
         unread=deliveries.count_unread(ctx.tx, session.id, 100),
-        wakeable=ctx.hub.can_wake(session),
-        push=ctx.hub.can_push(session),
+        wakeable=can_push or ctx.hub.can_wake(session),
+        push=can_push,
         paused=bool(session.paused),
         problem=session.problem,
         obstacle=ctx.hub.obstacle(session),

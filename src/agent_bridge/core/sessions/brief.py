@@ -1,10 +1,14 @@
 """What a successor needs, built from the store with no help from a model."""
 
+from collections.abc import Callable, Iterator
+from itertools import chain, product
+from typing import NamedTuple
+
 from agent_bridge.core import exclusion
 from agent_bridge.core.sessions import limits
-from agent_bridge.core.tasks.lookup import task_of
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.hints import hint, reader
+from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Task
 from agent_bridge.model.text import MARK, duration, joined, one_line
@@ -12,6 +16,12 @@ from agent_bridge.store import deliveries, documents, sessions, tasks
 
 MOST_CHARACTERS = 2_000
 MOST_ROWS = 25  # of one section; more could never fit
+MORE = "- and more"
+
+
+class Rows(NamedTuple):
+    number: int
+    texts: Iterator[str]  # each is looked up only if there may be room for it
 
 
 def injected(ctx: Context, me: Session) -> str:
@@ -51,19 +61,31 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
 
     def owners(task: Task) -> str:
         names = []
-        for part in tasks.parts(tx, task.id)[:4]:
-            owner = sessions.get(tx, part.session)
-            where = joined(" on ", owner.name, one_line(owner.branch, 40))
-            names.append(f"{where}, stalled" if part.problem else where)
+        for name, branch, problem in tasks.holders(tx, task.id, 4):
+            where = joined(" on ", name, one_line(branch, 40))
+            names.append(f"{where}, stalled" if problem else where)
         return "; ".join(names)
 
-    def row(task: Task, whose: str) -> str:
-        ref, author = f"t{task.id}", 0 if quotes else tasks.author(tx, task.id)
-        return f"{ref} {task.status}, {whose}{words(ref, task.title, author)}"
+    def delegator(task: Task) -> str:
+        return sessions.name_of(tx, task.delegator)
+
+    def task_rows(found: list[Task], relation: str, whom: Callable[[Task], str]) -> Rows:
+        def row(task: Task) -> str:
+            ref, author = f"t{task.id}", 0 if quotes else tasks.author(tx, task.id)
+            return f"{ref} {task.status}, {relation} {whom(task)}{words(ref, task.title, author)}"
+
+        return Rows(len(found), map(row, found))
+
+    def question_rows(found: list[Message], relation: str, whom: Callable[[Message], str]) -> Rows:
+        def row(question: Message) -> str:
+            ref = f"m{question.id}"
+            return f"{ref} {relation} {whom(question)}{words(ref, question.text, question.sender)}"
+
+        return Rows(len(found), map(row, found))
 
     ids = [each.id for each in people]
     given = [task for id in ids for task in tasks.given_open(tx, id, MOST_ROWS)]
-    taken = [task_of(ctx, part) for id in ids for part in tasks.open_parts(tx, id, MOST_ROWS)]
+    taken = [task for id in ids for task in tasks.open_taken(tx, id, MOST_ROWS)]
     results = [each.message for id in ids for each in deliveries.waiting(tx, id, MOST_ROWS, True, kind="result")]
     ended = [task for each in results if (task := tasks.known(ctx.tx, each.task or 0)).ended_at]
     # A result that was read before a compaction is gone too, so the open tasks' batches are listed whole.
@@ -73,25 +95,21 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
     asked = [each for id in ids for each in deliveries.questions_from(tx, id, MOST_ROWS)]
     owed = [each for id in ids for each in deliveries.questions_to(tx, id, MOST_ROWS)]
     sections = {
-        "Tasks given out": [row(task, f"with {owners(task)}") for task in given],
-        "Tasks to do": [row(task, f"for {sessions.name_of(tx, task.delegator)}") for task in taken],
-        "Results not yet collected": [row(task, f"by {owners(task)}") for task in ended],
-        "Results already read": [row(task, f"by {owners(task)}") for task in fellows],
-        "Questions asked": [
-            f"m{each.id} to {each.address}{words(f'm{each.id}', each.text, each.sender)}" for each in asked
-        ],
-        "Questions to answer": [
-            f"m{each.id} from {sessions.name_of(tx, each.sender)}{words(f'm{each.id}', each.text, each.sender)}"
-            for each in owed
-        ],
+        "Tasks given out": task_rows(given, "with", owners),
+        "Tasks to do": task_rows(taken, "for", delegator),
+        "Results not yet collected": task_rows(ended, "by", owners),
+        "Results already read": task_rows(fellows, "by", owners),
+        "Questions asked": question_rows(asked, "to", lambda question: question.address),
+        "Questions to answer": question_rows(owed, "from", lambda question: sessions.name_of(tx, question.sender)),
     }
+    sections = {title: rows for title, rows in sections.items() if rows.number}
     snapshot = documents.latest_snapshot(tx, [each.id for each in team])
     tail = []
     if subject.limit_text and quotes:
         tail.append(f"{limits.describe(ctx, subject)}.")
     if subject.handoff:
         tail.append(f"Its work was handed off, as t{subject.handoff}.")
-    if not (snapshot or tail or any(sections.values())):
+    if not (snapshot or tail or sections):
         return ""
     if said := next(filter(None, (sessions.instruction(tx, id) for id in ids)), ""):
         tail.append(f"The human last said: {one_line(said, 300)!r}")
@@ -103,16 +121,22 @@ def build(ctx: Context, subject: Session, head: str, quotes: bool) -> str:
     return _fit(head, sections, tail)
 
 
-def _fit(head: str, sections: dict[str, list[str]], tail: list[str]) -> str:
-    """Drop rows from the longest section until the whole fits."""
-    kept = {title: len(rows) for title, rows in sections.items() if rows}
-    while True:
-        lines = [head]
-        for title, number in kept.items():
-            lines += [f"{title}:", *(f"- {row}" for row in sections[title][:number])]
-            if number < len(sections[title]) or number >= MOST_ROWS:
-                lines.append("- and more")
-        text = "\n".join(lines + tail)
-        if len(text) <= MOST_CHARACTERS or not any(kept.values()):
-            return text[:MOST_CHARACTERS]
-        kept[max(kept, key=lambda title: kept[title])] -= 1
+def _fit(head: str, sections: dict[str, Rows], tail: list[str]) -> str:
+    """Let the sections take turns to add a row, until the next would not fit."""
+    blocks = {title: [f"{title}:", MORE] for title in sections}
+
+    def whole() -> str:
+        return "\n".join([head, *chain.from_iterable(blocks.values()), *tail])
+
+    room = MOST_CHARACTERS - len(whole())
+    turns = range(1, max((rows.number for rows in sections.values()), default=0) + 1)
+    for turn, (title, rows) in product(turns, sections.items()):
+        if turn > rows.number:
+            continue
+        row = f"- {next(rows.texts)}"
+        is_last = turn == rows.number < MOST_ROWS
+        room -= len(row) - len(MORE) if is_last else len(row) + 1
+        if room < 0:
+            break
+        blocks[title][-1:] = [row] if is_last else [row, MORE]
+    return whole()[:MOST_CHARACTERS]

@@ -3,7 +3,6 @@
 import re
 
 from agent_bridge.core import exclusion
-from agent_bridge.core.tasks.lookup import in_hand
 from agent_bridge.kernel.context import Context
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Assignment
@@ -54,8 +53,7 @@ def note_question(ctx: Context, session: Session, question: str) -> None:
 
 def present_task(ctx: Context, session: Session) -> Assignment | None:
     """Return the task that the session took up last, unless the human has given it other work since."""
-    parts = [part for part in in_hand(ctx, session) if part.offered_at > session.prompted_at]
-    return parts[-1] if parts else None
+    return next(iter(tasks.parts_in_hand(ctx.tx, session.id, session.prompted_at, 1)), None)
 
 
 def describe(ctx: Context, session: Session) -> str:

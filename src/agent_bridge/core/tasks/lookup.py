@@ -7,7 +7,7 @@ from agent_bridge.model.errors import Forbidden, NotFound
 from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import ACCESS_RANK, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, Assignment, Task
-from agent_bridge.store import deliveries, tasks
+from agent_bridge.store import tasks
 
 
 def find_task(ctx: Context, ref: str) -> Task:
@@ -40,5 +40,4 @@ def has_finished(ctx: Context, task: Task, session: Session) -> bool:
 
 def in_hand(ctx: Context, session: Session) -> list[Assignment]:
     """Return the open assignments that the session has really seen, and that wait for it and not for a check."""
-    parts = [part for part in tasks.open_parts(ctx.tx, session.id) if part.status != "checking"]
-    return [part for part in parts if deliveries.state(ctx.tx, part.offer, session.id) in ("delivered", "answered")]
+    return tasks.parts_in_hand(ctx.tx, session.id)[::-1]

@@ -74,7 +74,7 @@ class Queue(Result):
 
 
 async def _ready(ctx: Context) -> list[Ready]:
-    sections = (await digests.build(ctx, "", ctx.now)).sections
+    sections = (await digests.build(ctx, "", ctx.now, in_full=True)).sections
     lines = [line for each in sections if each.name == "unlanded" for line in each.lines if line.cure]
     works = [jobs.work(ctx.tx, find_task(ctx, line.ref).id) for line in lines]
     return [Ready(line, work.summary if work else line.text) for line, work in zip(lines, works, strict=True)]

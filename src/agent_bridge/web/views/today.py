@@ -12,7 +12,7 @@ SPANS = [("24h", "Last 24 hours"), ("3d", "Last 3 days"), ("7d", "Last 7 days"),
 async def digest(ctx: Context, query: Query) -> Page:
     scope = "project" if query.project else "all"
     # Without `seen` it only reads. The page is drawn again and again, so the human says when they have seen it.
-    given = {"since": query.since, "scope": scope, "folder": query.project, "seen": False}
+    given = {"since": query.since, "scope": scope, "folder": query.project, "seen": False, "all": True}
     found = await brief.digest.function(ctx, **brief.digest.check(given))
     values: dict[str, object] = {"found": found, "spans": SPANS, "choices": await known_projects(ctx, query.project)}
     values["latest"] = max((line.at for each in found.sections for line in each.lines), default=0)
