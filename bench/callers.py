@@ -1,5 +1,7 @@
 """One way to call an operation through each interface."""
 
+import subprocess
+import sys
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -8,6 +10,13 @@ from msgspec import json
 from agent_bridge.catalog import operations
 from bench.driver import ENVELOPE, text_of
 from tests.rig.sandbox import BRIDGE
+from tests.team import APART
+
+RUN_EACH_LINE = """
+import json, subprocess, sys
+for line in sys.stdin:
+    print(subprocess.run(json.loads(line), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).returncode, flush=True)
+"""
 
 
 class Http:
@@ -38,6 +47,9 @@ class Http:
     def api(self, name, /, **arguments):
         return self.post(f"/api/{name}", arguments)
 
+    def api_as(self, script, name, /, **arguments):
+        return self.post(f"/api/{name}?as={script}", arguments)
+
     def greet(self, name):
         self.path = f"/mcp?name={name}"
         self._rpc("initialize", ENVELOPE | {"clientInfo": {"name": "bench", "version": "1"}})
@@ -52,13 +64,29 @@ class Http:
         return text_of(self._rpc("tools/call", {"name": name, "arguments": arguments}))
 
 
-def command_line(stage, *identity):
+class Terminal:
+    """Runs commands apart from this process. It stands above sessions, so a command below it is not the human's."""
+
+    def __init__(self, stage):
+        command = [sys.executable, "-I", "-S", "-c", APART, sys.executable, "-I", "-c", RUN_EACH_LINE]
+        sandbox, pipe = stage.sandbox, subprocess.PIPE
+        self.process = subprocess.Popen(command, env=sandbox.env, cwd=sandbox.project, stdin=pipe, stdout=pipe)
+
+    def spawn(self, *command):
+        self.process.stdin.write(json.encode(command) + b"\n")
+        self.process.stdin.flush()
+        assert self.process.stdout.readline() == b"0\n", command
+
+
+def command_line(place, *identity):
+    """`place` is a stage, or a terminal of its own."""
+
     def call(name, /, **arguments):
         words = []
         for key, value in arguments.items():
             flag = [] if operations()[name].parameters[key].positional else [f"--{key.replace('_', '-')}"]
             words += flag + ([] if value is True else [",".join(value) if isinstance(value, list) else str(value)])
-        return stage.spawn(*BRIDGE, *identity, name, *words)
+        return place.spawn(*BRIDGE, *identity, name, *words)
 
     return call
 

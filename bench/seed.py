@@ -6,13 +6,16 @@ log-normal. Tasks have offers, timelines and results. Nearly all is read and fin
 
 import itertools
 import random
+import shutil
 import time
 import uuid
+from contextlib import closing
 
+from agent_bridge.model.landing import Landing
 from agent_bridge.model.mail import Message
-from agent_bridge.model.sessions import HUMAN
+from agent_bridge.model.sessions import HUMAN, Session
 from agent_bridge.model.tasks import Task
-from agent_bridge.store import deliveries, documents, groups, messages, sessions, tasks
+from agent_bridge.store import deliveries, documents, groups, landings, messages, sessions, tasks
 from agent_bridge.store.database import Store
 
 SPAN = 21 * 86_400
@@ -38,8 +41,8 @@ class Prose:
 
 
 class Seeder:
-    def __init__(self, tx, folder, people):
-        self.tx, self.prose = tx, Prose()
+    def __init__(self, tx, folder, people, landed):
+        self.tx, self.prose, self.folder, self.landed = tx, Prose(), str(folder), landed
         self.random, self.at = self.prose.random, time.time() - SPAN
         self.sessions = [self._session(number, folder) for number in range(people)]
         weights = list(itertools.accumulate(1 / rank for rank in range(1, people + 1)))
@@ -61,6 +64,7 @@ class Seeder:
             client=client,
             native_id=str(uuid.UUID(int=self.random.getrandbits(128))),
             folder=str(folder),
+            project=str(folder),
             title=self.prose(30)[:80],
             active_at=self.at + SPAN * (1 - number / 2000) - 4000,
         )
@@ -120,6 +124,11 @@ class Seeder:
         if ended:
             notice = self.post(worker.id, [lead.id], lead.name, True, "result", task=task.id)
             tasks.update(tx, task, ended_at=self.at, notice=notice.id)
+        if status == "done" and task.id % 100 < 100 * self.landed:
+            place = self.folder, self.folder, f"bridge/t{task.id}", "main"
+            landing = Landing(0, *place, lead.id, task.batch, "landed", self.at, task.id, worker.id)
+            landing.merged, landing.notice, landing.ended_at = f"{task.id:040x}", 0, self.at
+            landings.add(tx, landing)
 
     def document(self, number):
         kind, title = "doc" if number % 3 else "snapshot", f"Notes {number // 2}"
@@ -127,8 +136,10 @@ class Seeder:
         documents.save(self.tx, document, self.prose(), self.prose(2000))
 
 
-def seed(stage, messages=0, tasks=0, people=20, open_tasks=20, unread=50):
+def seed(stage, messages=0, tasks=0, people=20, open_tasks=20, unread=50, landed=0.0):
     """Fill the stage's store before its daemon starts, with about that many messages, the tasks' own among them.
+
+    `landed` is the share of finished tasks whose work has landed.
 
     Returns the sessions, busiest first and all offline; `stage.window(native_id)` brings a Claude Code one to life.
     """
@@ -136,7 +147,7 @@ def seed(stage, messages=0, tasks=0, people=20, open_tasks=20, unread=50):
     for setting in ("journal_mode = off", "synchronous = off", "cache_size = -400000"):
         store.tx.rows(f"PRAGMA {setting}")
     store.tx.run("BEGIN")
-    seeder = Seeder(store.tx, stage.sandbox.project, people)
+    seeder = Seeder(store.tx, stage.sandbox.project, people, landed)
     mail = max(0, messages - 2 * tasks)
     steps, tasks_made = max(mail, tasks, 1), 0
     for step in range(steps):
@@ -151,3 +162,19 @@ def seed(stage, messages=0, tasks=0, people=20, open_tasks=20, unread=50):
     store.tx.run("COMMIT")
     store.close()
     return seeder.sessions
+
+
+def seed_once(kept, stage, *sizes, **options):
+    """As `seed`, with a copy kept in that file. If the file is there already it is used, whatever its size and age."""
+    path = stage.home / "bridge.db"
+    if not kept.exists():
+        people = seed(stage, *sizes, **options)
+        shutil.copy(path, kept)
+        return people
+    shutil.copy(kept, path)
+    with closing(Store(path)) as store:
+        folder = str(stage.sandbox.project)
+        store.tx.run("UPDATE sessions SET folder = :folder, project = :folder WHERE kind = 'agent'", folder=folder)
+        store.tx.run("UPDATE tasks SET ended_at = ended_at")  # which has the store note their projects again
+        store.tx.run("UPDATE landings SET project = :folder, folder = :folder", folder=folder)
+        return store.tx.all(Session, f"{sessions.SELECT} WHERE kind = 'agent' ORDER BY id")
