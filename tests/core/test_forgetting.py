@@ -7,7 +7,8 @@ import pytest
 from agent_bridge.machines import packets
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused, UnknownSession
 from agent_bridge.model.mail import render_mail
-from agent_bridge.store import forgetting, machines, messages
+from agent_bridge.store import machines, messages
+from agent_bridge.store.forgetting import erasure
 from tests.history import formats
 from tests.jobs.stage import spawn
 from tests.rig.sandbox import until
@@ -23,12 +24,12 @@ def files_with(home, word):
 
 
 def test_every_column_that_can_hold_text_is_accounted_for(world):
-    """If this fails, add the new column to `store/forgetting.py`: to `ERASURES` if it can hold anyone's words."""
+    """If this fails, add the column to `store/forgetting/erasure.py`: to `ERASURES` if it can hold anyone's words."""
     sql = """SELECT tables.name, columns.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
              WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*'
              AND columns.type NOT IN ('INTEGER', 'REAL')"""
-    accounted = {(each.table, column) for each in forgetting.ERASURES for column in each.columns}
-    for listed in (forgetting.HOLDS_NO_WORDS, forgetting.ERASED_APART):
+    accounted = {(each.table, column) for each in erasure.ERASURES for column in each.columns}
+    for listed in (erasure.HOLDS_NO_WORDS, erasure.ERASED_APART):
         accounted |= {(table, column) for table, columns in listed.items() for column in columns.split()}
     assert set(world.hub.store.tx.rows(sql)) ^ accounted == set()
 

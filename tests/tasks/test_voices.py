@@ -119,7 +119,8 @@ def test_a_commits_subject_cannot_pass_for_evidence():
 @given(st.text(min_size=1), st.text(min_size=1), st.integers(0, 200))
 def test_no_words_escape_their_frame_wherever_the_text_is_cut(title, result, cut):
     parts = ["t1 (", Quoted(title, inline=True), ") ended.\n", Quoted(result), "\nSee ", hint("read", ref="t1")]
-    text, placed, quotes = compose(parts, hints.TOOLS)
+    pieces, placed, quotes = compose(parts, hints.TOOLS)
+    text = "".join(pieces)
     with hints.reading(hints.COMMANDS):
         whole, start = (
             Mail("m1", "bo", "ana", each, hints=placed, quotes=quotes).body() for each in (text, text[:cut])

@@ -29,6 +29,7 @@ PARTS = Parts(
         Settings,
         Machines,
         Indexing,
+        forgetting.Eraser,
         budget.Budgets,
         masking.JobOutput,
         urgent.UrgentFile,

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from agent_bridge.core.mail.posting import collect, present
 from agent_bridge.core.sessions import identity
+from agent_bridge.daemon import staging
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.timers import Timers
@@ -117,7 +118,10 @@ async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Reques
         assert op.poll
         return op.poll(ctx, so_far, arguments or op.check(given))
 
-    return await Call(hub, request, op.result_type).run(work, poll, op.is_async, op.name in SHOW_RESULTS)
+    run, steps = Call(hub, request, op.result_type).run, (work, poll, op.is_async, op.name in SHOW_RESULTS)
+    if (long := staging.long_texts(given)) or request.peer.queued:
+        return await staging.before(hub, request.peer, long, lambda: run(*steps))
+    return await run(*steps)
 
 
 class Call(Generic[T]):

@@ -174,7 +174,7 @@ def _check_size(name: str, value: object, long: bool) -> None:
     elif isinstance(value, str) and len(value) > MAX_WORD:
         if not long:
             raise TooLarge(f"`{name}` is longer than {MAX_WORD} characters.", "Shorten it.")
-        if len(value) > MAX_TEXT or len(value.encode()) > MAX_TEXT:
+        if len(value) > MAX_TEXT or (not value.isascii() and len(value.encode()) > MAX_TEXT):
             raise TooLarge(f"`{name}` is larger than 16 MiB.", "Put it in a file and send the path.")
 
 

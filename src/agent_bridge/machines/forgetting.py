@@ -7,7 +7,8 @@ from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.machines import packets
 from agent_bridge.model.text import FORGOTTEN
-from agent_bridge.store import forgetting, machines
+from agent_bridge.store import machines
+from agent_bridge.store.forgetting import erasure
 
 # What each field that holds words is left with.
 BLANKS: dict[str, object] = {
@@ -24,16 +25,16 @@ def on_forgotten(ctx: Context, event: events.Forgotten) -> None:
         return
     for machine in machines.backlog(ctx.tx):
         after = 0
-        while pieces := forgetting.next_packet(ctx.tx, machine, after):
+        while pieces := erasure.next_packet(ctx.tx, machine, after):
             after = max(pieces)
             try:
                 packet = packets.decode(b"".join(pieces.values()))
             except DecodeError:  # the receiver would drop it, whatever it holds
-                forgetting.replace_packet(ctx.tx, machine, list(pieces), b"")
+                erasure.replace_packet(ctx.tx, machine, list(pieces), b"")
                 continue
             if _name(packet) in event.shared_names:
                 blanks = {name: blank for name, blank in BLANKS.items() if name in packet.__struct_fields__}
-                forgetting.replace_packet(ctx.tx, machine, list(pieces), packets.encode(replace(packet, **blanks)))
+                erasure.replace_packet(ctx.tx, machine, list(pieces), packets.encode(replace(packet, **blanks)))
 
 
 def _name(packet: packets.Packet) -> str:

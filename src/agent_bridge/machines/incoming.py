@@ -18,7 +18,7 @@ from agent_bridge.model.mail import Message, MessageKind
 from agent_bridge.model.sessions import BRIDGE, Session
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import one_line
-from agent_bridge.store import documents, groups, machines, messages, sessions, tasks
+from agent_bridge.store import documents, groups, machines, messages, sessions, tasks, texts
 from agent_bridge.store.documents import Document, Version
 
 
@@ -193,12 +193,16 @@ class Sender:
         """Our copy may lack any of the versions. The history comes in order, so each finds its place."""
         copy = next((documents.get(self.tx, each.id) for each in self._its_own(paper.uid, "d")), None)
         held = documents.version(self.tx, copy.id, paper.number) if copy else None
-        if held and (held.context, held.body) == (paper.context, paper.body):
+        if held and (texts.whole(self.tx, held.context), texts.whole(self.tx, held.body)) == (
+            paper.context,
+            paper.body,
+        ):
             return
         at = min(self.ctx.now, paper.at + self.skew)
         author = roster.learn(self.ctx, self.machine, self.epoch, paper.author, at)
         if held and paper.history:
-            documents.insert(self.tx, Version(0, held.document, held.number, author.id, at, paper.context, paper.body))
+            kept = texts.keep(self.tx, paper.context), texts.keep(self.tx, paper.body)
+            documents.insert(self.tx, Version(0, held.document, held.number, author.id, at, *kept))
             return
         # Its project is not one of ours, so nobody here can make a version of it.
         project = f"{one_line(paper.project, 2000)}@{self.machine}"

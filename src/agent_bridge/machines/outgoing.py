@@ -16,7 +16,7 @@ from agent_bridge.model import refs
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment
-from agent_bridge.store import deliveries, documents, groups, jobs, machines, messages, records, sessions, tasks
+from agent_bridge.store import deliveries, documents, groups, jobs, machines, messages, records, sessions, tasks, texts
 
 
 def here(ctx: Context) -> str:
@@ -53,7 +53,7 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
         part = tasks.parts(ctx.tx, copy.id)[0]
         deliveries.deliver(ctx.tx, readers[0].id, [message.id])
         if message.kind == "result" and part.status in FINAL:
-            _report(ctx, copy, part, part.result)
+            _report(ctx, copy, part, texts.whole(ctx.tx, part.whole_result))
         return
     sender = sessions.get(ctx.tx, message.sender)
     if sender.kind == "remote":  # nothing is passed on from one machine to a third
@@ -116,7 +116,7 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
         return
     if copy := _copy_of_task(ctx, task.id):
         if part.status not in FINAL and (part.status != "offered" or part.problem):
-            _report(ctx, copy, part, part.result or tasks.steps(ctx.tx, task.id, 1)[0][-1])
+            _report(ctx, copy, part, texts.whole(ctx.tx, part.whole_result) or tasks.steps(ctx.tx, task.id, 1)[0][-1])
         return
     assignee = sessions.get(ctx.tx, part.session)
     if assignee.kind != "remote" or not part.offer:
@@ -198,7 +198,8 @@ def _paper(ctx: Context, id: int, number: int = 0) -> packets.Paper:
     assert document
     version = documents.version(ctx.tx, id, number or document.version)
     assert version
-    details = (document.kind, document.title, document.project[:2000], document.topic, version.context, version.body)
+    context, body = texts.whole(ctx.tx, version.context), texts.whole(ctx.tx, version.body)
+    details = (document.kind, document.title, document.project[:2000], document.topic, context, body)
     author = describe(sessions.get(ctx.tx, version.author))
     return packets.Paper(uid(ctx, "d", id), author, *details, version.number, version.at, history=bool(number))
 

@@ -16,7 +16,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from agent_bridge.model.hints import Blank, Hint, Placed, Syntax, fix, hint, reader, respell
-from agent_bridge.model.text import MARK, count, duration, joined, quote_in_pieces
+from agent_bridge.model.text import MARK, Kept, count, duration, joined, quote_in_pieces
 
 Priority = Literal["urgent", "normal", "fyi"]
 Receipt = Literal["queued", "delivered", "answered", "withdrawn"]
@@ -30,7 +30,7 @@ REMINDER = "your work"  # the topic of the bridge's notices that a session must 
 class Quoted(Struct, frozen=True):
     """Another's words, as a part of a text that the bridge writes."""
 
-    text: str
+    text: str | Kept
     inline: bool = False  # they stand inside a sentence, and not on lines of their own
 
 
@@ -46,21 +46,22 @@ Part = str | Hint | Quoted
 Composed = str | Sequence[Part]
 
 
-def compose(wording: Composed, syntax: Syntax) -> tuple[str, list[Placed], list[Quote]]:
-    """Return the text to store, with the places of its hints and of its quotes."""
-    if isinstance(wording, str):
-        return wording, [], []
-    text, hints, quotes = "", [], []
+def compose(wording: Sequence[Part], syntax: Syntax) -> tuple[list[str | Kept], list[Placed], list[Quote]]:
+    """Return the pieces of the text to store, with the places of its hints and of its quotes."""
+    pieces: list[str | Kept] = []
+    length, hints, quotes = 0, [], []
     for _, grouped in groupby(wording, lambda part: isinstance(part, Quoted)):
         run = list(grouped)
         words, placed = fix([part for part in run if not isinstance(part, Quoted)], syntax)
-        hints += _moved(placed, len(text))
-        text += words
+        hints += _moved(placed, length)
+        pieces.append(words)
+        length += len(words)
         for part in run:
             if isinstance(part, Quoted) and part.text:
-                quotes.append(Quote(len(text), len(text) + len(part.text), part.inline))
-                text += part.text
-    return text, hints, quotes
+                quotes.append(Quote(length, length + len(part.text), part.inline))
+                pieces.append(part.text)
+                length += len(part.text)
+    return pieces, hints, quotes
 
 
 def framed(text: str, quotes: list[Quote] | None, hints: Sequence[Placed] = ()) -> Iterator[str]:
@@ -115,6 +116,7 @@ class Message(Struct):
     document: int | None = None  # that a notice of the kind `document` is about
     hints: str = ""  # JSON: where its text has hints
     quotes: str = ""  # JSON: where its text has others' words, if the bridge wrote the rest
+    rest: str = ""  # of a long text; see `Kept`
 
     @property
     def follows_window(self) -> bool:

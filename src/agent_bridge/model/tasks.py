@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from agent_bridge.model.checks import CheckRun
-from agent_bridge.model.text import count, file_or_subject, one_line
+from agent_bridge.model.text import Kept, count, file_or_subject, one_line
 
 Open = Literal["pending", "offered", "accepted", "working", "blocked", "checking"]
 Final = Literal["done", "failed", "rejected", "cancelled", "timeout"]
@@ -86,7 +86,12 @@ class Assignment(Struct):
     folder: str  # where the assignee was when it was offered
     base: str  # the commit that the assignee started from
     evidence: str  # an `Evidence`, as JSON
-    result: str
+    result: str  # only the start of a long one, though more than any preview shows
+    result_rest: str
+
+    @property
+    def whole_result(self) -> Kept:
+        return Kept(self.result, self.result_rest)
 
 
 class Evidence(Struct):

@@ -1,7 +1,10 @@
 """How words from users and agents are cut, quoted and kept from acting on a terminal."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
 
 MARK = "[agent-bridge]"
 WITHDRAWN = "(withdrawn)"
@@ -13,6 +16,44 @@ PAGE = 24_000  # characters in one result: clients cut or spill from about 40,00
 
 # C0 and C1 controls but for tab and newline, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+Passage = tuple[int, int]  # its id in the store, and its length
+
+
+class Kept(Struct, frozen=True):
+    """A text of any length, in the form in which a row holds it. `store/texts.py` reads and writes the passages."""
+
+    start: str
+    rest: str = ""  # JSON: the passages that follow
+
+    @classmethod
+    def of(cls, start: str, passages: list[Passage]) -> "Kept":
+        return cls(start, json.dumps(passages) if passages else "")
+
+    @property
+    def passages(self) -> list[Passage]:
+        return [(id, length) for id, length in json.loads(self.rest)] if self.rest else []
+
+    def first(self, length: int) -> "Kept":
+        """Return so many characters of it. The last passage may then hold more than its listed length."""
+        passages, room = [], length - len(self.start)
+        for id, size in self.passages:
+            if room > 0:
+                passages.append((id, min(size, room)))
+            room -= size
+        return Kept.of(self.start[:length], passages)
+
+    def __len__(self) -> int:
+        return len(self.start) + sum(length for _, length in self.passages)
+
+
+class Staged(Struct, eq=False):
+    """A caller's long text, whose passages are stored ahead of the call."""
+
+    text: str
+    passages: list[Passage] = []
+    is_whole: bool = False
+    is_used: bool = False
 
 
 def printable(text: str) -> str:

@@ -1,15 +1,15 @@
 """Erasing, for the human. It is the one operation that removes what was stored."""
 
+import asyncio
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
-import msgspec
-
-from agent_bridge.core import documents, forgetting, history
+from agent_bridge.core import documents, history
+from agent_bridge.core.forgetting import Eraser
 from agent_bridge.core.mail import addresses
 from agent_bridge.core.mail.posting import find_message
 from agent_bridge.core.tasks.lookup import find_task
-from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
 from agent_bridge.model import refs as model_refs
@@ -18,12 +18,13 @@ from agent_bridge.model.hints import hint
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import count, one_line
 from agent_bridge.model.times import moment
-from agent_bridge.store import deliveries, jobs, restoring, sessions
-from agent_bridge.store import forgetting as store
-from agent_bridge.store.forgetting import Selection
+from agent_bridge.store import jobs, restoring, sessions
+from agent_bridge.store.database import Tx
+from agent_bridge.store.forgetting import erasure
+from agent_bridge.store.forgetting import selection as store
+from agent_bridge.store.forgetting.selection import Selection
 
 MOST_NAMED = 10
-FORGOTTEN_REPLY = {"error": {"code": Refused.code, "message": "That was done, but its answer has been forgotten."}}
 
 
 class Forgotten(Result):
@@ -67,34 +68,34 @@ async def forget(
     for ref in refs or ():
         if not _select(ctx, named, ref):
             strangers.append(await _transcript_id(ctx, ref))
-    if not yes:
-        return _describe(ctx, _complete(ctx, named, until), strangers, until, done=False)
 
-    def erase(ctx: Context) -> Forgotten:
-        selection = _complete(ctx, named, until)
-        result = _describe(ctx, selection, strangers, until, done=True)
-        whole = [each.native_id for each in _with_transcripts_erased(ctx, selection) if each.native_id]
-        history.forget_transcripts(ctx.tx, whole + strangers, ctx.now)
-        if until:
-            history.forget_transcripts(ctx.tx, [""], until)
-        history.note_erasure(ctx.tx, store.in_transcripts(ctx.tx, selection, until))
-        for message in store.unread(ctx.tx, selection):
-            deliveries.withdraw(ctx.tx, message)
-        store.close_questions(ctx.tx, selection)
-        ctx.emit(events.Forgotten(store.shared_names(ctx.tx, selection)))
-        store.erase(ctx.tx, selection)
-        store.replace_replies(ctx.tx, msgspec.json.encode(FORGOTTEN_REPLY))
+    def survey(tx: Tx) -> tuple[Selection, Forgotten, list[str], list[int]]:
+        apart = replace(ctx, tx=tx)
+        selection = _complete(apart, named, until)
+        native_ids = [each.native_id for each in _with_transcripts_erased(apart, selection) if each.native_id]
+        result = _describe(apart, selection, strangers, until, done=yes)
+        return selection, result, native_ids, store.in_transcripts(tx, selection, until) if yes else []
+
+    selection, result, native_ids, pushed_mail = await ctx.hub.store.read_apart(survey)
+    if not yes:
         return result
 
-    result = await ctx.hub.run(erase)
+    def begin(ctx: Context) -> None:
+        history.forget_transcripts(ctx.tx, native_ids + strangers, ctx.now)
+        if until:
+            history.forget_transcripts(ctx.tx, [""], until)
+        history.note_erasure(ctx.tx, pushed_mail)
+        erasure.begin(ctx.tx, selection)
+
+    eraser = ctx.hub.service(Eraser)
     try:
-        await history.discard_index(ctx)
-        ctx.hub.store.rewrite()
-        if not await forgetting.empty_log(ctx.hub):
-            raise Unavailable("Another program, or a backup, is reading the store.")
+        await ctx.hub.run(begin)
+        await eraser.finish()
+    except asyncio.CancelledError:  # the caller has gone, but what it began must not stay half done
+        ctx.hub.spawn(eraser.finish())
+        raise
     except Unavailable as error:
-        hint = "It can no longer be read, but its bytes may remain in the files. Run the same command again."
-        raise Unavailable(str(error), hint) from error
+        raise Unavailable(str(error), "Some of it may remain in the files. Run the same command again.") from error
     return result
 
 

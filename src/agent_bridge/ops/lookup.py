@@ -15,7 +15,7 @@ from agent_bridge.model.hints import hint, setting
 from agent_bridge.model.mail import Mail, Message, framed
 from agent_bridge.model.refs import Ref
 from agent_bridge.model.text import PAGE, quote, quote_in_pieces
-from agent_bridge.store import aliases, messages, records, sessions, tasks
+from agent_bridge.store import aliases, messages, records, sessions, tasks, texts
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
 from agent_bridge.views import documents as document_views
@@ -52,7 +52,9 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
             )
         case Ref("t"):
             task = find_task(ctx, ref)
-            results = "\n\n".join(part.result for part in tasks.parts(ctx.tx, task.id) if part.result)
+            results = "\n\n".join(
+                texts.whole(ctx.tx, part.whole_result) for part in tasks.parts(ctx.tx, task.id) if part.result
+            )
             return Shown(f"t{task.id}", f"t{task.id} for {task.address} is {task.status}:", results)
         case Ref("d"):
             return _document(ctx, ref)
@@ -67,10 +69,9 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
 
 def _document(ctx: Context, ref: str) -> Shown:
     found, version = documents.find_document(ctx, ref)
-    heading = (
-        f"{document_views.view(ctx, found).render()}\nContext:\n{quote(version.context)}\nVersion {version.number}:"
-    )
-    return Shown(f"d{found.id}", heading, version.body)
+    context = quote(texts.whole(ctx.tx, version.context))
+    heading = f"{document_views.view(ctx, found).render()}\nContext:\n{context}\nVersion {version.number}:"
+    return Shown(f"d{found.id}", heading, texts.whole(ctx.tx, version.body))
 
 
 @op(reads=True)

@@ -19,7 +19,7 @@ from agent_bridge.model import long_json
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
-from agent_bridge.store import documents, messages, records, sessions, tasks
+from agent_bridge.store import documents, messages, records, sessions, tasks, texts
 from agent_bridge.store.database import NEWEST
 from agent_bridge.version import VERSION
 from agent_bridge.views import tasks as task_views
@@ -164,8 +164,10 @@ async def _write_version(ctx: Context, folder: Path, version: documents.Version)
     assert document
     if exclusion.hides_document(ctx, document):
         return
-    front = {"title": document.title, "kind": document.kind, "context": version.context}
+    front = {"title": document.title, "kind": document.kind, "context": texts.whole(ctx.tx, version.context)}
     front["author"] = sessions.name_of(ctx.tx, version.author)
     head = "".join(f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in front.items())
     name = f"d{document.id}.{version.number}-{slug(document.title) or document.kind}.md"
-    await asyncio.to_thread((folder / name).write_bytes, f"---\n{head}---\n{version.body}".encode())
+    await asyncio.to_thread(
+        (folder / name).write_bytes, f"---\n{head}---\n{texts.whole(ctx.tx, version.body)}".encode()
+    )

@@ -6,8 +6,9 @@ A file that is damaged, newer or another program's is reported and left exactly 
 import asyncio
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ import apsw
 from msgspec import Struct
 
 from agent_bridge.model.errors import Unavailable
+from agent_bridge.model.text import Staged
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Struct)
@@ -25,10 +27,13 @@ MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 SMALLEST_PAGE, LONGEST_PATH = 512, 500
 BUSY_MILLISECONDS = 2000
 CHECKPOINT_PAGES, CHECKPOINT_DELAY = 4000, 0.02
+STEP_SECONDS, STEP_PAGES = 0.003, 1000  # of long work: the time in one transaction, and the log that it lets build up
+PAUSE = 0.001  # between two steps: long enough for a call that has waited to be read, committed and answered
+REWRITTEN_SIZE = 256 << 20  # a larger store would delay the upgrade; its first `forget` rewrites it
 CHECKED_SIZE = 64 << 20  # a larger store would delay every start; damage in one is caught when it is read
 
 # Faults of the disk or the file, as against faults in our SQL.
-_TROUBLE = (
+TROUBLE = (
     *(apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError),
     *(apsw.BusyError, apsw.CorruptError, apsw.NotADBError),
 )
@@ -48,6 +53,7 @@ class Tx:
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
         self._execute = connection.cursor().execute
+        self.staged: list[Staged] = []  # see `texts.py`
 
     def run(self, sql: str, /, **values: Any) -> int:
         """Returns how many rows changed."""
@@ -109,11 +115,15 @@ class Store:
             self._connection = apsw.Connection(str(path), statementcachesize=400)
             self._keep_untouched(True)
             self._open()
-        except _TROUBLE as error:
-            raise self._explain(error) from error
+        except TROUBLE as error:
+            raise self.explain(error) from error
         self._connection.set_wal_hook(self._note_log)  # in place of the checkpoint that SQLite makes inside a commit
         self.tx = Tx(self._connection)
         self._name, self._file = str(path), path.stat().st_ino
+        if size < REWRITTEN_SIZE and self.needs_rewriting():
+            with suppress(Unavailable):  # the disk may be too full, and `forget` tries again
+                self.rewrite()
+                self.empty_log()
 
     def _in_place(self) -> bool:
         """False once the file has been removed or replaced, after which no later daemon would see what we write."""
@@ -164,7 +174,7 @@ class Store:
             f"or run `agent-bridge stop` and move all {self.path.name}* files away to start afresh."
         )
 
-    def _explain(self, error: Exception) -> Unavailable:
+    def explain(self, error: Exception) -> Unavailable:
         reason = re.sub(r"^\w+Error: ", "", str(error))
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             self._keep_untouched(True)
@@ -199,8 +209,24 @@ class Store:
             finally:
                 if self._connection.in_transaction:
                     run("RELEASE work")
-        except _TROUBLE as error:
+        except TROUBLE as error:
             raise self._fail(error) from error
+
+    async def in_steps(self, steps: Iterator[None]) -> None:
+        """Do long work in short transactions, between which other calls are served. It may be cut off at any step."""
+
+        def some() -> bool:
+            end = time.perf_counter() + STEP_SECONDS
+            return any(time.perf_counter() > end for _ in steps)
+
+        has_more = True
+        while has_more:
+            has_more = self.transact(some)
+            await self.committed()
+            await asyncio.sleep(PAUSE)
+            if self._log_pages >= STEP_PAGES:
+                self._checkpoint()
+                await asyncio.sleep(PAUSE)
 
     async def committed(self, first: bool = False) -> None:
         """With `first`, go on before the others who share the commit."""
@@ -240,6 +266,8 @@ class Store:
     def _checkpoint(self) -> None:
         """Copy the log into the file. The delay lets calls that waited behind a large write be answered first."""
         self._commit_now()
+        if self._checkpoint_timer:
+            self._checkpoint_timer.cancel()
         self._checkpoint_timer, self._log_pages = None, 0
         if not self.damage:
             with suppress(apsw.Error):  # all is safe in the log, and the next commit has us try again
@@ -247,7 +275,7 @@ class Store:
 
     def _fail(self, error: Exception) -> Unavailable:
         """SQLite may have undone the whole transaction, so all who share it fail."""
-        failure = self._explain(error)
+        failure = self.explain(error)
         if self._connection.in_transaction:
             self.tx.run("ROLLBACK")
         self._release(failure)
@@ -262,26 +290,50 @@ class Store:
             self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
         except apsw.BusyError:
             return False
-        except _TROUBLE as error:
-            raise self._explain(error) from error
+        except TROUBLE as error:
+            raise self.explain(error) from error
         finally:
             self._connection.set_busy_timeout(BUSY_MILLISECONDS)
         return True
 
+    def forget_cached_pages(self) -> None:
+        self._connection.release_memory()
+
+    def needs_rewriting(self) -> bool:
+        """Whether the file may still hold text that release 0.1.0 freed without overwriting it."""
+        return bool(self.tx.value("SELECT 1 FROM facts WHERE key = 'needs rewriting'"))
+
     def rewrite(self) -> None:
-        """Write the whole file afresh. Rows that SQLite has moved leave copies in the unused parts of pages."""
+        """Write the whole file afresh, which holds up every other call."""
         self._commit_now()
         self._connection.pragma("temp_store", "file")  # or the whole store would be held in memory
         try:
             self.tx.run("VACUUM")
-        except _TROUBLE as error:
-            raise self._explain(error) from error
+            self.tx.run("DELETE FROM facts WHERE key = 'needs rewriting'")
+        except TROUBLE as error:
+            raise self.explain(error) from error
         finally:
             self._connection.pragma("temp_store", "memory")
 
     def _commit_now(self) -> None:
         if self._sharers is not None:
             self._finish(self._sharers)
+
+    async def read_apart(self, read: Callable[[Tx], T]) -> T:
+        """Do a long read in a thread, on a snapshot of what has been committed, while mail flows."""
+
+        def on_snapshot() -> T:
+            with closing(apsw.Connection(str(self.path), apsw.SQLITE_OPEN_READONLY)) as connection:
+                connection.set_busy_timeout(BUSY_MILLISECONDS)
+                connection.pragma("temp_store", "memory")
+                connection.execute("BEGIN")
+                return read(Tx(connection))
+
+        await self.committed()
+        try:
+            return await asyncio.to_thread(on_snapshot)
+        except TROUBLE as error:
+            raise self.explain(error) from error
 
     def backup(self, target: Path) -> None:
         """Copy a consistent snapshot. It has its own connection, so it may run in a thread while mail flows."""

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from agent_bridge.model.text import FORGOTTEN
+from agent_bridge.model.text import FORGOTTEN, Kept
+from agent_bridge.store import texts
 from agent_bridge.store.database import Tx, columns
 
 DocumentKind = Literal["doc", "snapshot"]
@@ -29,13 +30,13 @@ class Version(Struct):
     number: int
     author: int
     at: float
-    context: str
-    body: str
+    context: Kept
+    body: Kept
 
 
 SELECT = f"SELECT {columns(Document, 'documents')} FROM documents"
 _KEPT = f"title != '{FORGOTTEN}'"
-_VERSIONS = f"SELECT {columns(Version, 'versions')} FROM versions"
+_VERSIONS = "SELECT id, document, number, author, at, context, context_rest, body, body_rest FROM versions"
 
 
 def save(tx: Tx, document: Document, context: str, body: str) -> None:
@@ -61,7 +62,8 @@ def append(tx: Tx, earlier: Document | None, document: Document, context: str, b
         document.address, document.topic = document.address or earlier.address, document.topic or earlier.topic
     sql = f"INSERT OR REPLACE INTO documents VALUES (:{', :'.join(Document.__struct_fields__)})"
     document.id = tx.insert(sql, **asdict(document) | {"id": earlier and earlier.id})
-    _add_version(tx, Version(0, document.id, document.version, document.author, document.at, context, body))
+    kept = texts.keep(tx, context), texts.keep(tx, body)
+    _add_version(tx, Version(0, document.id, document.version, document.author, document.at, *kept))
 
 
 def insert(tx: Tx, missed: Version) -> None:
@@ -76,7 +78,17 @@ def insert(tx: Tx, missed: Version) -> None:
 
 
 def _add_version(tx: Tx, version: Version) -> None:
-    tx.run("INSERT INTO versions VALUES (NULL, :document, :number, :author, :at, :context, :body)", **asdict(version))
+    starts = {"context": version.context.start, "body": version.body.start}
+    sql = "INSERT INTO versions VALUES (NULL, :document, :number, :author, :at, :context, :body, :more, :rest)"
+    tx.run(sql, **asdict(version) | starts, more=version.context.rest, rest=version.body.rest)
+
+
+def _versions(tx: Tx, condition: str, **values: int) -> list[Version]:
+    rows = tx.rows(f"{_VERSIONS} WHERE {condition}", **values)
+    return [
+        Version(id, document, number, author, at, Kept(*text[:2]), Kept(*text[2:]))
+        for id, document, number, author, at, *text in rows
+    ]
 
 
 def get(tx: Tx, id: int) -> Document | None:
@@ -95,11 +107,11 @@ def sent_to(tx: Tx, session: int, ids: list[int]) -> list[int]:
 
 
 def version(tx: Tx, document: int, number: int) -> Version | None:
-    return tx.one(Version, f"{_VERSIONS} WHERE document = :id AND number = :number", id=document, number=number)
+    return next(iter(_versions(tx, "document = :id AND number = :number", id=document, number=number)), None)
 
 
 def versions_after(tx: Tx, id: int, most: int) -> list[Version]:
-    return tx.all(Version, f"{_VERSIONS} WHERE id > :id ORDER BY id LIMIT :most", id=id, most=most)
+    return _versions(tx, "id > :id ORDER BY id LIMIT :most", id=id, most=most)
 
 
 def listing(tx: Tx, most: int, kind: str | None = None, skip: int = 0) -> list[Document]:

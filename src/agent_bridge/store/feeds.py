@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from agent_bridge.store.database import Tx
+from agent_bridge.model.text import Kept
+from agent_bridge.store import texts
+from agent_bridge.store.database import NEWEST, Tx
 
 # Notices and announcements of documents only point at text that is stored elsewhere.
 _MESSAGES = """
@@ -12,12 +14,14 @@ SELECT messages.id, 'm' || messages.id, at, sender, client,
     (SELECT json_group_array(DISTINCT project) FROM sessions WHERE project != '' AND id IN
         (SELECT sender UNION SELECT session FROM deliveries WHERE message = messages.id)),
     (SELECT json_group_array(DISTINCT folder) FROM sessions WHERE folder != '' AND kind = 'agent' AND id IN
-        (SELECT sender UNION SELECT session FROM deliveries WHERE message = messages.id))
+        (SELECT sender UNION SELECT session FROM deliveries WHERE message = messages.id)),
+    iif(messages.kind IN ('notice', 'document'), '', rest), '', ''
 FROM messages JOIN sessions ON sessions.id = sender WHERE messages.id = :id"""
 _VERSIONS = """
 SELECT versions.id, 'd' || document, versions.at, versions.author, client,
-    documents.title || char(10) || context || char(10) || body, json_array(documents.project),
-    iif(sessions.project = documents.project, json_array(sessions.folder), '[]')
+    documents.title || char(10) || context, json_array(documents.project),
+    iif(sessions.project = documents.project, json_array(sessions.folder), '[]'),
+    context_rest, char(10) || body, body_rest
 FROM versions JOIN documents ON documents.id = document JOIN sessions ON sessions.id = versions.author
 WHERE versions.id = :id"""
 SERIES = {"messages": _MESSAGES, "versions": _VERSIONS}
@@ -30,7 +34,10 @@ def latest(tx: Tx) -> dict[str, int]:
 
 def row(tx: Tx, series: str, id: int) -> Any:
     """Gives its number, reference, time, author, client and text, and its projects and folders as JSON, or None."""
-    return next(iter(tx.rows(SERIES[series], id=id)), None)
+    if not (found := tx.rows(SERIES[series], id=id)):
+        return None
+    *head, text, projects, folders, rest, body, body_rest = found[0]
+    return (*head, texts.between(tx, [Kept(text, rest), Kept(body, body_rest)], 0, NEWEST), projects, folders)
 
 
 def withdrawn(tx: Tx, ids: list[int]) -> list[int]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from agent_bridge.model.mail import Message
-from agent_bridge.model.text import PREVIEW, WITHDRAWN
+from agent_bridge.model.text import PREVIEW, WITHDRAWN, Kept
+from agent_bridge.store import texts
 from agent_bridge.store.database import NEWEST, Tx, columns
 
 COLUMNS = columns(Message, "messages")
@@ -16,10 +17,13 @@ _INSERT = f"INSERT INTO messages ({', '.join(_FIELDS)}) VALUES (:{', :'.join(_FI
 
 def add(tx: Tx, message: Message) -> None:
     """Store a message that holds its whole text, and give it its id."""
-    whole, message.text = message.text, message.text[:PREVIEW]
+    if message.length > texts.START and not message.rest:
+        kept = texts.keep(tx, message.text)
+        message.text, message.rest = kept.start, kept.rest
+    start, message.text = message.text, message.text[:PREVIEW]
     message.id = tx.insert(_INSERT, **asdict(message))
     if message.length > PREVIEW:
-        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=message.id, text=whole)
+        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=message.id, text=start)
 
 
 def get(tx: Tx, id: int) -> Message | None:
@@ -27,25 +31,29 @@ def get(tx: Tx, id: int) -> Message | None:
 
 
 def whole_text(tx: Tx, message: Message) -> str:
+    return texts.whole(tx, kept_text(tx, message))
+
+
+def kept_text(tx: Tx, message: Message) -> Kept:
     if message.withdrawn:  # release 0.1.0 kept its text
-        return WITHDRAWN
+        return Kept(WITHDRAWN)
     if message.length <= PREVIEW:
-        return message.text
-    text: str = tx.value("SELECT text FROM bodies WHERE message = :id", id=message.id)
-    return text
+        return Kept(message.text)
+    return Kept(tx.value("SELECT text FROM bodies WHERE message = :id", id=message.id), message.rest)
 
 
-def reword(tx: Tx, id: int, text: str) -> None:
+def reword(tx: Tx, id: int, text: Kept) -> None:
     """Put another text in the place of a message's own, of which nothing is kept."""
-    tx.update("messages", {"text": text[:PREVIEW], "length": len(text), "data": "", "hints": "", "quotes": ""}, id=id)
+    blanks = {"data": "", "hints": "", "quotes": ""}
+    tx.update("messages", {"text": text.start[:PREVIEW], "rest": text.rest, "length": len(text)} | blanks, id=id)
     tx.run("DELETE FROM bodies WHERE message = :id", id=id)
     if len(text) > PREVIEW:
-        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=id, text=text)
+        tx.run("INSERT INTO bodies VALUES (:id, :text)", id=id, text=text.start)
 
 
 def withdraw(tx: Tx, id: int) -> None:
     tx.update("messages", {"withdrawn": True}, id=id)
-    reword(tx, id, WITHDRAWN)
+    reword(tx, id, Kept(WITHDRAWN))
 
 
 def after(tx: Tx, id: int, most: int) -> list[Message]:
@@ -99,6 +107,11 @@ def instructions(tx: Tx, task: int) -> list[Message]:
     """A task's offers, amendments and requests for rework, oldest first."""
     sql = f"{SELECT} WHERE task = :task AND kind IN ('task', 'amendment', 'rework') ORDER BY id"
     return tx.all(Message, sql, task=task)
+
+
+def offers(tx: Tx, tasks: list[int]) -> list[Message]:
+    sql = f"{SELECT} WHERE task IN (SELECT value FROM json_each(:tasks)) AND kind = 'task'"
+    return tx.all(Message, sql, tasks=str(tasks))
 
 
 def replies(tx: Tx, message: Message, to: int) -> list[Message]:

@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from agent_bridge.model.sessions import HUMAN
 from agent_bridge.model.tasks import FINAL, MOVES, Assignment, Status, Stuck, Task
-from agent_bridge.model.text import PREVIEW
-from agent_bridge.store import records
+from agent_bridge.model.text import PREVIEW, Kept
+from agent_bridge.store import records, texts
 from agent_bridge.store.database import NEWEST, Tx, columns
 
 SELECT = f"SELECT {columns(Task, 'tasks')} FROM tasks"
@@ -23,9 +23,10 @@ _WATCHED = "open AND problem = '' AND status NOT IN ('pending', 'blocked')"
 _STUCK = "open AND (problem != '' OR status = 'blocked')"
 
 
-def add(tx: Tx, task: Task, prompt: str, priors: list[int]) -> None:
+def add(tx: Tx, task: Task, prompt: str | Kept, priors: list[int]) -> None:
     task.id = tx.insert(_INSERT, **asdict(task))
-    tx.run("INSERT INTO prompts VALUES (:id, :text)", id=task.id, text=prompt)
+    kept = texts.keep(tx, prompt)
+    tx.run("INSERT INTO prompts VALUES (:id, :text, :rest)", id=task.id, text=kept.start, rest=kept.rest)
     for prior in priors:
         tx.run("INSERT OR IGNORE INTO task_order VALUES (:id, :prior)", id=task.id, prior=prior)
 
@@ -46,8 +47,11 @@ def known(tx: Tx, id: int) -> Task:
 
 
 def prompt(tx: Tx, id: int) -> str:
-    text: str = tx.value("SELECT text FROM prompts WHERE task = :id", id=id)
-    return text
+    return texts.whole(tx, kept_prompt(tx, id))
+
+
+def kept_prompt(tx: Tx, id: int) -> Kept:
+    return Kept(*tx.rows("SELECT text, rest FROM prompts WHERE task = :id", id=id)[0])
 
 
 def update(tx: Tx, task: Task, **fields: Any) -> None:
@@ -67,6 +71,9 @@ def unassign(tx: Tx, task: int, session: int) -> None:
 
 def update_part(tx: Tx, part: Assignment, **fields: Any) -> None:
     """Change the row and the record alike. Only `core/tasks` calls this, and only its lifecycle sets a status."""
+    if "result" in fields:
+        kept = texts.keep(tx, fields["result"])
+        fields |= {"result": kept.start, "result_rest": kept.rest}
     closing = {"open": False} if fields.get("status") in FINAL else {}
     tx.update("assignments", fields | closing, task=part.task, session=part.session)
     for name, value in fields.items():
@@ -299,10 +306,13 @@ def held_behind(tx: Tx, task: int) -> int:
     return len(waiting_behind(tx, task))
 
 
-def add_step(tx: Tx, task: int, at: float, session: int, status: str, note: str, progress: int | None = None) -> None:
+def add_step(
+    tx: Tx, task: int, at: float, session: int, status: str, note: str | Kept, progress: int | None = None
+) -> None:
+    words = note if isinstance(note, str) else note.start
     sql = """INSERT INTO task_steps SELECT :task, coalesce(max(number), 0) + 1, :at, :session, :status, :progress, :note
              FROM task_steps WHERE task = :task"""
-    tx.run(sql, task=task, at=at, session=session, status=status, progress=progress, note=note[:PREVIEW])
+    tx.run(sql, task=task, at=at, session=session, status=status, progress=progress, note=words[:PREVIEW])
 
 
 def author(tx: Tx, task: int) -> int:

@@ -16,10 +16,10 @@ from agent_bridge.model import paging
 from agent_bridge.model.hints import TOOLS, hint
 from agent_bridge.model.mail import Mail, Message, Part, Quote, Quoted, compose, framed
 from agent_bridge.model.sessions import HUMAN
-from agent_bridge.model.text import PAGE, one_line, quote
+from agent_bridge.model.text import PAGE, Kept, one_line, quote
 from agent_bridge.model.transcript import Kind, Role
 from agent_bridge.search.protocol import About
-from agent_bridge.store import messages, records, sessions, tasks
+from agent_bridge.store import messages, records, sessions, tasks, texts
 from agent_bridge.store.database import NEWEST
 from agent_bridge.views import documents as document_views
 
@@ -82,16 +82,16 @@ def _role(author: int) -> Role:
     return "user" if author == HUMAN else "peer"
 
 
-def _slice(ref: str, entry: Entry, cursor: str | None) -> Reading:
-    """One page of a long text."""
-    start, whole = offset(cursor), entry.text
-    entry.text = whole[start : start + PAGE]
+def _slice(ctx: Context, ref: str, entry: Entry, text: list[str | Kept], cursor: str | None) -> Reading:
+    """Fill the entry with one page of a long text."""
+    start = offset(cursor)
+    entry.text = texts.between(ctx.tx, text, start, start + PAGE)
     entry.text = entry.text[: max(PAGE // 3, PAGE - 2 * entry.text.count("\n"))]  # quoting costs two a line
     end = start + len(entry.text)
     if entry.quotes is not None:
         on_page = [each for each in entry.quotes if each.end > start and each.start < end]
         entry.quotes = [Quote(max(each.start - start, 0), each.end - start, each.inline) for each in on_page]
-    return Reading(ref, [entry], str(end) if end < len(whole) else None)
+    return Reading(ref, [entry], str(end) if end < sum(map(len, text)) else None)
 
 
 def entry_of(ctx: Context, message: Message) -> Entry:
@@ -125,7 +125,9 @@ def thread(ctx: Context, ref: str, last: int, cursor: str | None, query: str) ->
     message = find_message(ctx, ref)
     if cursor and not cursor.startswith(OLDER) and not message.withdrawn:
         heading = f"{present(ctx, message).heading()[:-1]}, from character {cursor}:"
-        return _slice(ref, Entry(_role(message.sender), messages.whole_text(ctx.tx, message), heading), cursor)
+        return _slice(
+            ctx, ref, Entry(_role(message.sender), "", heading), [messages.kept_text(ctx.tx, message)], cursor
+        )
     return conversation(ctx, ref, "thread", message.thread or message.id, last, cursor, query)
 
 
@@ -133,16 +135,16 @@ def document(ctx: Context, ref: str, cursor: str | None) -> Reading:
     found, version = documents.find_document(ctx, ref)
     author = sessions.name_of(ctx.tx, version.author)
     heading = f"Version {version.number} of {found.version}, by {author}:"
-    reading = _slice(ref, Entry(_role(version.author), version.body, heading, version.at), cursor)
+    reading = _slice(ctx, ref, Entry(_role(version.author), "", heading, version.at), [version.body], cursor)
     if not cursor:
-        reading.note = f"{document_views.view(ctx, found).render()}\nContext:\n{quote(version.context[:4000])}"
+        reading.note = f"{document_views.view(ctx, found).render()}\nContext:\n{quote(version.context.start[:4000])}"
     return reading
 
 
 def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
     """The prompt, the timeline and the results, whole."""
     found = find_task(ctx, ref)
-    parts: list[Part] = [Quoted(tasks.prompt(ctx.tx, found.id))]
+    parts: list[Part] = [Quoted(tasks.kept_prompt(ctx.tx, found.id))]
     if found.deliverable:
         parts += ["\n\nDeliverable: ", Quoted(found.deliverable, inline=True)]
     parts.append("\n\nTimeline:")
@@ -157,4 +159,4 @@ def task(ctx: Context, ref: str, cursor: str | None) -> Reading:
     text, _, quotes = compose(parts, TOOLS)
     heading = f"t{found.id} from {sessions.name_of(ctx.tx, found.delegator)} to {found.address}, {found.status}:"
     # Even in the human's task, the notes and results are a peer's.
-    return _slice(ref, Entry("peer", text, heading, found.created_at, quotes=quotes), cursor)
+    return _slice(ctx, ref, Entry("peer", "", heading, found.created_at, quotes=quotes), text, cursor)

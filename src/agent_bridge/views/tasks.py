@@ -13,7 +13,7 @@ from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Assignment, Evidence, Status, Stuck, Task
 from agent_bridge.model.text import PREVIEW, duration, joined, listing, one_line, quote
 from agent_bridge.search.masking import mask
-from agent_bridge.store import landings, sessions, tasks
+from agent_bridge.store import landings, sessions, tasks, texts
 
 
 class Assignee(Struct):
@@ -141,7 +141,7 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
         problem="; ".join(part.problem for part in parts if part.problem),
         has_diff=bool(shown) and results.has_diff(ctx, task.id),
         inferred=any(part.inferred for part in parts),
-        cut=any(len(part.result) > share for part in parts),
+        cut=any(len(part.whole_result) > share for part in parts),
         after=[f"t{id}" for id in tasks.prior_ids(ctx.tx, task.id)],
         due_in=task.deadline - ctx.awake if task.deadline and not task.ended_at else None,
         age=round(ctx.now - task.created_at, 3),
@@ -161,6 +161,6 @@ def view(ctx: Context, task: Task, room: int = PREVIEW, steps: int = 50) -> Task
 def _assignee(ctx: Context, part: Assignment, room: int) -> Assignee:
     session = sessions.get(ctx.tx, part.session)
     quotes = compose(results.answer(ctx, part), TOOLS)[2] if part.result else None
-    result, evidence = part.result[:room] or None, results.evidence_of(part)
+    result, evidence = texts.between(ctx.tx, [part.whole_result], 0, room) or None, results.evidence_of(part)
     details = (part.status, part.progress, part.problem, result, bool(part.inferred), session.branch, evidence)
     return Assignee(session.name, *details, part.stuck, part.retry_at, quotes)

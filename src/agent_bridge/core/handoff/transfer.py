@@ -109,7 +109,7 @@ def _note_for(ctx: Context, source: Session, part: Assignment, traces: note.Trac
     if not (tells_all or source.job or part in in_hand(ctx, source)):
         return ""
     # A reader is shown the first 4,000 characters of a message at once, so the note leaves room for the prompt.
-    room = max(LEAST_NOTE, note.MOST_CHARACTERS - len(tasks.prompt(ctx.tx, part.task)) - 200)
+    room = max(LEAST_NOTE, note.MOST_CHARACTERS - len(tasks.kept_prompt(ctx.tx, part.task)) - 200)
     return note.write(ctx, source, traces, room, None if tells_all else part.offered_at)
 
 

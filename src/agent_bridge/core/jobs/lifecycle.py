@@ -18,7 +18,7 @@ from agent_bridge.model.mail import Message
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, Assignment, Evidence, Task
 from agent_bridge.model.text import joined, one_line
-from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
+from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks, texts
 from agent_bridge.store.deliveries import DUE, PUSH, QUIET, RUNG
 
 MOST_AWAITED = 200
@@ -82,20 +82,21 @@ def turn_ended(ctx: Context, job: Job, me: Session, outcome: Outcome) -> None:
 
 
 def _end_task(ctx: Context, job: Job, me: Session, part: Assignment, outcome: Outcome) -> None:
-    status, text = outcome.status, outcome.text or "It ended with no answer."
+    status, text = outcome.status, texts.keep(ctx.tx, outcome.text.strip() or "It ended with no answer.")
     if status == "done" and part.result:  # it has reported, which had to wait for the diff
+        # The report may be older than an amendment.
         amended = any(each.kind == "amendment" for each in messages.instructions(ctx.tx, part.task))
-        text = joined("\n\n", part.result, amended and outcome.text)  # the report may be older than that
+        text = texts.joined(ctx.tx, "\n\n", part.whole_result, text if amended and outcome.text else "")
     elif status == "done" and part.task != job.task and deliveries.state(ctx.tx, part.offer, me.id) == "queued":
-        status, text = "failed", f"{me.name} ended without reading this task."
-    text = joined("\n\n", text, outcome.changes).strip()
+        status, text = "failed", texts.keep(ctx.tx, f"{me.name} ended without reading this task.")
+    text = texts.joined(ctx.tx, "\n\n", text, outcome.changes.rstrip())
     evidence = msgspec.json.decode(outcome.evidence, type=Evidence) if outcome.evidence else None
     if status == "done":
         lifecycle.finish(ctx, task_of(ctx, part), part, text, evidence=evidence)
     elif status == "failed" and tasks.last_step(ctx.tx, part.task, HANDED_OFF):
         # Its client may only be missing or signed out, which must not end work that another can still take up.
         results.attach(ctx, part, evidence)
-        lifecycle.block(ctx, part, "error", f"{me.name} could not carry on: {one_line(text, 300)!r}", note=text)
+        lifecycle.block(ctx, part, "error", f"{me.name} could not carry on: {one_line(text.start, 300)!r}", note=text)
     else:
         results.attach(ctx, part, evidence)
         lifecycle.move(ctx, task_of(ctx, part), part, status, text)

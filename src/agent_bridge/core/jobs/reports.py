@@ -105,7 +105,7 @@ def _plan(ctx: Context, job: Job, me: Session) -> Plan:
         target=job.target,
         after=work.to_build_on(ctx, job),
         setup=ctx.config.project(job.folder).setup,
-        title=one_line(mask(tasks.prompt(ctx.tx, job.task)[:2000]).strip().partition("\n")[0], 72),
+        title=one_line(mask(tasks.kept_prompt(ctx.tx, job.task).start[:2000]).strip().partition("\n")[0], 72),
         effort=job.effort,
         profile=job.profile,
         excluded=[] if job.spawner == HUMAN or exclusion.covers(ctx, me) else ctx.config.search.exclude,

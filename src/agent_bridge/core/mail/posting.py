@@ -13,8 +13,10 @@ from agent_bridge.model.errors import NotFound
 from agent_bridge.model.hints import Placed, Wording, hint
 from agent_bridge.model.mail import REMINDER, Composed, Mail, Message, MessageKind, Priority, Quote, compose
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
-from agent_bridge.model.text import PAGE, WITHDRAWN, quoted_size
-from agent_bridge.store import deliveries, forgetting, jobs, messages, sessions
+from agent_bridge.model.text import PAGE, WITHDRAWN, Kept, quoted_size
+from agent_bridge.store import deliveries, jobs, messages, sessions, texts
+from agent_bridge.store.forgetting.erasure import erase_quotes
+from agent_bridge.store.forgetting.selection import Selection
 
 MOST_AT_ONCE = 50
 HEADING = 200  # characters that frame a message, roughly
@@ -23,7 +25,7 @@ SCRIPT_PRESENCE = 600  # a script is a series of short commands, so on a line it
 
 def draft(
     ctx: Context,
-    wording: Composed,
+    wording: Composed | Kept,
     kind: MessageKind = "mail",
     *,
     sender: int | None = None,
@@ -42,7 +44,12 @@ def draft(
     The bridge's own text is shown unquoted, so others' words in it must be `Quoted`, or pass through `quote` or
     `one_line`. `by_bridge` says that the bridge has written the text in the sender's name.
     """
-    text, placed, quotes = compose(wording, hints.COMMANDS if for_human else hints.TOOLS)
+    placed: list[Placed] = []
+    quotes: list[Quote] = []
+    if not isinstance(wording, (str, Kept)):
+        pieces, placed, quotes = compose(wording, hints.COMMANDS if for_human else hints.TOOLS)
+        wording = texts.keep(ctx.tx, *pieces)
+    text, rest = (wording, "") if isinstance(wording, str) else (wording.start, wording.rest)
     sender = sender or ctx.caller.id
     reply_to = thread = None
     hops = 0
@@ -51,9 +58,24 @@ def draft(
         hops = 0 if sender == HUMAN else parent.hops + 1
         topic, task = topic or parent.topic, task or parent.task
     message = Message(
-        0, sender, "", kind, priority, ask, topic, reply_to, thread, hops, task, ctx.now, False, len(text), data, text
+        0,
+        sender,
+        "",
+        kind,
+        priority,
+        ask,
+        topic,
+        reply_to,
+        thread,
+        hops,
+        task,
+        ctx.now,
+        False,
+        len(wording),
+        data,
+        text,
     )
-    message.document = document
+    message.document, message.rest = document, rest
     message.hints = msgspec.json.encode(placed).decode() if placed else ""
     if by_bridge or sender == BRIDGE:
         message.quotes = msgspec.json.encode(quotes).decode()
@@ -211,7 +233,7 @@ def withdraw(ctx: Context, message: Message, reason: str) -> tuple[list[str], li
     everyone = [sessions.get(ctx.tx, id) for id, *_ in deliveries.receipts(ctx.tx, message.id)]
     # Another machine's daemon knows better whether its session has read the message, and tells it.
     reached = {*deliveries.withdraw(ctx.tx, message.id), *(each.id for each in everyone if each.kind == "remote")}
-    forgetting.erase_quotes(ctx.tx, forgetting.Selection(messages={message.id}))
+    erase_quotes(ctx.tx, Selection(messages={message.id}))
     messages.withdraw(ctx.tx, message.id)
     told = [each for each in everyone if each.id in reached and each.kind != "remote"]
     if told:

@@ -21,9 +21,9 @@ from agent_bridge.model.hints import Blank, Wording, hint
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Assignment, Evidence, Task
-from agent_bridge.model.text import joined, one_line
+from agent_bridge.model.text import one_line
 from agent_bridge.store import checks as store
-from agent_bridge.store import sessions, tasks
+from agent_bridge.store import sessions, tasks, texts
 from agent_bridge.system import evidence, repos
 
 
@@ -48,7 +48,7 @@ def retry(ctx: Context, task: Task, command: str = "") -> bool:
     if stuck and command.strip():
         tasks.update(ctx.tx, task, check_command=command.strip())
     for part in stuck:
-        lifecycle.finish(ctx, task, part, part.result, bool(part.inferred))
+        lifecycle.finish(ctx, task, part, part.whole_result, bool(part.inferred))
     return bool(stuck)
 
 
@@ -138,7 +138,7 @@ def _judge(ctx: Context, attempt: Attempt, seen: Evidence | None) -> None:
     if seen and run:  # the output is stored once, with the attempt
         seen.check = msgspec.structs.replace(run, output="")
     if not run or run.verdict == "passed":
-        lifecycle.finish(ctx, task, part, part.result, bool(part.inferred), seen, checked=True)
+        lifecycle.finish(ctx, task, part, part.whole_result, bool(part.inferred), seen, checked=True)
     elif run.verdict == "broken":
         _ask_the_human(ctx, task, part, run)
     else:
@@ -166,7 +166,8 @@ def _hand_back_or_fail(ctx: Context, task: Task, part: Assignment, run: CheckRun
     if reds >= MOST_REDS:
         results.attach(ctx, part, seen)
         verdict = f"Its check failed {reds} times. {run.useful_end(1_000)}"
-        lifecycle.move(ctx, task, part, "failed", joined(results.LAST_REPORT, verdict, part.result), by=BRIDGE)
+        result = texts.joined(ctx.tx, results.LAST_REPORT, verdict, part.whole_result)
+        lifecycle.move(ctx, task, part, "failed", result, by=BRIDGE)
         return
     assignee = sessions.get(ctx.tx, part.session)
     again = "give your final answer again" if assignee.job else f'report t{task.id} as "done" again'

@@ -18,8 +18,8 @@ from agent_bridge.model.hints import Wording
 from agent_bridge.model.mail import Composed, Message, Quoted
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, HANDED_OFF, MOVES, Assignment, Evidence, Status, Stuck, Task, overall
-from agent_bridge.model.text import joined, one_line, quote
-from agent_bridge.store import deliveries, messages, sessions, tasks
+from agent_bridge.model.text import Kept, joined, one_line, quote
+from agent_bridge.store import deliveries, messages, sessions, tasks, texts
 from agent_bridge.system import repos
 
 
@@ -32,20 +32,20 @@ def begin(ctx: Context, task: Task, prompt: str, assignees: list[Session], prior
         ctx.hub.due(task.deadline)
     if task.pool or not _is_ready(ctx, task):
         tasks.add_step(ctx.tx, task.id, ctx.now, task.delegator, "pending", "")
-    return start_if_ready(ctx, task, prompt)
+    return start_if_ready(ctx, task)
 
 
 def _is_ready(ctx: Context, task: Task) -> bool:
     return task.waits_for != "consent" and all(prior.status == "done" for prior in tasks.priors(ctx.tx, task.id))
 
 
-def start_if_ready(ctx: Context, task: Task, prompt: str | None = None) -> list[Session]:
+def start_if_ready(ctx: Context, task: Task) -> list[Session]:
     """Offer a pending task, or put it before its pool, if it waits for nothing else. Returns who was offered it."""
     if task.status != "pending" or not _is_ready(ctx, task):
         return []
     parts = tasks.parts(ctx.tx, task.id)
     if not task.pool:
-        return offer(ctx, task, parts, prompt)
+        return offer(ctx, task, parts)
     tasks.update(ctx.tx, task, waits_for="member")
     unstick(ctx, parts[0])
     return []
@@ -74,7 +74,7 @@ def begin_from_mail(ctx: Context, message: Message, assignee: Session) -> Task:
     """Make a task of mail that the assignee already has, so that its answer comes back as a result."""
     title = one_line(message.text, 80)
     task = Task(0, message.sender, assignee.name, "offered", "", "", None, ctx.now, None, None, title, "")
-    tasks.add(ctx.tx, task, messages.whole_text(ctx.tx, message), [])
+    tasks.add(ctx.tx, task, messages.kept_text(ctx.tx, message), [])
     tasks.assign(ctx.tx, task.id, assignee.id)
     [part] = tasks.parts(ctx.tx, task.id)
     hand_to(ctx, part, assignee)
@@ -83,11 +83,9 @@ def begin_from_mail(ctx: Context, message: Message, assignee: Session) -> Task:
     return task
 
 
-def offer(
-    ctx: Context, task: Task, parts: list[Assignment], prompt: str | None = None, note: str = "", by: int = 0
-) -> list[Session]:
+def offer(ctx: Context, task: Task, parts: list[Assignment], note: str = "", by: int = 0) -> list[Session]:
     """Send the task to these assignees. `by` is given when someone has chosen one of them anew, by name."""
-    text = offers.text_of(ctx, task, prompt, note)
+    text = offers.text_of(ctx, task, note)
     message = draft(ctx, text, "task", sender=task.delegator, task=task.id, topic=task.topic, by_bridge=True)
     assignees = [sessions.get(ctx.tx, part.session) for part in parts]
     readers = post(ctx, message, Address(assignees[0].name if by else task.address, assignees))
@@ -152,12 +150,18 @@ def _take_back(ctx: Context, task: Task, part: Assignment, notice: str) -> None:
     """End the assignee's hold on an assignment that stays open. Nothing of its work passes for its successor's."""
     _recall(ctx, task, part, notice)
     if part.status != "pending":
-        ctx.emit(events.Moved(task, msgspec.structs.replace(part, status="cancelled", result="")))
+        ctx.emit(events.Moved(task, msgspec.structs.replace(part, status="cancelled", result="", result_rest="")))
     tasks.update_part(ctx.tx, part, inferable=True, inferred=False, progress=None, result="", evidence="")
 
 
 def move(
-    ctx: Context, task: Task, part: Assignment, status: Status, note: str, progress: int | None = None, by: int = 0
+    ctx: Context,
+    task: Task,
+    part: Assignment,
+    status: Status,
+    note: str | Kept,
+    progress: int | None = None,
+    by: int = 0,
 ) -> bool:
     """Record a step other than `done`, and take it if the table allows. Returns whether it was taken."""
     assert status != "done", "only `finish` leads to done"
@@ -172,7 +176,7 @@ def finish(
     ctx: Context,
     task: Task,
     part: Assignment,
-    result: str,
+    result: str | Kept,
     inferred: bool = False,
     evidence: Evidence | None = None,
     checked: bool = False,
@@ -191,8 +195,8 @@ def finish(
     elif checked or not task.check_command or (evidence and evidence.check and evidence.check.verdict == "passed"):
         _step(ctx, task, part, "done", result, 100)
     else:  # an earlier release on the assignee's machine knows nothing of checks
-        why = f"The assignee's machine did not run the check. Upgrade agent-bridge there. It reported:\n{result}"
-        _step(ctx, task, part, "failed", why, by=BRIDGE)
+        why = "The assignee's machine did not run the check. Upgrade agent-bridge there. It reported:\n"
+        _step(ctx, task, part, "failed", texts.keep(ctx.tx, why, result), by=BRIDGE)
 
 
 def keep_result(ctx: Context, task: Task, part: Assignment, result: str) -> None:
@@ -226,7 +230,7 @@ def block(
     problem: str,
     retry_at: float | None = None,
     by: int = BRIDGE,
-    note: str = "",
+    note: str | Kept = "",
     successor: str = "",
 ) -> None:
     """Block a task for its assignee, which cannot report that itself.
@@ -320,7 +324,7 @@ def _step(
     task: Task,
     part: Assignment,
     status: Status,
-    note: str,
+    note: str | Kept,
     progress: int | None = None,
     by: int = 0,
     successor: str = "",

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import msgspec
 
+from agent_bridge.model.text import Kept
 from agent_bridge.core.mail import questions, wake_budget
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel.context import Context, Runtime
@@ -17,7 +18,7 @@ from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import Assignment, Evidence, Task
 from agent_bridge.model.text import PREVIEW, joined, quote
 from agent_bridge.search.masking import mask
-from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks
+from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks, texts
 from agent_bridge.system import evidence, repos
 
 LAST_REPORT = "\n\nWhat it reported last:\n"  # in the result of a task whose check has failed too often
@@ -42,7 +43,7 @@ def attach(ctx: Context, part: Assignment, found: Evidence | None) -> None:
 
 def add_to(ctx: Context, part: Assignment, text: str) -> None:
     """Add to the result of an assignment that has ended. Nobody is told."""
-    tasks.update_part(ctx.tx, part, result=f"{part.result}\n\n{text}".strip())
+    tasks.update_part(ctx.tx, part, result=texts.joined(ctx.tx, "\n\n", part.whole_result, text.strip()))
 
 
 def conclude(ctx: Context, task: Task) -> None:
@@ -150,12 +151,13 @@ def has_diff(ctx: Context, task: int) -> bool:
     return bool(work and work.summary and work.head)
 
 
-def split(ctx: Context, part: Assignment) -> tuple[str, str]:
+def split(ctx: Context, part: Assignment) -> tuple[Kept, str]:
     """Return the assignee's words in a result, and the line after them that says what the bridge has committed."""
     work = jobs.work(ctx.tx, part.task)
-    if work and work.committed and "\n" not in work.summary and part.result.endswith(f"\n\n{work.summary}"):
-        return part.result.removesuffix(f"\n\n{work.summary}"), work.summary
-    return part.result, ""
+    result = part.whole_result
+    if work and work.committed and "\n" not in work.summary and texts.ends_with(ctx.tx, result, f"\n\n{work.summary}"):
+        return result.first(len(result) - len(f"\n\n{work.summary}")), work.summary
+    return result, ""
 
 
 def answer(ctx: Context, part: Assignment) -> list[Part]:
@@ -163,10 +165,11 @@ def answer(ctx: Context, part: Assignment) -> list[Part]:
     words, committed = split(ctx, part)
     parts: list[Part] = [Quoted(words)]
     if _never_started(ctx, part):
-        parts = [words]
+        parts = [words.start]
     elif _failed_its_check(ctx, part):
-        verdict, heading, claim = words.partition(LAST_REPORT)  # the check's output in the verdict is quoted already
-        parts = [verdict + heading, Quoted(claim)]
+        # The check's output in the verdict is quoted already.
+        verdict, heading, claim = words.start.partition(LAST_REPORT)
+        parts = [verdict + heading, Quoted(Kept(claim, words.rest))]
     return [*parts, f"\n\n{committed}"] if committed else parts
 
 

@@ -4,7 +4,7 @@ from agent_bridge.model.hints import Blank, Hint, hint
 from agent_bridge.model.mail import Part, Quoted
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import Assignment, Stuck, Task
-from agent_bridge.model.text import one_line
+from agent_bridge.model.text import Kept, one_line
 
 MOST_CHARACTERS = 600  # of a problem
 
@@ -21,11 +21,11 @@ def blocked(task: Task, part: Assignment, delegator: Session, successor: str) ->
         problem = one_line(part.problem, MOST_CHARACTERS).rstrip(".")
         details = part.result.removeprefix(part.problem).lstrip(". \n")
         if details:
-            return [f"{head}{problem}. ", *steps, "\n", Quoted(details)]
+            return [f"{head}{problem}. ", *steps, "\n", Quoted(Kept(details, part.result_rest))]
         return [f"{head}{problem}. ", *steps]
     if delegator.kind != "agent":  # a program may take all that follows the head for the note
-        return [head, Quoted(part.result)]
-    return [head, Quoted(part.result), "\n", *steps]
+        return [head, Quoted(part.whole_result)]
+    return [head, Quoted(part.whole_result), "\n", *steps]
 
 
 def next_steps(ref: str, cause: Stuck, successor: str = "") -> list[str | Hint]:

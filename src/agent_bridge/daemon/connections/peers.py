@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,18 @@ class Peer:
         self.folder = folder
         self.sessions: set[int] = set()  # that have called through it
         self.open: set[int] = set()  # requests whose replies it cannot have seen yet
+        self.queued = 0  # calls that are in `in_turn`, or waiting to be
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def in_turn(self) -> AsyncIterator[None]:
+        """Let its calls through one at a time, in the order in which they came."""
+        self.queued += 1
+        try:
+            async with self._turn:
+                yield
+        finally:
+            self.queued -= 1
 
     def progress(self, text: str) -> None:
         return

@@ -6,7 +6,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, op
 from agent_bridge.model.text import MAX_TEXT
 from agent_bridge.search.protocol import Read
-from agent_bridge.store import board, sessions
+from agent_bridge.store import board, sessions, texts
 from agent_bridge.views import documents, transcripts
 from agent_bridge.views.documents import DocumentView
 from agent_bridge.views.reading import Reading
@@ -30,7 +30,8 @@ def version(ctx: Context, *, ref: str) -> Version:
     """Give one version of a document, whole."""
     document, found = find_document(ctx, ref)
     author, versions = sessions.name_of(ctx.tx, found.author), board.versions(ctx.tx, document.id, MOST_VERSIONS)
-    return Version(documents.view(ctx, document), found.number, author, found.at, found.context, found.body, versions)
+    context, body = texts.whole(ctx.tx, found.context), texts.whole(ctx.tx, found.body)
+    return Version(documents.view(ctx, document), found.number, author, found.at, context, body, versions)
 
 
 class Known(Result):

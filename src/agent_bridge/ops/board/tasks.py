@@ -14,7 +14,7 @@ from agent_bridge.model.errors import BadInput, NotFound
 from agent_bridge.model.mail import Message
 from agent_bridge.model.tasks import FINAL, Task
 from agent_bridge.model.text import one_line
-from agent_bridge.store import board, jobs, messages, sessions, tasks
+from agent_bridge.store import board, jobs, messages, sessions, tasks, texts
 from agent_bridge.views.tasks import Step, TaskView, view
 
 STUCK = "stuck"  # not a status, but a section of its own that comes first
@@ -130,7 +130,11 @@ def dossier(ctx: Context, *, ref: str, all_steps: bool = False) -> Dossier:
     """Give one task with all that belongs to it."""
     task = find_task(ctx, ref)
     amendments = [
-        Amendment(each, sessions.name_of(ctx.tx, each.sender), messages.whole_text(ctx.tx, each)[:ROOM])
+        Amendment(
+            each,
+            sessions.name_of(ctx.tx, each.sender),
+            texts.between(ctx.tx, [messages.kept_text(ctx.tx, each)], 0, ROOM),
+        )
         for each in messages.instructions(ctx.tx, task.id)
         if each.kind == "amendment" and not each.withdrawn
     ]
@@ -160,5 +164,5 @@ def report_of(ctx: Context, *, ref: str, assignee: str) -> Report:
     session = addresses.session(ctx, assignee)
     for part in tasks.parts(ctx.tx, find_task(ctx, ref).id):
         if part.session == session.id:
-            return Report(part.result)
+            return Report(texts.whole(ctx.tx, part.whole_result))
     raise NotFound(f"{session.name} has no part in {ref}.")
