@@ -12,6 +12,7 @@ from agent_bridge.core.landing import queue as landing_queue
 from agent_bridge.core.mail import following, questions, urgent
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import amendments, checks, deadlines, pools, results, waits
+from agent_bridge.core.tasks import lifecycle as task_lifecycle
 from agent_bridge.daemon.connections import callers, commands, runners
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.settings import Settings
@@ -90,6 +91,7 @@ PARTS = Parts(
     recoveries=[
         exclusion.drop_prompts,
         results.recover,
+        task_lifecycle.cancel_stranded,
         checks.recover,
         on_limit.recover,
         worker.recover,

@@ -2,10 +2,14 @@
 
 A secret is known by its shape, by its place (in a URL, a header or a command), or by the name that it is given.
 RE2 looks for all three in one pass, and most text needs nothing more. The time is linear in the length of any text.
+But a text that is all names of secrets takes seconds a megabyte, so the daemon masks long texts `ahead`, in a thread.
 """
 
+import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 
 import re2
 
@@ -61,10 +65,34 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _RUN = re.compile(rb"[A-Za-z0-9]{8,}")
 
 Span = tuple[int, int, bytes]  # a start, an end, and what takes its place
+Masking = tuple[Callable[[str], str], str]  # `mask` or `mask_command`, and a text
+
+QUICK_CHARACTERS = 2_000  # no text of this length takes more than a few milliseconds
+_ready: ContextVar[dict[Masking, str] | None] = ContextVar("masked ahead", default=None)
+
+
+@asynccontextmanager
+async def ahead(*maskings: Masking) -> AsyncIterator[None]:
+    """Do in a thread the maskings that the block will ask for, so that there they do not hold up the event loop."""
+    slow = {(masker, text) for masker, text in maskings if len(text) > QUICK_CHARACTERS}
+    ready = {(masker, text): await asyncio.to_thread(masker, text) for masker, text in slow}
+    token = _ready.set(ready)
+    try:
+        yield
+    finally:
+        _ready.reset(token)
+        ready.clear()  # timers that the block has set keep its context
+
+
+def _done_ahead(masking: Masking) -> str | None:
+    ready = _ready.get()
+    return ready.get(masking) if ready else None
 
 
 def mask(text: str) -> str:
     """Return the text with a marker in the place of each secret and of image data."""
+    if masked := _done_ahead((mask, text)):
+        return masked
     # A terminal's colours can stand between a name and its value, so a text with a secret loses them.
     data = (_COLOUR.sub("", text) if "\x1b" in text else text).encode(errors="replace")
     spans = sorted(_spans(data))
@@ -77,6 +105,8 @@ def mask_command(text: str) -> str:
     Otherwise a job could pass code off as a password. Of a secret that holds spaces or shell syntax, only the
     random-looking runs of letters and digits are hidden.
     """
+    if masked := _done_ahead((mask_command, text)):
+        return masked
     data = text.encode(errors="replace")
     spans = []
     for start, end, marker in _spans(data):

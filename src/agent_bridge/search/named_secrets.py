@@ -46,7 +46,7 @@ _QUOTED = re.compile(
     rb"""[bru]?(?:\\"(?P<escaped>(?:[^"\\\n]|\\[^"n])*+)|"(?P<double>(?:[^"\\\n]|\\.)*+)"""
     rb"""|'(?P<single>[^'\n]*+)|`(?P<ticked>[^`\n]*+))"""
 )
-_BARE = rb"(?:[^\s\"'`\\<*%s]|\\(?![nrt\"])|<(?!/)|\*(?!\*))*+"
+_BARE = rb"(?:[^\s\"'`\\<*%s]++|\\(?![nrt\"])|<(?!/)|\*(?!\*))*+"
 # In a URL's query `&` ends a value, and in a connection string `;` does.
 _BARE_AFTER = {b"?": re.compile(_BARE % b"&#"), b"&": re.compile(_BARE % b"&#"), b";": re.compile(_BARE % b";")}
 _BARE_ELSEWHERE = re.compile(_BARE % b"")
@@ -107,8 +107,10 @@ def values(data: bytes, candidates: Iterable[int]) -> Iterator[tuple[int, int]]:
     for at in candidates:
         naming = _NAMING.match(data, at, at + JUDGED_BYTES) if at >= done else None
         if naming and _is_secret(data, naming):
-            start, done, _ = _value(data, naming, len(data))
-            yield start, done
+            start, end, _ = _value(data, naming, naming.end() + JUDGED_BYTES)
+            if not is_placeholder(data[start:end]):  # the slowest test, so it comes last
+                start, done, _ = _value(data, naming, len(data))
+                yield start, done
 
 
 def is_placeholder(value: bytes) -> bool:
@@ -130,7 +132,7 @@ def _name(data: bytes, naming: re.Match[bytes]) -> tuple[bytes, bytes]:
     start = naming.start("name")
     before = data[max(0, start - 60) : start]
     lead = before.rstrip(_NAME_BYTES)
-    if lead == before and (qualifier := _QUALIFIER.search(before)):
+    if lead == before and (qualifier := _QUALIFIER.search(before, max(0, len(before) - len(b"license ")))):
         lead = before[: qualifier.start()]
     # In JSON, the `n` of an escaped line break is no part of the name.
     if lead.endswith(b"\\"):
@@ -184,7 +186,7 @@ def _is_secret(data: bytes, naming: re.Match[bytes]) -> bool:
         return False
     start, end, is_quoted = _value(data, naming, naming.end() + JUDGED_BYTES)
     value = data[start:end]
-    if len(value) < (4 if sureness == Sureness.PASSWORD else 6) or is_placeholder(value):
+    if len(value) < (4 if sureness == Sureness.PASSWORD else 6):
         return False
     if naming["loose"] and naming["loose"].startswith((b",", b"(")) and not is_quoted:
         return False

@@ -293,6 +293,12 @@ def followers(tx: Tx, task: int) -> list[Task]:
     return tx.all(Task, f"{SELECT} JOIN task_order ON task = id WHERE prior = :task AND +status = 'pending'", task=task)
 
 
+def failed_priors(tx: Tx) -> list[Task]:
+    """The tasks that have ended other than as done, and for which another still waits."""
+    awaited = "SELECT prior FROM tasks AS next CROSS JOIN task_order ON task = next.id WHERE next.status = 'pending'"
+    return tx.all(Task, f"{SELECT} WHERE id IN ({awaited}) AND +ended_at IS NOT NULL AND +status != 'done'")
+
+
 def waiting_behind(tx: Tx, *priors: int) -> list[int]:
     """The tasks that cannot start until these are done."""
     sql = """WITH RECURSIVE behind (id) AS (

@@ -38,7 +38,7 @@ def json_response(value: Any, status: int = 200) -> Response:
 
 
 async def body_of(request: Request) -> bytes:
-    if too_intricate(body := await request.body()):
+    if await too_intricate(body := await request.body()):
         raise TooLarge("The request has over a million parts.", "Put long data in a file and send the path.")
     return body
 

@@ -151,7 +151,8 @@ def _snapshot(ctx: Context, source: Session, room: int) -> str:
         return ""
     age = duration(ctx.now - snapshot.at)
     head = f"Its latest snapshot is d{snapshot.id} {one_line(snapshot.title, 50)!r}, {age} old:"
-    return f"{head}\n{_quote_start(mask(version.body.start), room - len(head))}"
+    # More is masked than is shown, so that the cut cannot part a secret from its name.
+    return f"{head}\n{_quote_start(mask(version.body.start[: 2 * room]), room - len(head))}"
 
 
 def _references(source: Session, traces: Traces) -> str:

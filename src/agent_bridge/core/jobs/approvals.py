@@ -44,7 +44,7 @@ def request(ctx: Context, job: Job, number: int, ask: Ask) -> Approval:
     """Record a request, and have it answered: by the job's access, a rule, an earlier grant, or someone."""
     me, deadline = sessions.get(ctx.tx, job.session), ctx.awake + ctx.config.jobs.approval_timeout
     whom = job.supervisor if ask.kind != "spawn" and can_answer(ctx, job.supervisor) else HUMAN
-    command = commands.unwrapped(ask.detail) if ask.kind == "command" else ""
+    command = commands.asked_for(ask)
     place = _place(me, ask.request)
     shown = mask_command(command or ask.detail), mask_command(ask.request)
     approval = Approval(0, me.id, job.task, job.run, number, ask.kind, ask.tool, whom, ctx.now, deadline, *shown)

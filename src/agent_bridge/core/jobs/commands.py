@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import re2
 
+from agent_bridge.model.jobs import Ask
+
 # A wildcard stands only for text in which no shell finds an operator, a substitution, a redirection or a comment.
 _BARE = r"[\pL\pN_ +=:,./@%^~*?\[\]-]"
 _QUOTED = r"[^'\"$`\\!\pC\x{2018}-\x{201F}]"  # PowerShell also takes typographic marks as quotes
@@ -25,6 +27,11 @@ _LOOKING_OPTION = re.compile(
     re.VERBOSE,
 )
 _LEAVES_FOLDER = re.compile(r"^[/~=]|^\w:/|(^|/)\.\.(/|$)")
+
+
+def asked_for(ask: Ask) -> str:
+    """Return the command that a request wants to run, if it is for one."""
+    return unwrapped(ask.detail) if ask.kind == "command" else ""
 
 
 def unwrapped(command: str) -> str:

@@ -11,6 +11,7 @@ from agent_bridge.model.text import joined
 from agent_bridge.store import jobs, landings, sessions, tasks
 
 MOST_UNDER_WAY = 64  # each has a runner, also while it is queued
+MOST_ASKED = 4_000  # characters of a prompt that a request for approval copies
 
 
 def check(ctx: Context, depth: int, model: str, folder: str) -> None:
@@ -44,7 +45,10 @@ def announce(ctx: Context, job: Job) -> str:
 
 
 def _ask_human(ctx: Context, job: Job) -> int:
-    name, prompt, has_worktree = ctx.caller.name, tasks.prompt(ctx.tx, job.task), bool(job.worktree)
+    name, kept, has_worktree = ctx.caller.name, tasks.kept_prompt(ctx.tx, job.task), bool(job.worktree)
+    prompt = kept.start[:MOST_ASKED]
+    if len(kept) > MOST_ASKED:
+        prompt += f"\nThe prompt is cut here. Read all of it in t{job.task} before you allow this."
     wanted = {"by": name, "client": job.client, "access": job.granted, "worktree": has_worktree, "prompt": prompt}
     profile = job.profile and f"and the profile {job.profile}"
     terms = joined(" ", f"{job.granted} access", has_worktree and "in a worktree", profile)

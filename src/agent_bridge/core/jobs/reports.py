@@ -25,9 +25,10 @@ from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.text import MARK, joined, one_line
 from agent_bridge.search.masking import mask
-from agent_bridge.store import deliveries, jobs, messages, sessions, tasks
+from agent_bridge.store import deliveries, jobs, messages, sessions, tasks, texts
 from agent_bridge.store.deliveries import DUE, PUSH, RUNG
 
+MOST_BRIEFED = 4_000_000  # characters, about a million tokens. Orders are stored for a replay, in one transaction
 ACCESS = {
     "read": "You can read, also with git log, show and diff, but change nothing.",
     "ask": "Each change needs approval, which is asked for you when you try it.",
@@ -186,7 +187,10 @@ def _introduction(job: Job, me: Session) -> str:
 
 def _briefing(ctx: Context, job: Job, me: Session, offer: Message, task: int) -> str:
     giver = "the human" if offer.sender == HUMAN else sessions.name_of(ctx.tx, offer.sender)
-    text = messages.whole_text(ctx.tx, offer)
+    text = texts.between(ctx.tx, [messages.kept_text(ctx.tx, offer)], 0, MOST_BRIEFED)
+    if offer.length > MOST_BRIEFED:
+        rest = hint("read", ref=f"m{offer.id}", cursor=str(MOST_BRIEFED))
+        text += f"\n\n{MARK} The task is cut here. The rest: {rest}"
     if priors := tasks.priors(ctx.tx, task):
         # Earlier results are other agents' words, so the job reads them as a tool's output, not as the user's.
         text = text.partition(f"\n\nResult of t{priors[0].id} (")[0]

@@ -22,6 +22,8 @@ from agent_bridge.model.text import Kept, joined, one_line, quote
 from agent_bridge.store import deliveries, messages, sessions, tasks, texts
 from agent_bridge.system import repos
 
+CANCELLED_AT_ONCE = 100
+
 
 def begin(ctx: Context, task: Task, prompt: str, assignees: list[Session], priors: list[Task]) -> list[Session]:
     """Store a new task, and offer it unless it must wait for others. Returns who was offered it."""
@@ -385,17 +387,26 @@ def _follow_parts(ctx: Context, task: Task) -> None:
         for follower in tasks.followers(ctx.tx, task.id):
             start_if_ready(ctx, follower)
     else:
-        _cancel_followers(ctx, task)
+        _cancel_followers(ctx, [task])
     results.conclude(ctx, task)
 
 
-def _cancel_followers(ctx: Context, head: Task) -> None:
-    """Cancel all that can now never start. This is a loop, because a chain can be longer than the stack is deep."""
-    ended = deque([head])
+def cancel_stranded(ctx: Context) -> None:
+    """Go on cancelling where an earlier transaction, or an earlier daemon, left off."""
+    _cancel_followers(ctx, tasks.failed_priors(ctx.tx))
+
+
+def _cancel_followers(ctx: Context, heads: list[Task]) -> None:
+    """Cancel all that can now never start. Of a long chain, the rest is left to further transactions."""
+    ended, cancelled, hub = deque(heads), 0, ctx.hub
     while ended:
         prior = ended.popleft()
         reason = f"It never started, as t{prior.id} ended as {prior.status}."
         for follower in tasks.followers(ctx.tx, prior.id):
+            if cancelled == CANCELLED_AT_ONCE:
+                ctx.after_commit.append(lambda: hub.spawn(hub.run(cancel_stranded)))
+                return
+            cancelled += 1
             for part in tasks.parts(ctx.tx, follower.id):
                 if part.status not in FINAL:
                     tasks.add_step(ctx.tx, follower.id, ctx.now, BRIDGE, "cancelled", reason)

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import logging
-import re
+from collections import deque
 from collections.abc import Coroutine
 from functools import cached_property
 from typing import Any
@@ -20,19 +20,29 @@ from agent_bridge.wire import frames
 log = logging.getLogger(__name__)
 
 ERRAND_TIMEOUT = 30
-# Decoded, a value can take thirty times its bytes. A string counts as one part, and so does each byte outside one.
+# Decoded, a value can take thirty times its bytes. A string counts as one part, and so does each mark outside one.
 MOST_PARTS = 1_000_000
-_FEW_PARTS = re.compile(rb'(?:"(?:[^"\\]++|\\.)*+"|[^"]){0,%d}+' % MOST_PARTS, re.S)
+BYTES_AT_ONCE = 250_000
+_MARKS = b",:[{"  # each value but the first follows one of these
+_OTHER_BYTES = bytes(set(range(256)) - set(_MARKS + b'"'))
 Answer = tuple[bytes, bytes]  # the kind of reply, and its payload
 
 
-def too_intricate(json: bytes) -> bool:
-    """Whether it would take too much memory to decode."""
+async def too_intricate(json: bytes) -> bool:
+    """Whether it would take too much memory to decode. Other calls are served while a long one is looked through."""
     if len(json) <= MOST_PARTS:
         return False
-    # Each value but the first follows one of these marks. Counting them is quick, and clears most long texts.
-    marks = sum(json.count(mark) for mark in b",:[{")
-    return marks > MOST_PARTS // 2 and not _FEW_PARTS.fullmatch(json)
+    quotes, marks, escape = 0, 0, b""
+    for start in range(0, len(json), BYTES_AT_ONCE):
+        await asyncio.sleep(0)
+        piece = (escape + json[start : start + BYTES_AT_ONCE]).replace(b"\\\\", b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        runs = piece.replace(b'\\"', b"").translate(None, _OTHER_BYTES).split(b'"')
+        marks += sum(map(len, runs[quotes % 2 :: 2]))  # every other run is inside a string
+        quotes += len(runs) - 1
+        if quotes // 2 + marks > MOST_PARTS:
+            return True
+    return False
 
 
 class Connection(Peer):
@@ -50,6 +60,7 @@ class Connection(Peer):
         self._vouched_for = bool(pid)  # the system, not the caller, has said which process it is
         self._errands: dict[int, asyncio.Future[str]] = {}
         self._errand_numbers = itertools.count(1)
+        self._held: deque[frames.Frame] = deque()  # a long frame that is being looked through, and those behind it
 
     @cached_property
     def client_process(self) -> Process:
@@ -92,8 +103,28 @@ class Connection(Peer):
             processes.kill(self.pid)
 
     def receive(self, kind: bytes, number: int, payload: bytes) -> None:
-        if self.mode != "cli" and too_intricate(payload):
-            kind, payload = frames.OVERSIZE, payload[: frames.EDGE] + payload[-frames.EDGE :]
+        if not self._held and (len(payload) <= MOST_PARTS or self.mode == "cli"):
+            self._take(kind, number, payload)
+            return
+        self._held.append((kind, number, payload))
+        if len(self._held) == 1:
+            self.hub.spawn(self._take_held())
+
+    async def _take_held(self) -> None:
+        try:
+            while self._held:
+                kind, number, payload = self._held[0]
+                if await too_intricate(payload):
+                    kind, payload = frames.OVERSIZE, payload[: frames.EDGE] + payload[-frames.EDGE :]
+                if self.hub.closing or self._transport.is_closing():  # a relay replays what has not been answered
+                    return
+                self._take(kind, number, payload)
+                self._held.popleft()
+        except ValueError as error:
+            log.warning("dropped a connection that did not follow the protocol: %r", error)
+            self._transport.abort()
+
+    def _take(self, kind: bytes, number: int, payload: bytes) -> None:
         if kind == frames.POSTED:
             if (errand := self._errands.get(number)) and not errand.done():
                 errand.set_result(payload.decode(errors="replace"))

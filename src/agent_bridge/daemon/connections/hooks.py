@@ -16,6 +16,7 @@ from agent_bridge.model import hints
 from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.process import NO_PROCESS, Process
 from agent_bridge.model.text import printable
+from agent_bridge.search import masking
 from agent_bridge.store import deliveries, sessions
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ async def handle(
         with hints.reading(hub.syntax_of(process)):
             return hook_events.handle(ctx, event)
 
-    return await Call(hub, request, Answer).run(work)
+    async with masking.ahead((masking.mask, event.text if event.kind == "stop" else "")):
+        return await Call(hub, request, Answer).run(work)
 
 
 async def answer(

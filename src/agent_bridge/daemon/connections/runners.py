@@ -29,6 +29,7 @@ from agent_bridge.model.jobs import Job, Orders, Outcome, Report, out_of_time
 from agent_bridge.model.process import JOB_VARIABLE, Process, mark
 from agent_bridge.model.sessions import BRIDGE, Access
 from agent_bridge.runner import changes, tree
+from agent_bridge.search.masking import ahead
 from agent_bridge.store import jobs, sessions, tasks
 from agent_bridge.system import processes
 from agent_bridge.wire import frames
@@ -57,7 +58,8 @@ class RunnerConnection(Connection):
         call = Call(
             self.hub, Request(self, None, number, kind == frames.REPLAY, passive=True, session=self.session), Orders
         )
-        reply = await call.run(lambda ctx: reports.hear(ctx, self.session, self.run, self.process, report))
+        async with ahead(*masking.needed_for(self.hub, self.session, report)):
+            reply = await call.run(lambda ctx: reports.hear(ctx, self.session, self.run, self.process, report))
         if reply.result and report.leaving:
             reply.result.linger = self.hub.service(Runners).keep_if_needed(self)
         return frames.REPLY, msgspec.json.encode(reply.result) if reply.result else self.failed
