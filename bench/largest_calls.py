@@ -4,6 +4,7 @@ A scene yields a title and a call for each row. What it does between two yields 
 """
 
 import itertools
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -242,8 +243,10 @@ def jobs(made, quick):
         hook = partial(made.spawn, *launch_command("hook", "claude-code"), input=answer)
         window.call("me")
         yield "a hook whose answer is all `pw=`, to be masked", hook
-    with Model() as model:
+    # A job starts with the environment of its caller, which is this process.
+    with Model() as model, mock.patch.dict(os.environ):
         CLIENTS["codex"](made.sandbox, model)
+        os.environ.update(made.sandbox.env)
         model.on("Begin", hold, Say(secrets(250_000)))
         yield (
             "`spawn`, 16 MiB, until the job ends",

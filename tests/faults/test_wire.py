@@ -1,5 +1,6 @@
 """Frames, the TCP transport, and what the relays may import."""
 
+import asyncio
 import itertools
 import json
 import re
@@ -55,8 +56,8 @@ def test_a_bad_header_is_refused_before_its_payload_comes(header):
 
 
 def test_only_structure_makes_json_too_intricate():
-    assert not too_intricate(json.dumps({"text": '[{"\\,' * MOST_PARTS}).encode())
-    assert too_intricate(json.dumps(["\\"] * MOST_PARTS).encode())
+    assert not asyncio.run(too_intricate(json.dumps({"text": '[{"\\,' * MOST_PARTS}).encode()))
+    assert asyncio.run(too_intricate(json.dumps(["\\"] * MOST_PARTS).encode()))
 
 
 def hello(mode="api"):

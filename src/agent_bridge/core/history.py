@@ -79,13 +79,13 @@ class StoredNotes:
         while feed.through < min(self.latest[series], number + BATCH_NOTES) and size < BATCH_CHARACTERS:
             feed.through += 1
             if (row := feeds.row(self._tx, series, feed.through)) and row[5]:
-                own, ref, at, author, client, text, projects, folders = row
+                own, ref, at, author, client, text, projects, folders, rest = row
                 role: Role = "user" if author == HUMAN else "peer"
                 places = sorted(filter(None, msgspec.json.decode(projects)))
                 feed.notes.append(
-                    Note(own, ref, text, at, role, f"#{author}", client, places, msgspec.json.decode(folders))
+                    Note(own, ref, text, at, role, f"#{author}", client, places, msgspec.json.decode(folders), rest)
                 )
-                size += len(text)
+                size += len(text) + sum(map(len, rest))
         feed.after_at, feed.through_at = (feeds.written(self._tx, series, each) for each in (number, feed.through))
         return feed
 

@@ -8,13 +8,13 @@ from agent_bridge.model.text import PIECE
 
 
 def pieces(value: object) -> Iterator[bytes]:
-    """Yield the value's JSON. Only an object that has a long text as a field of its own is taken apart."""
-    if _is_long(value) and isinstance(value, str):
+    """Yield the value's JSON. Only an object with a long text in it, or in an object in it, is taken apart."""
+    if isinstance(value, str) and is_long(value):
         yield b'"'
         for start in range(0, len(value), PIECE):
             yield encode(value[start : start + PIECE])[1:-1]
         yield b'"'
-    elif isinstance(value, dict) and any(map(_is_long, value.values())):
+    elif isinstance(value, dict) and is_long(value):
         for number, (key, each) in enumerate(value.items()):
             yield (b"," if number else b"{") + encode(key) + b":"
             yield from pieces(each)
@@ -28,5 +28,7 @@ def pieces(value: object) -> Iterator[bytes]:
         yield encode(value)
 
 
-def _is_long(value: object) -> bool:
+def is_long(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(is_long, value.values()))
     return isinstance(value, str) and len(value) > PIECE

@@ -241,7 +241,9 @@ class Library:
                 address = "\n".join([feed.series, note.author, note.client, *note.projects])
                 source = self.index.source(address, note.client)
                 source.is_notes, source.session, source.projects = True, note.author, note.projects
-                added.setdefault(source.id, []).append((Entry(note.number, note.role, note.text, note.at), note.ref))
+                added.setdefault(source.id, []).append(
+                    (Entry(note.number, note.role, "".join([note.text, *note.rest]), note.at), note.ref)
+                )
             # FTS5 takes rising ids fastest.
             for number in sorted(added):
                 self.index.add(self.index.sources[number], added[number])

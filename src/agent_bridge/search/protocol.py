@@ -44,6 +44,7 @@ class Note(Struct):
     client: str
     projects: list[str]
     folders: list[str] = []  # of its author and its recipients
+    rest: list[str] = []  # what follows `text`. Joining a long one would hold up the daemon
 
 
 class Question(Struct, tag=True):

@@ -33,11 +33,15 @@ def latest(tx: Tx) -> dict[str, int]:
 
 
 def row(tx: Tx, series: str, id: int) -> Any:
-    """Gives its number, reference, time, author, client and text, and its projects and folders as JSON, or None."""
+    """Gives its number, reference, time, author, client and text, and its projects and folders as JSON, or None.
+
+    Last come the pieces in which a long text goes on.
+    """
     if not (found := tx.rows(SERIES[series], id=id)):
         return None
     *head, text, projects, folders, rest, body, body_rest = found[0]
-    return (*head, texts.between(tx, [Kept(text, rest), Kept(body, body_rest)], 0, NEWEST), projects, folders)
+    more = texts.pieces(tx, [Kept("", rest), Kept(body, body_rest)], 0, NEWEST) if rest or body else ()
+    return (*head, text, projects, folders, list(more))
 
 
 def withdrawn(tx: Tx, ids: list[int]) -> list[int]:

@@ -122,10 +122,10 @@ def _post(ctx: Context, news: list[Landing]) -> None:
     for task in finished:
         answer, committed = results.split(ctx, tasks.parts(ctx.tx, task.id)[0])
         if len(finished) > 1:
-            opening = answer.partition("\n\n")[0]
+            opening = answer.start.partition("\n\n")[0]
             text += ["\n", quote(f"t{task.id}: {one_line(opening, max(40, room))}")]
         else:
-            text += ["\n", *results.titled(task), " answered:\n", *results.excerpt(answer, room, task.id)]
+            text += ["\n", *results.titled(task), " answered:\n", *results.excerpt(answer.start, room, task.id)]
             if committed:
                 text.append(f"\n{committed}")
     about = news[0].task if len(news) == 1 else None

@@ -4,7 +4,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.mail import Part, Quoted
 from agent_bridge.model.sessions import BRIDGE, HUMAN
 from agent_bridge.model.tasks import Task
-from agent_bridge.model.text import MAX_TEXT, Kept, duration, joined, quote
+from agent_bridge.model.text import MAX_TEXT, duration, joined, quote
 from agent_bridge.store import messages, tasks, texts
 
 MOST_OFFERED = MAX_TEXT + (1 << 20)  # the longest prompt, and room for what goes with it
@@ -23,7 +23,7 @@ def text_of(ctx: Context, task: Task, note: str = "") -> list[Part]:
     pieces = [part.text if isinstance(part, Quoted) else part for part in parts]
     if sum(map(len, pieces)) > MOST_OFFERED:
         cut = "\n\nThe amendments and earlier results are cut here. `read` has each task whole."
-        return [Quoted(texts.keep(ctx.tx, *pieces).first(MOST_OFFERED)), cut]
+        return [Quoted(texts.cut_off(ctx.tx, texts.keep(ctx.tx, *pieces), MOST_OFFERED)), cut]
     # A reader takes the quoted lines of the human's mail for its user's, so others' words must be quoted twice there.
     return [Quoted(texts.keep(ctx.tx, *pieces))] if task.delegator == HUMAN else [*parts]
 

@@ -8,7 +8,6 @@ from collections import defaultdict
 
 import msgspec
 
-from agent_bridge.model.text import Kept
 from agent_bridge.core.mail import questions, wake_budget
 from agent_bridge.core.mail.posting import draft, post
 from agent_bridge.kernel.context import Context, Runtime
@@ -16,7 +15,7 @@ from agent_bridge.model.hints import hint
 from agent_bridge.model.mail import Part, Quoted
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import Assignment, Evidence, Task
-from agent_bridge.model.text import PREVIEW, joined, quote
+from agent_bridge.model.text import PREVIEW, Kept, joined, quote
 from agent_bridge.search.masking import mask
 from agent_bridge.store import deliveries, jobs, landings, messages, sessions, tasks, texts
 from agent_bridge.system import evidence, repos

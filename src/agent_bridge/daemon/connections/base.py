@@ -91,8 +91,14 @@ class Connection(Peer):
         raise NotImplementedError
 
     def send(self, kind: bytes, number: int = 0, payload: bytes = b"") -> None:
-        if not self._transport.is_closing():
-            self._transport.writelines([frames.header(kind, number, len(payload)), payload])
+        if self._transport.is_closing():
+            return
+        header = frames.header(kind, number, len(payload))
+        if len(payload) > BYTES_AT_ONCE:  # this spares two copies of it
+            self._transport.write(header)
+            self._transport.write(memoryview(payload))
+        else:
+            self._transport.writelines([header, payload])
 
     def close(self) -> None:
         self._transport.close()
