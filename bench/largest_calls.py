@@ -258,7 +258,7 @@ def jobs(made, quick):
         Repo(human.jobs(task).jobs[0].folder).write({"large.txt": prose(MAX_TEXT - 300_000), "pw": secrets(250_000)})
         yield "a job's answer that is all `pw=`", lambda: (hold.release(), human.tasks([task], wait=120))
     yield "`diff`, 16 MiB", lambda: human.diff(task, limit=MAX_TEXT)
-    yield "`jobs` and `approvals`", lambda: (human.jobs(ended=200, output=True), human.approvals(answered=200))
+    yield "`jobs` and `approvals`", lambda: (human.jobs(ended=200, output=8000), human.approvals(answered=200))
 
     yield "`settings`", lambda: human.settings(folder=str(repo.root), check="true", allow=WORDS[:70])
     branches = [

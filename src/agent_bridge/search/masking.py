@@ -7,13 +7,18 @@ But a text that is all names of secrets takes seconds a megabyte, so the daemon 
 
 import asyncio
 import re
+import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 import re2
 
 from agent_bridge.search import named_secrets
+
+T = TypeVar("T")
 
 SECRET = b"[secret]"
 IMAGE = b"[image data]"
@@ -68,6 +73,7 @@ Span = tuple[int, int, bytes]  # a start, an end, and what takes its place
 Masking = tuple[Callable[[str], str], str]  # `mask` or `mask_command`, and a text
 
 QUICK_CHARACTERS = 2_000  # no text of this length takes more than a few milliseconds
+MATCHES_AT_ONCE, PAUSE_SECONDS = 50, 0.0002
 _ready: ContextVar[dict[Masking, str] | None] = ContextVar("masked ahead", default=None)
 
 
@@ -120,7 +126,7 @@ def mask_command(text: str) -> str:
 
 def _spans(data: bytes) -> Iterator[Span]:
     for number in _ANY.Match(data) or ():
-        rule, matches = _RULES[number], _PATTERNS[number].finditer(data)
+        rule, matches = _RULES[number], _politely(_PATTERNS[number].finditer(data))
         if rule == named_secrets.CANDIDATE:
             for start, end in named_secrets.values(data, (match.start() for match in matches)):
                 yield start, end, SECRET
@@ -129,6 +135,14 @@ def _spans(data: bytes) -> Iterator[Span]:
             start, end = match.span(match.lastindex or 0)
             if not (rule in _PLACES and named_secrets.is_placeholder(data[start:end])):
                 yield start, end, IMAGE if rule in _IMAGES else SECRET
+
+
+def _politely(matches: Iterator[T]) -> Iterator[T]:
+    """Pause now and then in a thread, which would otherwise win the interpreter's lock back before the loop can."""
+    for count, match in enumerate(matches, 1):
+        if count % MATCHES_AT_ONCE == 0 and threading.current_thread() is not threading.main_thread():
+            time.sleep(PAUSE_SECONDS)
+        yield match
 
 
 def _replaced(data: bytes, spans: list[Span]) -> str:
