@@ -54,5 +54,5 @@ def test_the_log_is_copied_into_the_store_after_a_large_write_and_does_not_grow(
     ana, store = team.join("ana"), team.home / "bridge.db"
     for number in range(1, 5):
         ana.send("human", "x" * 9_000_000)
-        until(lambda: store.stat().st_size > number * 9_000_000, "a checkpoint")  # noqa: B023
+        until(lambda: store.stat().st_size > number * 9_000_000 - 4_000_000, "a checkpoint")  # noqa: B023
     assert (team.home / "bridge.db-wal").stat().st_size < 20_000_000

@@ -20,7 +20,7 @@ from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import slug
 from agent_bridge.model.text import count
 from agent_bridge.store import documents, messages, records, sessions, tasks, texts
-from agent_bridge.store.database import NEWEST
+from agent_bridge.store.database import NEWEST, Tx
 from agent_bridge.version import VERSION
 from agent_bridge.views import tasks as task_views
 
@@ -61,20 +61,31 @@ def status(ctx: Context) -> Status:
     return Status(os.getpid(), VERSION, details.pop("url", None), str(ctx.hub.home), live, sent, details)
 
 
-def archive_before(ctx: Context, at: float) -> int:
-    mark: int = records.fact(ctx.tx, "archived", 0)
-    if (last := messages.last_id_before(ctx.tx, at, mark)) > mark:
-        records.set_fact(ctx.tx, "archived", last)
-    return last - mark
+def archive_before(ctx: Context, at: float) -> None:
+    _archive_through(ctx.tx, _last_before(ctx.tx, at))
+
+
+def _last_before(tx: Tx, at: float) -> int:
+    return messages.last_id_before(tx, at, records.fact(tx, "archived", 0))
+
+
+def _archive_through(tx: Tx, last: int) -> int:
+    """Return how many messages that adds to the archive."""
+    mark: int = records.fact(tx, "archived", 0)
+    if last > mark:
+        records.set_fact(tx, "archived", last)
+    return max(last - mark, 0)
 
 
 @op()
-def archive(ctx: Context, *, days: Annotated[float, arg("Keep this many days in view", ge=0)] = 30) -> Done:
+async def archive(ctx: Context, *, days: Annotated[float, arg("Keep this many days in view", ge=0)] = 30) -> Done:
     """Move old mail out of the first page of conversations.
 
     It can still be read and searched, and what is unread is still delivered.
     """
-    return Done(f"Archived {count(archive_before(ctx, ctx.now - days * 86_400 + 1e-3), 'message')}. None is deleted.")
+    last = await ctx.hub.store.read_apart(lambda tx: _last_before(tx, ctx.now - days * 86_400 + 1e-3))
+    archived = await ctx.hub.run(lambda own: _archive_through(own.tx, last))
+    return Done(f"Archived {count(archived, 'message')}. None is deleted.")
 
 
 def _target(ctx: Context, path: str) -> Path:

@@ -170,9 +170,8 @@ def erase_quotes(tx: Tx, selection: Selection) -> None:
               (SELECT task, text FROM messages WHERE id IN {MESSAGES} AND task IS NOT NULL)"""
     tx.run(sql, **ids)
     # A message that starts an ended job again is copied into a new task, as its prompt and title.
-    jobs = f"SELECT session FROM deliveries JOIN jobs USING (session) WHERE message IN {MESSAGES}"
-    continued = f"""(SELECT task FROM assignments WHERE session IN ({jobs})
-                     AND +offer IN (SELECT id FROM messages WHERE id IN {MESSAGES} AND kind = 'mail'))"""
+    mail = f"SELECT id FROM messages WHERE id IN {MESSAGES} AND kind = 'mail'"
+    continued = f"(SELECT task FROM assignments WHERE offer IN ({mail}))"
     tx.run(f"UPDATE prompts SET text = :forgotten, rest = '' WHERE task IN {continued}", forgotten=FORGOTTEN, **ids)
     tx.run(f"UPDATE tasks SET title = :forgotten WHERE id IN {continued}", forgotten=FORGOTTEN, **ids)
     for opening, tasks in QUOTING_TASKS.items():
