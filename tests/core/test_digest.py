@@ -3,6 +3,7 @@
 import pytest
 
 from agent_bridge.model import errors
+from agent_bridge.views import needs
 from tests.core.test_limits import HOUR, run_out
 
 
@@ -116,3 +117,28 @@ def test_the_diff_of_a_task_outlasts_the_worktree_that_its_session_made(world, s
     task = commit_for_a_task(world, sandbox, "retry")
     sandbox.run("git", "worktree", "remove", sandbox.root / "retry")
     assert [each.path for each in world.human.diff(task).files] == ["retry.py"]
+
+
+def test_needs_follow_each_change_of_a_stuck_task_and_none_that_was_undone(world):
+    def listed():
+        return [(need.session, need.stuck, need.text) for need in world.human.needs().needs]
+
+    def undone(ctx):
+        ctx.tx.run("UPDATE tasks SET title = 'Undone'")
+        assert "Undone" in needs.gather(ctx)[0].text
+        raise errors.Refused("No.")
+
+    worker = world.agent("worker")
+    assert listed() == []
+    task = finish(world, worker, "Deploy", "blocked", "No key")
+    assert listed() == [("worker", 1, "Deploy\nNo key")]
+    worker.me(name="deployer")
+    assert listed() == [("deployer", 1, "Deploy\nNo key")]
+    follower = world.human.delegate("deployer", "Announce", after=[task]).id
+    assert listed() == [("deployer", 2, "Deploy\nNo key")]
+    world.human.cancel(follower)
+    with pytest.raises(errors.Refused):
+        world.run(world.hub.run(undone))
+    assert listed() == [("deployer", 1, "Deploy\nNo key")]
+    worker.report(task, "done")
+    assert listed() == []

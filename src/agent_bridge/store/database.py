@@ -53,6 +53,8 @@ class Tx:
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
         self._execute = connection.cursor().execute
+        self._listeners: set[str] = set()
+        self.reporting: set[str] = set()  # the listeners of `report_writes` that have seen no rollback
         self.staged: list[Staged] = []  # see `texts.py`
 
     def run(self, sql: str, /, **values: Any) -> int:
@@ -86,9 +88,21 @@ class Tx:
         rows = self._execute(sql, values).fetchall()
         return record(*rows[0]) if rows else None
 
-    def define(self, name: str, function: Callable[..., None]) -> None:
-        """Let SQL call a function of one argument."""
-        self._connection.create_scalar_function(name, function, 1)
+    def report_writes(self, name: str, listener: Callable[..., None], ids_by_write: dict[str, str]) -> bool:
+        """Have the listener called after each such write, with each `id` that the write's query gives.
+
+        Returns whether it has missed nothing since this was last called. It is not told of what a rollback undoes.
+        """
+        if name in self.reporting:
+            return True
+        if name not in self._listeners:
+            self._connection.create_scalar_function(name, listener, 1)
+            self._listeners.add(name)
+        for write, ids in ids_by_write.items():
+            body = f"SELECT {name}(id) FROM ({ids})"
+            self.run(f'CREATE TEMP TRIGGER IF NOT EXISTS "{name} {write}" AFTER {write} BEGIN {body}; END')
+        self.reporting.add(name)
+        return False
 
     @property
     def changes(self) -> int:
@@ -203,6 +217,7 @@ class Store:
             try:
                 return work()
             except BaseException:
+                self.tx.reporting.clear()
                 if self._connection.in_transaction:
                     run("ROLLBACK TO work")
                 raise
@@ -278,6 +293,7 @@ class Store:
         failure = self.explain(error)
         if self._connection.in_transaction:
             self.tx.run("ROLLBACK")
+        self.tx.reporting.clear()
         self._release(failure)
         return failure
 

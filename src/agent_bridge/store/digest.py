@@ -10,8 +10,8 @@ from agent_bridge.model.text import FORGOTTEN
 from agent_bridge.store import documents, records, sessions, tasks
 from agent_bridge.store.database import Tx
 
-_ENDED = """INDEXED BY tasks_outcomes WHERE status IN (SELECT value FROM json_each(:statuses)) AND ended_at >= :since
-            AND instr(projects, :line) AND id NOT IN (SELECT value FROM json_each(:but))"""
+_ENDED = "status IN (SELECT value FROM json_each(:statuses)) AND ended_at >= :since AND instr(projects, :line)"
+_BUT = "(SELECT value FROM json_each(:but))"
 _SAVED = "WHERE at >= :since AND (:project = '' OR project IN ('', :project)) AND title != :forgotten"
 
 
@@ -42,10 +42,14 @@ class Endings(Struct):
     but: list[int]
 
     def count(self, tx: Tx) -> int:
-        return int(tx.value(f"SELECT count(*) FROM tasks {_ENDED}", **self._values()))
+        # To take the few away is far quicker than to test each of the many.
+        sql = f"""SELECT (SELECT count(*) FROM tasks INDEXED BY tasks_outcomes WHERE {_ENDED})
+                  - (SELECT count(*) FROM tasks NOT INDEXED WHERE id IN {_BUT} AND {_ENDED})"""
+        return int(tx.value(sql, **self._values()))
 
     def newest(self, tx: Tx, most: int) -> list[Task]:
-        sql = f"{tasks.SELECT} {_ENDED} ORDER BY ended_at DESC LIMIT :most"
+        sql = f"""{tasks.SELECT} INDEXED BY tasks_outcomes WHERE {_ENDED} AND id NOT IN {_BUT}
+                  ORDER BY ended_at DESC LIMIT :most"""
         return tx.all(Task, sql, most=most, **self._values())
 
     def _values(self) -> dict[str, object]:

@@ -40,7 +40,8 @@ def ended(tx: Tx, project: str = "", since: float = 0, most: int = 200, state: s
     where = "project = :project" if project else "1"
     retried = """SELECT 1 FROM landings AS later WHERE later.project = landings.project
                  AND later.branch = landings.branch AND later.id > landings.id"""
-    sql = f"""{_SELECT} WHERE {where} AND ended_at >= :since AND :state IN ('', state)
+    index = "INDEXED BY landings_by_end" if state else ""
+    sql = f"""{_SELECT} {index} WHERE {where} AND ended_at >= :since AND :state IN ('', state)
               AND (state = 'landed' OR NOT EXISTS ({retried})) ORDER BY ended_at DESC, id DESC LIMIT :most"""
     return tx.all(Landing, sql, project=project, since=since, most=most, state=state)
 

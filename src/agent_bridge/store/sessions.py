@@ -120,9 +120,8 @@ def matching(tx: Tx, query: str, project: str, most: int) -> list[int]:
     return tx.column(sql, query=query, pattern=containing(query), project=project, most=most)
 
 
-def report_changes(tx: Tx, changed: Callable[[int], None]) -> None:
-    """From now on, call `changed` with each session whose record, mail or tasks are written, whoever writes them."""
-    tx.define("session_changed", changed)
+def report_changes(tx: Tx, changed: Callable[[int], None]) -> bool:
+    """As `Tx.report_writes`, for each session whose record, mail or tasks are written."""
     ids_written = {
         "UPDATE ON sessions": "SELECT new.id AS id",
         "UPDATE OF name ON sessions": "SELECT id FROM sessions WHERE line = new.id OR successor = new.id",
@@ -132,9 +131,7 @@ def report_changes(tx: Tx, changed: Callable[[int], None]) -> None:
         ids_written[f"INSERT ON {table}"] = "SELECT new.session AS id"
         ids_written[f"UPDATE ON {table}"] = "SELECT new.session AS id UNION ALL SELECT old.session"
         ids_written[f"DELETE ON {table}"] = "SELECT old.session AS id"
-    for write, ids in ids_written.items():
-        body = f"SELECT session_changed(id) FROM ({ids})"
-        tx.run(f'CREATE TEMP TRIGGER IF NOT EXISTS "report {write}" AFTER {write} BEGIN {body}; END')
+    return tx.report_writes("session_changed", changed, ids_written)
 
 
 def add(tx: Tx, name: str, kind: Kind, **fields: Any) -> Session:

@@ -1,5 +1,6 @@
 """The task ledger."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -155,6 +156,20 @@ def held_up(tx: Tx) -> list[HeldUp]:
         return tx.all(HeldUp, sql)
 
     return among(f"session = {HUMAN} AND open = 1 AND offer") + among(f"{_STUCK} AND session != {HUMAN}")
+
+
+def report_changes(tx: Tx, changed: Callable[[int], None]) -> bool:
+    """As `Tx.report_writes`, for each task that is written, or whose assignee gets another name or project."""
+    ids_written = {
+        "UPDATE ON tasks": "SELECT new.id AS id",
+        "INSERT ON task_steps": "SELECT new.task AS id",
+        "INSERT ON task_order": "SELECT new.prior AS id",
+        "UPDATE ON assignments": "SELECT new.task AS id",
+        "INSERT ON assignments": "SELECT new.task AS id",
+        "DELETE ON assignments": "SELECT old.task AS id",
+        "UPDATE OF name, project ON sessions": "SELECT task AS id FROM assignments WHERE session = new.id AND open = 1",
+    }
+    return tx.report_writes("task_changed", changed, ids_written)
 
 
 def retrying_parts(tx: Tx) -> list[Assignment]:

@@ -10,7 +10,7 @@ from agent_bridge.core import exclusion
 from agent_bridge.core.handoff import on_limit
 from agent_bridge.core.jobs.approvals import WANTS
 from agent_bridge.core.sessions import limits
-from agent_bridge.kernel.context import Context
+from agent_bridge.kernel.context import Context, Runtime, Service
 from agent_bridge.model.hints import Blank, Hint, commands, hint
 from agent_bridge.model.limits import until
 from agent_bridge.model.sessions import BRIDGE, HUMAN
@@ -50,7 +50,7 @@ def gather(ctx: Context) -> list[Need]:
     found = [need for each in (_questions, _sessions, _limits, _approvals, _landings) for need in each(ctx)]
     for need in found:
         need.project = need.project or sessions.project_of(ctx.tx, need.session)
-    found += _tasks(ctx)
+    found += ctx.hub.service(TaskNeeds).all(ctx)
     if exclusion.may_hide(ctx):
         found = [need for need in found if not exclusion.hides(ctx, need.ref, need.session)]
     for need in found:
@@ -107,6 +107,22 @@ def _limits(ctx: Context) -> list[Need]:
             Need("limited", each.name, each.name, text, each.limited_at, stuck, commands(*on_limit.cures(ctx, each)))
         )
     return found
+
+
+class TaskNeeds(Service):
+    """Keeps the needs of tasks until a task is written. The board asks for them after every message."""
+
+    def __init__(self, hub: Runtime) -> None:
+        super().__init__(hub)
+        self._kept: list[Need] | None = None
+
+    def all(self, ctx: Context) -> list[Need]:
+        if not tasks.report_changes(ctx.tx, self._drop) or self._kept is None:
+            self._kept = _tasks(ctx)
+        return self._kept
+
+    def _drop(self, _task: int) -> None:
+        self._kept = None
 
 
 def _tasks(ctx: Context) -> list[Need]:

@@ -17,15 +17,14 @@ class SessionList(Service):
     def __init__(self, hub: Runtime) -> None:
         super().__init__(hub)
         self._rows: dict[int, SessionView] = {}
-        self._begun_at: float | None = None
+        self._begun_at = 0.0
 
     def views(self, ctx: Context, ids: list[int]) -> list[SessionView]:
         """Return the rows of these sessions. They must not be changed."""
         if len(ids) < LONG or exclusion.may_hide(ctx):  # what is hidden depends on the caller
             return [view(ctx, sessions.get(ctx.tx, id)) for id in ids]
-        if self._begun_at is None or not 0 <= ctx.now - self._begun_at < KEPT_FOR:
+        if not (sessions.report_changes(ctx.tx, self._drop) and 0 <= ctx.now - self._begun_at < KEPT_FOR):
             self._rows, self._begun_at = {}, ctx.now
-            sessions.report_changes(ctx.tx, self._drop)  # each time, as a transaction that fails takes that with it
         for id in ids:
             if id not in self._rows:
                 self._rows[id] = view(ctx, sessions.get(ctx.tx, id))
