@@ -75,6 +75,13 @@ def test_phrases_and_expressions_stay_exact_and_one_name_needs_all_its_parts(she
     assert shelf.search("retryForever").hits == []
 
 
+def test_a_word_comes_whole_then_inside_others_and_then_in_other_forms(shelf):
+    say(shelf, "we configure it", "we reconfigured it", "it is configuring", "a configurator")
+    found = [(hit.text, hit.partial) for hit in shelf.search("configure").hits]
+    assert found[:2] == [("we configure it", False), ("we reconfigured it", False)]
+    assert sorted(found[2:]) == [("a configurator", True), ("it is configuring", True)]
+
+
 def test_neighbours_and_the_title_help(shelf):
     say(
         shelf,

@@ -171,7 +171,7 @@ def check_client(client: str) -> str:
 
 def known_as(ctx: Context, native_id: str) -> Session | None:
     """The bridge's own record of a transcript's session, or of a note's author."""
-    if re.fullmatch(r"#[0-9]{1,15}", native_id):
+    if native_id.startswith("#") and re.fullmatch(r"#[0-9]{1,15}", native_id):
         return sessions.get(ctx.tx, int(native_id[1:]))
     return next(iter(sessions.with_native_id(ctx.tx, native_id)), None)
 

@@ -137,8 +137,8 @@ async def search(
     if file.strip():
         _name_file(question, file.strip(), os.path.join(ctx.origin.folder or ctx.caller.folder, project))
     found, percent = await ask(ctx, question, protocol.Findings)
-    known = {name: known_as(ctx, name) for name in {each.session.id for each in found.hits}}
-    hits = [_hit(each, known[each.session.id]) for each in _not_withdrawn(ctx, found.hits)]
+    # The reply shares this transaction. Outside one, each look-up would take a lock of its own.
+    hits = ctx.hub.store.transact(lambda: _named(ctx, found.hits))
     problems = ctx.hub.service(Indexing).history.not_understood or 0
     result = Hits(hits, found.cursor or None, question.project, ctx.now, percent, problems)
     if not cursor and percent is None and (hits or not found.cursor) and all(hit.partial for hit in hits):
@@ -193,6 +193,11 @@ async def _advice(ctx: Context, asked: protocol.Search, is_miss: bool) -> str:
         not asked.regex and dates.spans(asked.query, datetime.now()) and "A time only orders the hits, and finds none.",
         not asked.tools and with_tools,
     )
+
+
+def _named(ctx: Context, hits: list[protocol.Found]) -> list[Hit]:
+    known = {name: known_as(ctx, name) for name in {each.session.id for each in hits}}
+    return [_hit(each, known[each.session.id]) for each in _not_withdrawn(ctx, hits)]
 
 
 def _not_withdrawn(ctx: Context, hits: list[protocol.Found]) -> list[protocol.Found]:

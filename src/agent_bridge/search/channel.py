@@ -31,12 +31,12 @@ class Channel(asyncio.SubprocessProtocol):
         """Sends a frame. The result is the reply, or None if the indexer ends without one."""
         reply: asyncio.Future[bytearray | None] = self._loop.create_future()
         self._waiting.append(reply)
-        if not self._watch:
-            self._watch_anew()
         if self.is_open and not self._input.is_closing():
             self._input.write(request)
         else:
             self._abandon()
+        if not self._watch:
+            self._watch_anew()
         return reply
 
     async def close(self) -> None:

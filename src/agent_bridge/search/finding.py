@@ -125,8 +125,8 @@ class _Order:
             return
         concepts = meaning.concepts(scope.index.vocabulary, query)
         if meaning.is_one_name(query):
-            yield from self._in_turns(2, "forms", closest.with_all_parts(scope, concepts, alike=False))
-            yield from self._in_turns(3, "alike", closest.with_all_parts(scope, concepts, alike=True))
+            yield from self._in_turns(2, "forms", closest.with_all_parts(scope, query, concepts, alike=False))
+            yield from self._in_turns(3, "alike", closest.with_all_parts(scope, query, concepts, alike=True))
             return
         close = self._spread(closest.ranked(scope, query, concepts, self._needed))
         if scope.ask.tools:

@@ -6,6 +6,7 @@ The indexes only narrow down the candidates. `Query.matches` alone decides what 
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import re2
@@ -75,6 +76,12 @@ class Query:
     def has_phrases(self, text: str) -> bool:
         folded = fold(text) if self.phrases else ""
         return all(self._checks[phrase](folded) for phrase in self.phrases)
+
+    @cached_property
+    def only_word(self) -> str:
+        """The query's one term, if that is a single word as the index has them. Every text with it is an exact hit."""
+        is_one = not self.is_regex and len(self.terms) == 1 and words.split(self.terms[0]) == self.terms
+        return self.terms[0] if is_one else ""
 
     def pieces(self) -> list[str]:
         """Gives the folded strings without white space that every exact hit holds."""

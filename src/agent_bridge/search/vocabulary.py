@@ -112,10 +112,13 @@ class Vocabulary:
         if len(start) < 2:
             return [word], []
         listed = self._db.execute(NEARBY, (start, start + "\U0010ffff")).get or ""
-        nearby = sorted(zip(listed.split(" "), self.stems(listed), strict=False), key=lambda each: len(each[0]))
-        same = [other for other, its_stem in nearby if its_stem == stem and other not in family]
-        others = [other for other, its_stem in nearby if its_stem != stem]
-        alike = [other for other in others if _begin_alike(word, other, shared) or _begin_alike(base, other, shared)]
+        others = sorted([other for other in listed.split(" ") if other and other not in family], key=len)
+        same, alike = [], []
+        for other, its_stem in zip(others, self.stems(" ".join(others)) if others else (), strict=False):
+            if its_stem == stem:
+                same.append(other)
+            elif _begin_alike(word, other, shared) or _begin_alike(base, other, shared):
+                alike.append(other)
         return family + same[:MOST_FORMS], alike[:MOST_FORMS]
 
     def stems(self, words: str) -> list[str]:

@@ -60,11 +60,15 @@ class Holders:
     weight: float = 0
 
 
-def with_all_parts(scope: Scope, concepts: list[Concept], alike: bool) -> Groups:
+def with_all_parts(scope: Scope, query: Query, concepts: list[Concept], alike: bool) -> Groups:
     """Finds the texts that hold some form of every concept. They need no score, so the recent ones come first."""
-    if not concepts or (alike and not any(each.alike for each in concepts)):
+
+    def inexact(forms: list[str]) -> list[str]:
+        return [form for form in forms if not query.only_word or query.only_word not in form]
+
+    forms = [inexact(each.forms + each.alike if alike else each.forms) for each in concepts]
+    if not forms or not all(forms) or (alike and not any(inexact(each.alike) for each in concepts)):
         return
-    forms = [each.forms + each.alike if alike else each.forms for each in concepts]
     wanted = {form: (number, 1.0) for number, each in enumerate(forms) for form in each}
 
     def marked(matches: Iterator[Match]) -> Iterator[Match]:

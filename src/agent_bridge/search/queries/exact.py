@@ -45,7 +45,7 @@ def matching(scope: Scope, expression: str, check: Callable[[str], bool]) -> Gro
 
 
 def inside_words(scope: Scope, query: Query) -> Groups:
-    """Finds every exact match, those on whole words among them."""
+    """Finds the exact matches that `whole_words` does not find, and maybe some that it does."""
     expression = _narrowing(scope, query)
     if expression is None:
         for source in scope.sources():
@@ -74,6 +74,8 @@ def _narrowing(scope: Scope, query: Query) -> str | None:
     for most in FEW_WORDS, MANY_WORDS:
         for piece in pieces[: 2 * MOST_PIECES]:
             found = scope.index.vocabulary.containing(piece, most)
+            if found and query.only_word in found:
+                found.remove(query.only_word)
             if found == []:
                 return ""
             if found:

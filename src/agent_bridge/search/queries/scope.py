@@ -10,7 +10,10 @@ from agent_bridge.model.transcript import END, Entry
 from agent_bridge.search.index import ENTRY_BITS, Index, Source, in_project
 from agent_bridge.search.protocol import Search
 
-ENTRY = "SELECT position, role, text, at, kind, origin, ref FROM entries JOIN texts USING (id) WHERE id = ?"
+ENTRY = """
+SELECT position, role, text, at, kind, origin, ref,
+    EXISTS (SELECT 1 FROM entries AS copy WHERE copy.origin = entries.origin AND copy.source != entries.source)
+FROM entries JOIN texts USING (id) WHERE id = ?"""
 COPIES = "SELECT source FROM entries WHERE origin = ? AND source != ?"
 
 
@@ -80,13 +83,13 @@ class Scope:
         """Loads an entry, and gives it if it is still there, is in scope and passes the check."""
         if number in self._found:
             return None
-        for position, role, text, at, kind, origin, ref in self.index.rows(ENTRY, number):
+        for position, role, text, at, kind, origin, ref, has_copies in self.index.rows(ENTRY, number):
             if not self.ask.since <= at < self.until or not check(text):
                 return None
             # Mail is found in the store, once, and not again in each transcript that it entered.
             if role == "peer" and not ref and not self.ask.sessions and from_bridge(text):
                 return None
-            if origin and self._has_better_copy(source, origin):
+            if has_copies and self._has_better_copy(source, origin):
                 return None
             return Match(number, source, Entry(position, role, text, at, kind), ref or "")
         return None
