@@ -2,7 +2,7 @@
 
 Mail flows throughout, and at the end each message must have entered its recipient's context once and no other.
 It takes some minutes, and needs tmux, the clients that `scripts/test` installs, and packages for pip, whose PIP_*
-variables are passed on. `--show` prints all that the models were given.
+variables are passed on. `--show` prints all that the models were given, and all that the windows showed.
 """
 
 import itertools
@@ -27,7 +27,7 @@ from tests.rig.script import Call, Say, Write
 
 PIP = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
 LETTER = re.compile(r"\bletter-\d+-[0-9a-f]{6}")
-PATIENCE = 90
+PATIENCE = 40
 
 
 class Agents:
@@ -262,6 +262,8 @@ def main():
             if "--show" in sys.argv:
                 for request in day.model.requests:
                     print(f"--- {request.client} {request.session}\n{request.text[-3000:]}")
+                for window in day.windows:
+                    print(f"=== {window.client.name} {window.session}\n{window.screen(earlier=2000)}")
                 print(*map(day.command, ("who", "tasks", "needs")), (day.team.home / "daemon.log").read_text())
 
 

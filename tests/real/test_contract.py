@@ -1,11 +1,15 @@
 """What holds for every real client alike. One window of each is opened, with idle wake on, and all cases share them."""
 
+import sys
+from contextlib import contextmanager
+
 import pytest
 
-from tests.real.notices import obey
+from agent_bridge.wire.home import BOOT
+from tests.real.notices import ARM, arm, obey
 from tests.rig.clients import CLIENTS
 from tests.rig.desk import Desk, word
-from tests.rig.sandbox import until
+from tests.rig.sandbox import REPOSITORY, until
 from tests.rig.script import Call, Hold, Say, Shell, Write
 
 # Enough that no case stops at a dialog. The waiters and our own tools have to get by on what the installer allows.
@@ -27,9 +31,27 @@ priority = 200
 """
 
 
+class Upgradable(Desk):
+    """The clients reach the product through a link, which a test can take away."""
+
+    def install(self, *options):
+        self.link = self.sandbox.root / "installed"
+        self.link.symlink_to(REPOSITORY / "src")
+        self.sandbox.run(sys.executable, "-I", "-c", BOOT, self.link, "install", *self.clients, "--yes", *options)
+
+    @contextmanager
+    def files_missing(self):
+        """An installer removes the old release before it writes the new one."""
+        self.link.unlink()
+        try:
+            yield
+        finally:
+            self.link.symlink_to(REPOSITORY / "src")
+
+
 @pytest.fixture(scope="module")
 def desk():
-    with Desk(CLIENTS.values(), "--idle-wake") as made:
+    with Upgradable(CLIENTS.values(), "--idle-wake") as made:
         config = made.sandbox.home / ".codex/config.toml"
         config.write_text(f'sandbox_mode = "danger-full-access"\n{config.read_text()}')
         (made.sandbox.home / ".gemini/policies/tests.toml").write_text(POLICY)
@@ -165,6 +187,38 @@ def test_compaction_is_followed_by_its_open_work(desk, window):
         assert job in brief
         window.wait_for(end)
         settle(desk, window)
+
+
+def test_all_are_woken_after_a_turn_that_ended_in_the_middle_of_an_upgrade(desk, windows):
+    holds = {name: Hold() for name in windows}
+    for name, window in windows.items():
+        tell(desk, window, holds[name], Say(f"Ended in {name}."))
+    for hold in holds.values():
+        hold.reached()
+    with desk.files_missing():
+        for name, window in windows.items():
+            holds[name].release()
+            window.wait_for(f"Ended in {name}.")
+            window.wait_idle()
+    for text in [tell(desk, window) for window in windows.values()]:
+        assert desk.as_a_peers(desk.model.wait(text), text)
+
+
+@pytest.mark.parametrize("window", ["gemini", "kimi-code"], indirect=True)
+def test_a_waiter_that_fails_in_the_middle_of_an_upgrade_is_asked_for_again(desk, window):
+    desk.model.reset()
+    desk.model.on(ARM, before := Hold(), arm, after := Hold(), Call("inbox"))
+    obey(desk.model)
+    tell(desk, window)
+    before.reached()
+    with desk.files_missing():
+        before.release()
+        after.reached()
+        until(lambda: not any("Wait" in child.cmdline() for child in window.process.children(recursive=True)))
+    after.release()
+    settle(desk, window)
+    text = tell(desk, window)
+    assert desk.as_a_peers(desk.model.wait(text), text)
 
 
 def test_all_are_woken_after_the_daemon_is_killed(desk, windows):

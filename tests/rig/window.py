@@ -25,8 +25,9 @@ class Window:
         sandbox = self.client.sandbox
         return sandbox.run(need("tmux"), "-u", "-S", sandbox.root / "tmux", "-f", "/dev/null", *arguments).stdout
 
-    def screen(self):
-        return self.tmux("capture-pane", "-p", "-J", "-t", self.pane)
+    def screen(self, earlier=0):
+        """What the window shows, below that many of the lines that have scrolled away."""
+        return self.tmux("capture-pane", "-p", "-J", "-S", -earlier, "-t", self.pane)
 
     def _filled_lines(self):
         return "\n".join(line.rstrip() for line in self.screen().splitlines() if re.search(r"[A-Za-z0-9]", line))

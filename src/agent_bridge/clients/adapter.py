@@ -13,10 +13,11 @@ from agent_bridge.model.events import Answer, Event, HookOutput
 from agent_bridge.model.limits import Allowance
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Obstacle, Session, State
-from agent_bridge.model.text import MARK
 
 Json = dict[str, Any]
 LOOK_EVERY = 1.0  # seconds, and only while a session is in a state that no hook may end
+# Seconds after which a turn's last hook is taken to have failed, as one does while an upgrade replaces our files.
+HOOK_LATE_BY = 3.0
 
 
 class WakeFailed(Exception):
@@ -137,6 +138,7 @@ class Adapter:
 
     def peek(self, session: Session) -> tuple[State, float] | None:
         """A live session's state and its start, where the client can say better than our hooks."""
+        self.follow(session)  # its turn may have begun under an earlier daemon
         return None
 
     def may_change_unreported(self, session: Session) -> bool:
@@ -188,11 +190,6 @@ class Adapter:
 
 def specific_output(event: Event, **fields: object) -> HookOutput:
     return HookOutput(msgspec.json.encode({"hookSpecificOutput": {"hookEventName": event.name, **fields}}).decode())
-
-
-def request_to_arm(how: str, command: str) -> str:
-    """For a client that is woken by the exit of a background command, which only its model can start."""
-    return f"{MARK} So that mail can wake this session, first run this {how}. Do not wait for it; carry on.\n{command}"
 
 
 def text(payload: Json, key: str) -> str:

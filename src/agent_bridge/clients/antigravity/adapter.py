@@ -9,8 +9,9 @@ from functools import partial
 
 import msgspec
 
-from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, request_to_arm, text
+from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, text
 from agent_bridge.clients.shell import shell_line
+from agent_bridge.clients.waiter import request_to_arm
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.sessions import Claim
 from agent_bridge.wire.home import launch_command

@@ -19,7 +19,7 @@ from agent_bridge.clients.copilot import EDITING_TOOLS, EVENTS, SESSION_VARIABLE
 from agent_bridge.clients.copilot.signs import WRITTEN_WITHIN, Signs
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.process import Process
-from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.sessions import Claim, Session
 
 KINDS: dict[str, EventKind] = {
     "sessionStart": "start",
@@ -180,10 +180,6 @@ class Copilot(Adapter):
         if not self.host.connections_with(SESSION_VARIABLE, session.native_id):
             self._forget(session.native_id)
             await self.host.report(self, Event("end", session.native_id), session.process)
-
-    def peek(self, session: Session) -> tuple[State, float] | None:
-        self.follow(session)  # its turn may have begun under an earlier daemon
-        return None
 
     def may_change_unreported(self, session: Session) -> bool:
         return _in_turn(session)

@@ -3,6 +3,7 @@
 import time
 
 from agent_bridge.clients import records
+from agent_bridge.clients.adapter import HOOK_LATE_BY
 from agent_bridge.clients.records import string
 from agent_bridge.clients.tail import Tail
 from agent_bridge.model.events import EventKind
@@ -24,6 +25,7 @@ class Signs:
         self.stopped_at = 0  # the time in the payload of its last `agentStop` hook
         self.needs_brief = False  # it was compacted
         self._latest = 0.0  # the time of the last record of a turn
+        self._stopping = 0.0  # when its `agentStop` hook began, unless the turn has gone on since
         self._change: tuple[float, EventKind, str] | None = None
 
     def read(self, path: str) -> None:
@@ -39,12 +41,12 @@ class Signs:
                 case _ if record.get("agentId"):  # a subagent's
                     pass
                 case "user.message", _:
-                    self.answer, self._change = "", None
+                    self.answer, self._change, self._stopping = "", None, 0
                 case "assistant.message", dict(message):
                     self.answer = "" if message.get("toolRequests") else string(message.get("content"))
-                    self._change = at, "busy", ""
+                    self._change, self._stopping = (at, "busy", ""), 0
                 case "hook.start", {"hookType": "agentStop", "input": {"timestamp": int(stopped_at)}}:
-                    self.stopped_at = stopped_at
+                    self.stopped_at, self._stopping = stopped_at, at
                 case "abort", _:
                     self._change = at, "interrupt", ""
                 case "session.error", dict(error):
@@ -56,7 +58,9 @@ class Signs:
         return bool(self._change and self._change[1] != "busy")
 
     def change(self, since: float) -> tuple[EventKind, str] | None:
-        """Return what has happened since then without a hook: a dialog has closed, or the turn has ended early."""
+        """Return what has happened since then without a hook: a dialog has closed, or the turn has ended."""
+        if since < self._stopping < time.time() - HOOK_LATE_BY:
+            return "stop", self.answer
         if self._change and self._change[0] >= since:
             return self._change[1:]
         # If the human takes a prompt back, its records are removed, and none says so.

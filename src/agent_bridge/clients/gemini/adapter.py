@@ -15,12 +15,13 @@ from pathlib import Path
 
 import psutil
 
-from agent_bridge.clients.adapter import LOOK_EVERY, Adapter, Connection, Host, Json, request_to_arm, text
+from agent_bridge.clients.adapter import LOOK_EVERY, Adapter, Connection, Host, Json, text
 from agent_bridge.clients.gemini import POLICY, SUBAGENT_TOOL
 from agent_bridge.clients.gemini.signs import Signs
 from agent_bridge.clients.shell import shell_line
+from agent_bridge.clients.waiter import GONE, request_to_arm
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
-from agent_bridge.model.sessions import Claim, Session, State
+from agent_bridge.model.sessions import Claim, Session
 from agent_bridge.model.text import MARK
 
 KINDS: dict[str, EventKind] = {
@@ -101,10 +102,12 @@ class Gemini(Adapter):
         return event
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
+        session = self.host.session(answer.session)
+        if (signs := self._signs.get(session.native_id)) and signs.waiter.is_missed(event, answer, session):
+            answer.wake = GONE  # the turn goes on with a prompt, to which the request below is added
         if event.kind == "wait":
             return HookOutput(answer.wake + "\n")
-        session = self.host.session(answer.session)
-        # A waiter that fails starts a turn too, and asking again then would never end.
+        # A waiter that fails starts a turn too, and asking at each such prompt would never end.
         asks = event.kind == "prompt" and (event.human or MARK in event.text)
         if asks and not self.host.can_wake(session) and (command := self._waiter(session)):
             arm = request_to_arm("exactly as it stands, with run_shell_command and is_background=true", command)
@@ -120,15 +123,11 @@ class Gemini(Adapter):
                 return f"{allowed} {shell_line(['--home', str(self.host.home)]).removeprefix('& ')}"
         return ""
 
-    def peek(self, session: Session) -> tuple[State, float] | None:
-        self.follow(session)  # its turn may have begun under an earlier daemon
-        return None
-
     def may_change_unreported(self, session: Session) -> bool:
         return session.state in ("busy", "waiting")
 
     def unreported(self, session: Session) -> Event | None:
-        """No hook fires when a command is approved, or when a turn ends in an error or by Esc."""
+        """No hook fires when a command is approved, or when a turn ends in an error or by Esc. A hook can also fail."""
         signs = self._signs[session.native_id]
         signs.read(session.transcript)
         signs.quiet = signs.quiet + LOOK_EVERY if session.state == "busy" else 0

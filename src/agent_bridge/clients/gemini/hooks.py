@@ -3,6 +3,7 @@
 from agent_bridge.clients.gemini import SUBAGENT_TOOL
 from agent_bridge.clients.shell import shell_line
 from agent_bridge.clients.target import HOOK_SECONDS, HookTable, Setup, group
+from agent_bridge.clients.waiter import OPTION
 
 EVENTS = ("SessionStart", "SessionEnd", "BeforeAgent", "AfterTool", "AfterAgent", "Notification")
 
@@ -15,4 +16,4 @@ def table(setup: Setup) -> HookTable:
 
 def waiter(setup: Setup) -> str:
     """The background command whose exit wakes an idle session."""
-    return shell_line(setup.command("hook", "gemini", "--event", "Wait"), setup.platform)
+    return shell_line(setup.command("hook", "gemini", *OPTION.split()), setup.platform)

@@ -1,14 +1,20 @@
 """What is known of a live session beyond its latest hook, mostly from the end of its transcript."""
 
+import re
+from collections import deque
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 
 import msgspec
 
+from agent_bridge.clients.waiter import OPTION, Waiter
 from agent_bridge.model.events import EventKind
 
 TAIL = 1 << 20
 ENDINGS = {"info": ("Request cancelled.", "User cancelled the request."), "error": ("[API Error",)}
+LAST_HOOK_FAILED = re.compile(r"Hook\(s\) \[[^]]*agent-bridge[^]]*\] failed for event AfterAgent")
+STARTS_WAITER = re.compile(rb'"toolCalls":.*' + OPTION.encode())
 SUMMARY_REPLY = b'"Got it. Thanks for the additional context!"'
 
 
@@ -26,8 +32,9 @@ class Signs:
         self.asked_to_run = ""  # the command in its last dialog
         self.resting = False  # that hook left no turn running
         self.subagents = 0  # running now; their hooks and calls look like the parent's
-        self._last: Record | None = None
+        self._latest: deque[Record] = deque(maxlen=2)  # of the steps and ends of turns
         self.needs_brief = False  # it was resumed or compacted
+        self.waiter = Waiter()
 
     def read(self, path: str) -> None:
         """Take in the whole lines that are new."""
@@ -37,19 +44,23 @@ class Signs:
             new = log.read()
             new = new[: new.rfind(b"\n") + 1]
             self.needs_brief |= bool(self.position) and SUMMARY_REPLY in new
+            self.waiter.started |= bool(STARTS_WAITER.search(new))
             self.position = start + len(new)
             if new:
                 self.quiet = 0
-            self._last = next(filter(None, map(_turn_record, reversed(new.splitlines()))), self._last)
+            newest_first = filter(None, map(_turn_record, reversed(new.splitlines())))
+            self._latest.extend(reversed(list(islice(newest_first, 2))))
 
     def answer(self) -> str:
-        last = self._last
+        last = next((record for record in reversed(self._latest) if record.type != "warning"), None)
         return last.content if last and last.type == "gemini" and isinstance(last.content, str) else ""
 
     def ending(self, since: float) -> tuple[EventKind, str] | None:
         """How the turn that was running at that time has ended, and why."""
-        if not (last := self._last) or last.timestamp.timestamp() < max(since, self.heard):
+        if not self._latest or (last := self._latest[-1]).timestamp.timestamp() < max(since, self.heard):
             return None
+        if last.type == "warning":  # our hook could not run, as happens while an upgrade replaces its files
+            return "stop", self.answer()
         endings: dict[str, EventKind] = {"error": "fail", "info": "interrupt"}
         return (endings[last.type], str(last.content)) if last.type in endings else None
 
@@ -59,5 +70,7 @@ def _turn_record(line: bytes) -> Record | None:
     with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
         record = msgspec.json.decode(line, type=Record)
         if record.type in ("user", "gemini") or str(record.content).startswith(ENDINGS.get(record.type, ())):
+            return record
+        if record.type == "warning" and LAST_HOOK_FAILED.match(str(record.content)):
             return record
     return None

@@ -6,14 +6,16 @@ by the exit of a background command, the waiter, which the model has to start.
 Kimi Code does not wait for most hooks, so they can arrive out of order. Each is checked against the turns that ended.
 """
 
+import time
 from functools import partial
 
 import msgspec
 
 from agent_bridge.clients import SERVER, records
-from agent_bridge.clients.adapter import Adapter, Connection, Host, Json, request_to_arm, specific_output, text
+from agent_bridge.clients.adapter import HOOK_LATE_BY, Adapter, Connection, Host, Json, specific_output, text
 from agent_bridge.clients.kimi_code import MAIN_AGENT, SESSION_VARIABLE, find_transcript, settings, transcript
 from agent_bridge.clients.kimi_code.signs import Signs
+from agent_bridge.clients.waiter import GONE, request_to_arm
 from agent_bridge.model.events import Answer, Event, EventKind, HookOutput
 from agent_bridge.model.process import Process
 from agent_bridge.model.sessions import Claim, Session
@@ -142,6 +144,8 @@ class KimiCode(Adapter):
 
     def output(self, event: Event, answer: Answer) -> HookOutput:
         session = self.host.session(answer.session)
+        if (signs := self._signs.get(session.native_id)) and signs.waiter.is_missed(event, answer, session):
+            answer.wake = _paragraphs(GONE, self._request_to_arm(session))
         if not isinstance(event, Hook):  # the waiter, which is over once it has printed this
             return HookOutput(_paragraphs(answer.wake, self._request_to_arm(session)) + "\n")
         if event.name == "PreToolUse" and event.kind == "info":
@@ -154,6 +158,14 @@ class KimiCode(Adapter):
         if event.kind == "prompt" and self._signs_of(event.native_id).attended and not self.host.can_wake(session):
             answer.context = _paragraphs(answer.context, self._request_to_arm(session))
         return super().output(event, answer)
+
+    def may_change_unreported(self, session: Session) -> bool:
+        return session.state == "busy"
+
+    def unreported(self, session: Session) -> Event | None:
+        if session.since < self._signs_of(session.native_id).ended_at < time.time() - HOOK_LATE_BY:
+            return Event("idle", session.native_id)
+        return None
 
     def _request_to_arm(self, session: Session) -> str:
         waiter = settings.waiter(self._signs_of(session.native_id).settings)

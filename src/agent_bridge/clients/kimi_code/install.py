@@ -9,6 +9,7 @@ from agent_bridge.clients.probe import ask
 from agent_bridge.clients.shell import cmd_line, posix_line
 from agent_bridge.clients.skill import skill_in
 from agent_bridge.clients.target import HOOK_SECONDS, REASON, File, Finding, Json, Rows, Settings, Setup, Table, Target
+from agent_bridge.clients.waiter import OPTION
 
 EVENTS = (
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "TurnStarted", "PostToolUse", "PostCompact"),
@@ -26,7 +27,7 @@ def target() -> Target:
         hooks: list[Json] = [{"event": event, "command": command, "timeout": HOOK_SECONDS} for event in EVENTS]
         matcher = f"^(mcp__{SERVER}__.*|AskUserQuestion)$"
         hooks.append({"event": "PreToolUse", "matcher": matcher, "command": command, "timeout": HOOK_SECONDS})
-        patterns = f"mcp__{SERVER}__*", f"Bash({_literal(command + settings.WAIT)})"
+        patterns = f"mcp__{SERVER}__*", f"Bash({_literal(f'{command} {OPTION}')})"
         rules = [{"decision": "allow", "pattern": pattern, "reason": REASON} for pattern in patterns]
         server = Table(("mcpServers", SERVER), setup.server(toolTimeoutMs=CALL_MILLISECONDS))
         return [

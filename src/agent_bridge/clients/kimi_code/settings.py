@@ -7,9 +7,9 @@ import tomli
 
 from agent_bridge.clients import records
 from agent_bridge.clients.target import Json, is_ours
+from agent_bridge.clients.waiter import OPTION
 
 FILE = "config.toml"
-WAIT = " --event Wait"  # turns the hooks' command into the waiter, whose exit wakes an idle session
 
 
 def load(folder: Path) -> Json:
@@ -21,7 +21,7 @@ def load(folder: Path) -> Json:
 def waiter(settings: Json) -> str:
     """Return the waiter's command exactly as the installed rule allows it, or nothing."""
     ours = [hook["command"] for hook in records.items(settings.get("hooks")) if is_ours(hook)]
-    return f"{ours[0]}{WAIT}" if ours else ""
+    return f"{ours[0]} {OPTION}" if ours else ""
 
 
 def others_see_results(settings: Json) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agent_bridge.clients.adapter import Json
 from agent_bridge.clients.tail import Tail
+from agent_bridge.clients.waiter import OPTION, Waiter
 
 JUST_TYPED = 60.0  # seconds
 
@@ -19,16 +20,21 @@ class Signs:
         self.attended = False  # somebody has typed a prompt into it, so it is no run with `-p`
         self.needs_brief = False  # it was resumed or compacted
         self.background_calls: set[str] = set()  # the tool calls whose commands went on in the background
-        self._tail = Tail(b'"type":"turn.ended"', b'"type":"task.started"')
+        self.waiter = Waiter()
+        self.ended_at = 0.0  # when the last turn in its transcript ended, or 0 while one runs
+        self._tail = Tail(b'"type":"turn.prompt"', b'"type":"turn.ended"', b'"type":"task.started"')
         self._started = self._ended = -1  # the numbers of the latest turns
 
     def read(self) -> None:
         for record in self._tail.new_records(self.transcript):
             match record:
-                case {"type": "turn.ended", "turnId": int(turn)}:
-                    self._ended = turn
-                case {"type": "task.started", "info": {"detached": True, "parentToolCallId": str(call)}}:
+                case {"type": "turn.prompt"}:
+                    self.ended_at = 0
+                case {"type": "turn.ended", "turnId": int(turn), "time": int(milliseconds)}:
+                    self._ended, self.ended_at = turn, milliseconds / 1000
+                case {"type": "task.started", "info": {"detached": True, "parentToolCallId": str(call)} as task}:
                     self.background_calls.add(call)
+                    self.waiter.started |= OPTION in str(task.get("command"))
 
     def note_prompt(self, prompt: str, folder: str) -> None:
         """No hook tells a window from a run with `-p`, but only a window keeps a history of what was typed."""
