@@ -41,11 +41,11 @@ def need(program):
 
 def until(check, what="the condition", timeout=30):
     """The first true value of `check()`. `what` names it in the failure, and may be a function."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := check()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise TimeoutError(f"Waited {timeout} s for {what() if callable(what) else what}")
-        time.sleep(0.03)
+        time.sleep(min(0.03 + waited / 10, 0.2))  # a look can start a process, and so slow down what it waits for
     return value
 
 
