@@ -5,6 +5,7 @@ import html
 from tests.rig.script import Call, Shell
 
 NOTICE = "unread message"
+LATE_NOTICE = "Call any tool"  # of opencode's plugin
 ARM = "mail can wake this session"
 
 

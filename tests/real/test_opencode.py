@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.real.notices import NOTICE
+from tests.real.notices import LATE_NOTICE, NOTICE
 from tests.rig.clients import Opencode
 from tests.rig.desk import Desk, word
 from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit, Write
@@ -193,3 +193,17 @@ def test_a_headless_run_finishes_even_if_the_bridge_is_gone(desk, broken):
     desk.model.on("begin", Shell("echo ran") if broken else Call("who"), lambda request: Say(request.result))
     said = desk.sandbox.run("opencode", "run", input="begin").stdout
     assert ("ran" if broken else "You are opencode-project") in said
+
+
+def test_mail_that_only_a_summary_has_read_comes_again(desk):
+    window = desk.open("opencode")
+    wake(desk, window)
+    desk.model.on(NOTICE, hold := Hold(), Call("inbox"))
+    desk.peer.send(window.name, text := word("mail"))
+    hold.reached()
+    window.prompt("/compact")  # it runs after this step, and ends the turn
+    hold.release()
+    desk.model.wait(LATE_NOTICE)  # which the model ignores
+    assert window.turn("look", Call("who")).roles(text) == ["tool"]
+    assert len(desk.model.seen(LATE_NOTICE)) == 1
+    assert [each.side for each in desk.model.side_requests if each.at > hold.request.at] == ["summary"]

@@ -14,6 +14,7 @@ const NAMESAKE = SETTINGS.dialect === "opencode-agent-bridge"
 const SERVER = NAMESAKE ? "agent_bridge" : "bridge"
 const MCP = SETTINGS.mcp.map((word) => (NAMESAKE && word === SETTINGS.dialect ? `${word}:unprefixed` : word))
 const LATE_NOTICE = "[agent-bridge] There is mail for this session. Call any tool to read it."
+const MAIL_HEADING = /^m\d+ from /m
 
 const IN_TERMINAL = /tui[\\/]worker\.[jt]s$/.test(process.argv[1] ?? "")
 // `run` ends with its turn, and under `acp` an editor owns the turns.
@@ -98,8 +99,9 @@ export const AgentBridge = async ({ client, directory }) => {
   const infoOf = async (id) => (await client.session.get({ path: { id } })).data
 
   function blank(id, fresh = false) {
-    const state = { id, fresh, busy: false, waking: false, dialogs: new Set(), answer: new Map(), mail: [] }
-    return Object.assign(state, { root: state })
+    const state = { id, fresh, busy: false, waking: false, dialogs: new Set(), answer: new Map() }
+    // `mail` waits for a tool's result to carry it. `unread` is in results that no step of the model has followed.
+    return Object.assign(state, { root: state, mail: [], noticed: 0, unread: [], summarised: [] })
   }
 
   /** What we know of a session. A subagent's `root` is the session that the bridge knows. */
@@ -203,7 +205,12 @@ export const AgentBridge = async ({ client, directory }) => {
       const kind = !error ? "stop" : error.name === "MessageAbortedError" ? "interrupt" : "fail"
       tell(session, kind, { text: error ? (error.data?.message ?? error.name) : [...answer.values()].join("\n\n") })
       Object.assign(session, { busy: false, retrying: false, compacting: false, answer: new Map(), dialogs: new Set() })
-      if (session.mail.length && WAKES && !error) return start(session, LATE_NOTICE)
+      // `/compact` ends the turn before the model has read its last results, and leaves only a summary of them.
+      session.mail.unshift(...session.summarised.splice(0))
+      if (session.mail.length > session.noticed && WAKES && !error) {
+        session.noticed = session.mail.length // a model that calls no tool is not prompted for ever
+        return start(session, LATE_NOTICE)
+      }
     }
   }
 
@@ -221,6 +228,7 @@ export const AgentBridge = async ({ client, directory }) => {
       Object.assign(session, { retrying: false, retried: true })
       tell(session, "busy", { source: "retry" })
     }
+    if (part.type === "step-start" && !session.compacting) Object.assign(session, { unread: [], summarised: [] })
     if (part.type === "step-start" || part.type === "tool") session.answer.clear()
     if (part.type === "text" && part.time?.end && !part.synthetic && !session.compacting) {
       session.answer.set(part.id, part.text)
@@ -302,9 +310,12 @@ export const AgentBridge = async ({ client, directory }) => {
       const unseen = result.content && CODE_MODE
       keep(await tell(session, "tool", { edited, carries: unseen ? "nothing" : "mail" }, keep))
       const text = unseen ? "" : session.mail.splice(0).join("\n\n")
+      if (text) session.noticed = 0
       // opencode cuts the end off a long MCP result after this hook.
       if (text && result.content) result.content.unshift({ type: "text", text })
       else if (text) result.output += `\n\n${text}`
+      const ours = tool.startsWith(`${SERVER}_`) && result.content ? result.content.map((each) => each.text) : [text]
+      session.unread.push(...ours.filter((each) => MAIL_HEADING.test(each)))
     },
 
     async "shell.env"({ sessionID }, { env }) {
@@ -313,7 +324,9 @@ export const AgentBridge = async ({ client, directory }) => {
     },
 
     async "experimental.session.compacting"({ sessionID }) {
-      ;(await find(sessionID)).compacting = true
+      const session = await find(sessionID)
+      session.compacting = true
+      session.summarised.push(...session.unread.splice(0))
     },
 
     // The brief goes on the end of the summary, since the turn may carry on with no prompt to add it to.
