@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 
 from agent_bridge.version import VERSION
 from bench.stage import scratch_environment
-from tests.real.notices import ARM, NOTICE, arm
+from tests.real.notices import ARM, LATE_NOTICE, NOTICE, arm
 from tests.rig.clients import ClaudeCode, Codex, Gemini, Opencode
 from tests.rig.desk import Desk, word
 from tests.rig.sandbox import REPOSITORY, until
@@ -27,7 +27,7 @@ from tests.rig.script import Call, Say, Write
 
 PIP = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
 LETTER = re.compile(r"\bletter-\d+-[0-9a-f]{6}")
-PATIENCE = 40
+PATIENCE = 90
 
 
 class Agents:
@@ -46,7 +46,7 @@ class Agents:
         agenda = self.agendas[request.client, request.session]
         if ARM in request.text:
             agenda.append(arm(request))
-        if NOTICE in request.text:
+        if NOTICE in request.text or LATE_NOTICE in request.text:
             agenda.append(Call("inbox"))
         # A prompt typed during a step of opencode's can stand before that step's answer, so not only the newest counts.
         for cue in [cue for cue in list(self.plans) if cue in request.text or "user" in request.roles(cue)]:
@@ -60,6 +60,12 @@ class Agents:
 
 
 CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Opencode, Gemini)}
+
+
+def shows(window, text):
+    with suppress(TimeoutError):
+        return until(lambda: text in window.screen(earlier=500), timeout=15)
+    return False
 
 
 class Day(Desk):
@@ -104,6 +110,12 @@ class Day(Desk):
 
     def tell(self, window, *steps):
         window.prompt(cue := self.agents.plan(*steps))
+        # Gemini CLI drops a prompt that is sent just as a wake starts a turn. The manual says to send it again.
+        while window.client.name == "gemini" and not shows(window, cue):
+            print("Gemini CLI dropped a prompt.")
+            window.keys("Up")
+            window.until(lambda: cue in window.draft(), "the prompt to come back")
+            window.submit(cue)
         return self.hears(window, cue)
 
     @contextmanager
