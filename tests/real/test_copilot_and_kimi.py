@@ -5,6 +5,7 @@ They are installed without `--idle-wake`, and the model starts no waiter unless 
 
 import pytest
 
+from tests.real.hooked import check_that_escape_ends_busy_and_flags_the_task, check_that_late_mail_continues_the_turn
 from tests.real.notices import ARM, NOTICE, obey
 from tests.real.tasks import drop_task, take_task, task
 from tests.rig.clients import Copilot, KimiCode
@@ -55,26 +56,11 @@ def test_with_no_way_to_wake_it_the_receipt_says_so_and_the_next_prompt_tells_it
 
 
 def test_mail_during_the_last_response_continues_the_turn(desk, window):
-    desk.model.on("think", hold := Hold(), Say("Thought."))
-    desk.model.on(NOTICE, Call("inbox"), Say(end := word("end")))
-    window.prompt("think")
-    hold.reached()
-    desk.peer.send(window.name, text := word("mail"))
-    hold.release()
-    assert desk.model.wait(text).roles(text) == ["tool"]
-    window.wait_for(end)
-    desk.reaches(window, "idle")
-    assert NOTICE not in " ".join(each.text for each in desk.peer.read(window.name).entries if each.role == "user")
+    check_that_late_mail_continues_the_turn(desk, window)
 
 
 def test_busy_ends_on_escape_and_the_task_is_flagged(desk, window):
-    ref = take_task(desk, window, hold := Hold())
-    hold.reached()
-    assert desk.state(window.name) == "busy"
-    window.escape()
-    desk.reaches(window, "idle")
-    assert "interrupted" in task(desk, ref).problem
-    drop_task(desk, window, ref)
+    check_that_escape_ends_busy_and_flags_the_task(desk, window)
 
 
 def test_a_dialog_shows_as_waiting_until_it_is_answered_or_dismissed(desk, window):

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.real.hooked import check_that_escape_ends_busy_and_flags_the_task, check_that_late_mail_continues_the_turn
 from tests.real.notices import ARM, NOTICE
-from tests.real.tasks import drop_task, take_task, task
+from tests.real.tasks import take_task, task
 from tests.rig.clients import Gemini
 from tests.rig.desk import Desk, word
 from tests.rig.script import Call, Hold, Native, Say, Shell, UsageLimit
@@ -30,15 +31,7 @@ def test_who_and_send_say_that_it_cannot_be_woken_and_the_next_prompt_tells_it(d
 
 
 def test_mail_during_the_last_response_continues_the_turn(desk, window):
-    desk.model.on("think", hold := Hold(), Say("Thought."))
-    desk.model.on(NOTICE, Call("inbox"), Say(end := word("end")))
-    window.prompt("think")
-    hold.reached()
-    desk.peer.send(window.name, text := word("mail"))
-    hold.release()
-    assert desk.model.wait(text).roles(text) == ["tool"]
-    window.wait_for(end)
-    desk.reaches(window, "idle")
+    check_that_late_mail_continues_the_turn(desk, window)
 
 
 def test_mail_skips_a_failed_tool_whose_result_the_model_never_gets(desk, window):
@@ -60,13 +53,7 @@ def test_the_final_answer_alone_is_the_inferred_result(desk, window):
 
 
 def test_busy_ends_on_escape_and_the_task_is_flagged(desk, window):
-    ref = take_task(desk, window, hold := Hold())
-    hold.reached()
-    assert desk.state(window.name) == "busy"
-    window.escape()
-    desk.reaches(window, "idle")
-    assert "interrupted" in task(desk, ref).problem
-    drop_task(desk, window, ref)
+    check_that_escape_ends_busy_and_flags_the_task(desk, window)
 
 
 def test_a_dialog_shows_as_waiting_until_it_is_dismissed(desk, window):

@@ -196,14 +196,10 @@ class KimiChat(Chat):
         return request
 
     def native(self, step):
-        match step:
-            case Call():
-                return Native(f"mcp__bridge__{step.tool}", step.arguments)
-            case Shell():
-                return Native("Bash", {"command": step.command, **step.options})
-            case Write():
-                return Native("Write", {"path": str(step.path), "content": step.text})
-        return step
+        """Its tools are those of Claude Code, but for the name of one argument."""
+        if isinstance(step, Write):
+            return Native("Write", {"path": str(step.path), "content": step.text})
+        return Anthropic().native(step)
 
     def limit(self):
         return {"error": {"type": "exceeded_current_quota_error", "message": "You have reached your usage limit."}}
