@@ -57,6 +57,18 @@ def test_mail_wakes_the_home_screen_which_keeps_its_name_and_draft(desk, window)
     window.keys("C-u")
 
 
+def test_mail_that_only_a_summary_has_read_comes_again(desk, window):
+    desk.model.on(NOTICE, hold := Hold(), Call("inbox"))
+    desk.peer.send(window.name, text := word("mail"))
+    hold.reached()
+    window.prompt("/compact")  # it runs after this step, and ends the turn
+    hold.release()
+    desk.model.wait(LATE_NOTICE)  # which the model ignores
+    assert window.turn("look", Call("who")).roles(text) == ["tool"]
+    assert len(desk.model.seen(LATE_NOTICE)) == 1
+    assert [each.side for each in desk.model.side_requests if each.at > hold.request.at] == ["summary"]
+
+
 def test_a_plan_session_stays_in_plan_and_keeps_its_draft(desk, planner):
     wake(desk, planner)
     planner.type("still thinking")
@@ -193,17 +205,3 @@ def test_a_headless_run_finishes_even_if_the_bridge_is_gone(desk, broken):
     desk.model.on("begin", Shell("echo ran") if broken else Call("who"), lambda request: Say(request.result))
     said = desk.sandbox.run("opencode", "run", input="begin").stdout
     assert ("ran" if broken else "You are opencode-project") in said
-
-
-def test_mail_that_only_a_summary_has_read_comes_again(desk):
-    window = desk.open("opencode")
-    wake(desk, window)
-    desk.model.on(NOTICE, hold := Hold(), Call("inbox"))
-    desk.peer.send(window.name, text := word("mail"))
-    hold.reached()
-    window.prompt("/compact")  # it runs after this step, and ends the turn
-    hold.release()
-    desk.model.wait(LATE_NOTICE)  # which the model ignores
-    assert window.turn("look", Call("who")).roles(text) == ["tool"]
-    assert len(desk.model.seen(LATE_NOTICE)) == 1
-    assert [each.side for each in desk.model.side_requests if each.at > hold.request.at] == ["summary"]
