@@ -19,7 +19,7 @@ def test_a_dispatch_notifies_once_when_the_turn_ends_and_check_has_the_result(sa
     task = worker.agent_bridge_check()
     assert "> Count the rows." in task and 'agent_bridge_notify(sender="t1", message=RESULT)' in task
     formats.codex(sandbox.home, [("user", "Mind the importer"), ("assistant", "There are 12.")], "worker-id")
-    until(lambda: team.human.tasks(["t1"]).tasks[0].status != "offered", "the shim to say that it passed the task on")
+    until(lambda: team.receipt("m1") == "delivered", "the shim to say that it passed the task on")
     worker.hook("Stop", last_assistant_message="There are 12.")
     assert "already ended" in worker.agent_bridge_notify(message="There are 12.")
     checked = caller.agent_bridge_check(target="worker-id", limit=1)
