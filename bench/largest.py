@@ -2,7 +2,8 @@
 
 import multiprocessing
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from functools import partial
 
 from agent_bridge import Bridge
 from bench.largest_calls import SCENES, uncovered
@@ -61,9 +62,9 @@ def bystander(made):
 def rows(quick):
     assert not uncovered(), f"Give these a scene in largest_calls.py, or name them there as small: {uncovered()}"
     for name, scene in SCENES.items():
-        with stage(scene.prepare and (lambda made, scene=scene: scene.prepare(made, quick))) as made:
-            with bystander(made) as during:
-                for title, call in scene.run(made, quick):
-                    yield during(title, call)
+        # A script's project is the folder that it runs in, and `land` and `prune` must not meet our own.
+        with stage(partial(scene.prepare, quick=quick)) as made, chdir(made.sandbox.project), bystander(made) as during:
+            for title, call in scene.run(made, quick):
+                yield during(title, call)
             peak = _peak_mib(made.daemon().pid)
-            yield figure(f"Daemon's peak memory (RSS) in those, `{name}`", peak, MOST_MEMORY, unit="MiB")
+            yield figure(f"Daemon's peak memory (RSS) in the scene `{name}`", peak, MOST_MEMORY, unit="MiB")

@@ -43,7 +43,7 @@ _numbers = itertools.count()
 class Scene(NamedTuple):
     covers: set[str]
     calls: Callable
-    prepare: Callable | None  # runs before the daemon starts
+    prepare: Callable  # runs before the daemon starts
 
     def run(self, made, quick):
         """Yield the scene's rows, and fail if their calls leave out an operation that it claims."""
@@ -61,7 +61,7 @@ class Scene(NamedTuple):
 SCENES = {}
 
 
-def scene(covers="", prepare=None):
+def scene(covers="", prepare=lambda made, quick: None):
     def register(calls):
         SCENES[calls.__name__] = Scene(set(covers.split()), calls, prepare)
         return calls
