@@ -66,6 +66,10 @@ def quote(text: str) -> str:
     return "\n".join(f"> {line}" for line in text.splitlines() or [""])
 
 
+def in_pieces(text: str) -> Iterator[str]:
+    return (text[start : start + PIECE] for start in range(0, len(text), PIECE))
+
+
 def quote_in_pieces(text: str) -> Iterator[str]:
     """Yield the same as `quote`, each piece from at most `PIECE` characters of the text."""
     yield "> "

@@ -9,12 +9,13 @@ from agent_bridge.core.mail.posting import find_message, present, shown_size
 from agent_bridge.core.tasks.lookup import find_task
 from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, arg, op
+from agent_bridge.kernel.pacing import in_turns
 from agent_bridge.model import refs, times
 from agent_bridge.model.errors import NotFound
 from agent_bridge.model.hints import hint, setting
 from agent_bridge.model.mail import Mail, Message, framed
 from agent_bridge.model.refs import Ref
-from agent_bridge.model.text import PAGE, quote, quote_in_pieces
+from agent_bridge.model.text import PAGE, in_pieces, quote_in_pieces
 from agent_bridge.store import aliases, messages, records, sessions, tasks, texts
 from agent_bridge.store import documents as shelf
 from agent_bridge.store.database import NEWEST
@@ -33,7 +34,7 @@ class Shown(Result):
         return "".join(self.render_in_pieces())
 
     def render_in_pieces(self) -> Iterator[str]:
-        yield f"{self.heading}\n"
+        yield from in_pieces(f"{self.heading}\n")  # it holds a document's context
         if self.message:
             yield from framed(self.text, self.message.quotes, self.message.hints)
         else:
@@ -41,7 +42,7 @@ class Shown(Result):
 
 
 @op(reads=True)
-def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's title")]) -> Shown:
+async def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's title")]) -> Shown:
     """Give the whole of a message, a task's result or a document, however long. Mail stays unread."""
     match refs.local(ref):
         case Ref("m"):
@@ -57,32 +58,32 @@ def show(ctx: Context, ref: Annotated[str, arg("m42, t7, d3 or a document's titl
             )
             return Shown(f"t{task.id}", f"t{task.id} for {task.address} is {task.status}:", results)
         case Ref("d"):
-            return _document(ctx, ref)
+            return await _document(ctx, ref)
     if not (titled := shelf.titled(ctx.tx, " ".join(ref.split()))):
         raise NotFound(f"No document is called {ref[:80]!r}.", f"{hint('read', ref='docs')} lists them.")
     project = addresses.project(ctx)
     me = ctx.caller
     mine = shelf.sent_to(ctx.tx, me.id, [each.id for each in titled]) if len(titled) > 1 else []
     nearest = max(titled, key=lambda each: (each.id in mine, each.author == me.id, each.project == project))
-    return _document(ctx, f"d{nearest.id}")
+    return await _document(ctx, f"d{nearest.id}")
 
 
-def _document(ctx: Context, ref: str) -> Shown:
+async def _document(ctx: Context, ref: str) -> Shown:
     found, version = documents.find_document(ctx, ref)
-    context = quote(texts.whole(ctx.tx, version.context))
-    heading = f"{document_views.view(ctx, found).render()}\nContext:\n{context}\nVersion {version.number}:"
-    return Shown(f"d{found.id}", heading, texts.whole(ctx.tx, version.body))
+    about, body = document_views.view(ctx, found).render(), texts.whole(ctx.tx, version.body)
+    context = await in_turns(quote_in_pieces(texts.whole(ctx.tx, version.context)))
+    return Shown(f"d{found.id}", "".join([f"{about}\nContext:\n", *context, f"\nVersion {version.number}:"]), body)
 
 
 @op(reads=True)
-def snapshot(ctx: Context, of: Annotated[str, arg("A session or line; default me")] = "me") -> Shown:
+async def snapshot(ctx: Context, of: Annotated[str, arg("A session or line; default me")] = "me") -> Shown:
     """Give the latest snapshot of a line, or of a session: from it or an earlier holder of its name, else its line."""
     subject = addresses.session(ctx, of)
     team = [each.id for each in sessions.on_line(ctx.tx, subject.line or subject.id)]
     found = shelf.latest_snapshot(ctx.tx, aliases.lineage(ctx.tx, subject.id)) or shelf.latest_snapshot(ctx.tx, team)
     if not found:
         raise NotFound(f"{subject.name} has no snapshot.", f"{hint('brief', of=subject.name)} has its open work.")
-    return _document(ctx, f"d{found.id}")
+    return await _document(ctx, f"d{found.id}")
 
 
 class Log(Result):

@@ -123,8 +123,8 @@ async def export(ctx: Context, folder: str) -> Done:
     target = _target(ctx, folder)
     try:
         (target / "documents").mkdir(parents=True)
-        await _write_lines(target / "messages.jsonl", _message_rows(ctx))
-        await _write_lines(target / "tasks.jsonl", _task_rows(ctx))
+        await _write(target / "messages.jsonl", _lines(_message_rows(ctx)))
+        await _write(target / "tasks.jsonl", _lines(_task_rows(ctx)))
         done = 0
         while versions := documents.versions_after(ctx.tx, done, 1):
             await _write_version(ctx, target / "documents", versions[0])
@@ -134,18 +134,23 @@ async def export(ctx: Context, folder: str) -> Done:
     return Done(f"Exported to {target}.")
 
 
-async def _write_lines(path: Path, rows: Iterator[dict[str, Any]]) -> None:
-    """Hold one row at a time. Other calls are served while a thread writes each piece."""
-    lines = bytearray()
+def _lines(rows: Iterator[dict[str, Any]]) -> Iterator[bytes]:
+    for row in rows:
+        yield from long_json.pieces(row)
+        yield b"\n"
+        del row  # before the next one is read
+
+
+async def _write(path: Path, pieces: Iterator[bytes]) -> None:
+    """Other calls are served while a thread writes each piece."""
+    ready = bytearray()
     with path.open("wb") as file:
-        for row in rows:
-            for piece in chain(long_json.pieces(row), [b"\n"]):
-                lines += piece
-                if len(lines) >= BYTES_AT_ONCE:
-                    await asyncio.to_thread(file.write, lines)
-                    lines.clear()
-            del row  # before the next one is read
-        file.write(lines)
+        for piece in pieces:
+            ready += piece
+            if len(ready) >= BYTES_AT_ONCE:
+                await asyncio.to_thread(file.write, ready)
+                ready.clear()
+        await asyncio.to_thread(file.write, ready)
 
 
 def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
@@ -177,8 +182,7 @@ async def _write_version(ctx: Context, folder: Path, version: documents.Version)
         return
     front = {"title": document.title, "kind": document.kind, "context": texts.whole(ctx.tx, version.context)}
     front["author"] = sessions.name_of(ctx.tx, version.author)
-    head = "".join(f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in front.items())
+    body = list(texts.pieces(ctx.tx, [version.body], 0, NEWEST))  # at once, since it may be forgotten meanwhile
+    head = (chain([f"{key}: ".encode()], long_json.pieces(value), [b"\n"]) for key, value in front.items())
     name = f"d{document.id}.{version.number}-{slug(document.title) or document.kind}.md"
-    await asyncio.to_thread(
-        (folder / name).write_bytes, f"---\n{head}---\n{texts.whole(ctx.tx, version.body)}".encode()
-    )
+    await _write(folder / name, chain([b"---\n"], *head, [b"---\n"], map(str.encode, body)))

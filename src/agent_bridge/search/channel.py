@@ -27,7 +27,7 @@ class Channel(asyncio.SubprocessProtocol):
     def pid(self) -> int:
         return self._process.get_pid()
 
-    def ask(self, request: bytes) -> "asyncio.Future[bytearray | None]":
+    def ask(self, request: memoryview) -> "asyncio.Future[bytearray | None]":
         """Sends a frame. The result is the reply, or None if the indexer ends without one."""
         reply: asyncio.Future[bytearray | None] = self._loop.create_future()
         self._waiting.append(reply)

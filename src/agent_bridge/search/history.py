@@ -142,7 +142,7 @@ class History:
                 loop = asyncio.get_running_loop()
                 _, self._child = await loop.subprocess_exec(Channel, *self._command, stderr=log, env=env)
 
-    async def _round_trip(self, request: Request, data: bytes) -> Reply:
+    async def _round_trip(self, request: Request, data: memoryview) -> Reply:
         # The second try is for an indexer that left, being idle, just as it was asked, or that is frozen.
         for _ in range(2):
             if not self.pid:

@@ -11,6 +11,7 @@ from agent_bridge.model.usage import UsageQuestion
 LENGTH_BYTES = 4
 # The series that brings places instead of notes.
 SESSIONS = "sessions"
+_ENCODER = msgpack.Encoder()
 
 
 class Settings(Struct):
@@ -250,6 +251,9 @@ class Condition(Struct):
     index_bytes: int
 
 
-def frame(message: Any) -> bytes:
-    body = msgpack.encode(message)
-    return len(body).to_bytes(LENGTH_BYTES) + body
+def frame(message: Any) -> memoryview:
+    """Encode it in place, and give a view, because each copy of a long note holds up the daemon."""
+    data = bytearray(LENGTH_BYTES)
+    _ENCODER.encode_into(message, data, LENGTH_BYTES)
+    data[:LENGTH_BYTES] = (len(data) - LENGTH_BYTES).to_bytes(LENGTH_BYTES)
+    return memoryview(data)

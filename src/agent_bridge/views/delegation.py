@@ -15,7 +15,7 @@ from agent_bridge.model.errors import BadInput, Refused
 from agent_bridge.model.hints import argument, hint
 from agent_bridge.model.sessions import BRIDGE
 from agent_bridge.model.tasks import FINAL, Status, Task
-from agent_bridge.model.text import PAGE, PREVIEW, joined, one_line
+from agent_bridge.model.text import PAGE, PREVIEW, Kept, joined, one_line
 from agent_bridge.store import deliveries, jobs, messages, sessions
 from agent_bridge.store import tasks as store
 from agent_bridge.views.tasks import TaskView, view, waits_for
@@ -46,7 +46,7 @@ class Delegated(Result):
 def give(
     ctx: Context,
     to: Address,
-    prompt: str,
+    prompt: str | Kept,
     deliverable: str,
     after: list[str],
     deadline: float | None,
@@ -54,7 +54,8 @@ def give(
     topic: str,
     check: str = "",
 ) -> Delegated:
-    if not prompt.strip():
+    start = prompt if isinstance(prompt, str) else prompt.start
+    if not start.strip():
         raise BadInput("The task is empty.", f"Say what to do in {argument('delegate', 'prompt')}.")
     to = _able_to_work(ctx, to)
     check_access(ctx, to.recipients)
@@ -68,7 +69,7 @@ def give(
     me = ctx.caller
     batch = f"{me.id}:{me.turn}" if me.turn and not wait else ""
     due = ctx.awake + deadline if deadline else None
-    task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(prompt, 80), deliverable)
+    task = Task(0, me.id, to.name, "pending", batch, topic, due, ctx.now, None, None, one_line(start, 80), deliverable)
     task.check_command, task.pool = check.strip(), pools.group_of(to)
     consent.begin(ctx, task, prompt, [sessions.get(ctx.tx, BRIDGE)] if task.pool else to.recipients, priors)
     if task.pool:

@@ -10,6 +10,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.model.errors import BadInput
 from agent_bridge.model.sessions import BRIDGE, HUMAN, Session
 from agent_bridge.model.tasks import FINAL, Task
+from agent_bridge.model.text import Kept
 from agent_bridge.store import jobs, tasks
 
 
@@ -18,7 +19,7 @@ def acts_freely(session: Session) -> bool:
     return session.id == HUMAN or (session.access == "edit" and session.kind == "agent" and not session.job)
 
 
-def begin(ctx: Context, task: Task, prompt: str, assignees: list[Session], priors: list[Task]) -> None:
+def begin(ctx: Context, task: Task, prompt: str | Kept, assignees: list[Session], priors: list[Task]) -> None:
     """Begin the caller's new task, and hold it for the human if its check needs their consent."""
     if "\0" in task.check_command:
         raise BadInput("`check` holds a NUL character, which no command can.", "Remove it.")

@@ -25,7 +25,7 @@ from agent_bridge.system import repos
 CANCELLED_AT_ONCE = 100
 
 
-def begin(ctx: Context, task: Task, prompt: str, assignees: list[Session], priors: list[Task]) -> list[Session]:
+def begin(ctx: Context, task: Task, prompt: str | Kept, assignees: list[Session], priors: list[Task]) -> list[Session]:
     """Store a new task, and offer it unless it must wait for others. Returns who was offered it."""
     tasks.add(ctx.tx, task, prompt, [prior.id for prior in priors])
     for each in assignees:

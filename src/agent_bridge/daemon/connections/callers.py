@@ -1,7 +1,5 @@
 """The connections that do not speak MCP: the Python API, subcommands, command hooks and a plugin's relay."""
 
-import asyncio
-import io
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +11,7 @@ from agent_bridge.daemon.connections.base import Answer, Connection, reply_kind
 from agent_bridge.daemon.connections.one_shots import pack, unpack
 from agent_bridge.daemon.connections.peers import Request
 from agent_bridge.daemon.dispatch import FAILED, refusal
+from agent_bridge.kernel.pacing import in_turns
 from agent_bridge.model import hints, long_json
 from agent_bridge.model.errors import BadInput, BridgeError
 from agent_bridge.model.events import HookOutput
@@ -40,16 +39,8 @@ class ApiConnection(Connection):
         except BridgeError as error:
             reply = refusal(error)
         if long_json.is_long(getattr(reply.result, "text", None)):
-            return reply_kind(reply.confirm), await _encode_in_turns(msgspec.to_builtins(reply))
+            return reply_kind(reply.confirm), b"".join(await in_turns(long_json.pieces(msgspec.to_builtins(reply))))
         return reply_kind(reply.confirm), msgspec.json.encode(reply)
-
-
-async def _encode_in_turns(value: object) -> bytes:
-    output = io.BytesIO()
-    for piece in long_json.pieces(value):
-        output.write(piece)
-        await asyncio.sleep(0)
-    return output.getvalue()
 
 
 class HookConnection(Connection):

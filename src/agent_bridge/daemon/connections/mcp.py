@@ -20,10 +20,11 @@ from agent_bridge.daemon.dispatch import Reply
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.dialects.toolsets import Toolset
 from agent_bridge.kernel.declare import Done, Op, R
+from agent_bridge.kernel.pacing import in_turns
 from agent_bridge.model import hints
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.model.sessions import Claim
-from agent_bridge.model.text import printable
+from agent_bridge.model.text import in_pieces, printable
 from agent_bridge.store import deliveries
 from agent_bridge.version import VERSION
 
@@ -92,7 +93,8 @@ class ToolCall:
             ride = toolset.rides and not self._waited  # it would count as delivered, though a wait's end is no proof
             await asyncio.gather(self._step(self._nothing, ride), return_exceptions=True)
         last = self.replies[-1] if self.replies else Reply()
-        blocks = [printable(block) for block in toolset.blocks(last.banner(), said, last.riders())]
+        blocks = toolset.blocks(last.banner(), said, last.riders())
+        blocks = ["".join(await in_turns(map(printable, in_pieces(block)))) for block in blocks]
         self.hub.timers.count(last.session, sum(len(block.encode()) for block in blocks))
         return {"content": [{"type": "text", "text": block} for block in blocks], "isError": failed}
 

@@ -9,7 +9,7 @@ from agent_bridge.kernel.context import Context
 from agent_bridge.kernel.declare import Result, Seconds, Text, op
 from agent_bridge.model.tasks import Task
 from agent_bridge.model.text import MAX_TEXT
-from agent_bridge.store import messages, tasks
+from agent_bridge.store import messages, tasks, texts
 from agent_bridge.views.delegation import Delegated, give
 
 BEFORE_CONTEXT = "\n\nContext: "
@@ -21,7 +21,7 @@ def assign(
 ) -> Delegated:
     """Give a task that has a context. Readers of our own tools get that as the end of its prompt."""
     has_context = bool(context and prompt.strip())
-    text = f"{prompt}{BEFORE_CONTEXT}{context}" if has_context else prompt
+    text = texts.keep(ctx.tx, prompt, BEFORE_CONTEXT, context) if has_context else prompt
     given = give(ctx, pools.resolve(ctx, to), text, deliverable, [], deadline, 0, topic)
     if has_context:
         tasks.set_context_start(ctx.tx, find_task(ctx, given.id).id, len(prompt))
