@@ -35,6 +35,8 @@ FORGOTTEN_MAIL = "forgotten mail"
 ERASURES = "erasures"
 Scope = Literal["project", "all"]
 Folder = Annotated[str, arg("A folder of the project to look in, if not this one", hidden=True)]
+_decode_times = msgspec.json.Decoder(dict[str, float]).decode
+_decode_numbers = msgspec.json.Decoder(list[int]).decode
 
 
 class Indexing(Service):
@@ -108,7 +110,7 @@ async def ask(
 
 
 def _forgotten(tx: Tx) -> dict[str, float]:
-    return msgspec.json.decode(records.fact(tx, FORGOTTEN, "{}"), type=dict[str, float])
+    return _decode_times(records.fact(tx, FORGOTTEN, "{}"))
 
 
 def forget_transcripts(tx: Tx, native_ids: list[str], until: float) -> None:
@@ -120,7 +122,7 @@ def forget_transcripts(tx: Tx, native_ids: list[str], until: float) -> None:
 
 
 def _forgotten_mail(tx: Tx) -> list[int]:
-    return msgspec.json.decode(records.fact(tx, FORGOTTEN_MAIL, "[]"), type=list[int])
+    return _decode_numbers(records.fact(tx, FORGOTTEN_MAIL, "[]"))
 
 
 def note_erasure(tx: Tx, pushed_mail: list[int]) -> None:

@@ -19,7 +19,8 @@ class Channel(asyncio.SubprocessProtocol):
         # A caller that gives up leaves its place here, so that its reply is not taken for the next one's.
         self._waiting: deque[asyncio.Future[bytearray | None]] = deque()
         self._received = bytearray()
-        self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._watch: asyncio.Task[None] | None = None
         self._exited = asyncio.Event()
         self.is_open = True
 
@@ -35,8 +36,7 @@ class Channel(asyncio.SubprocessProtocol):
             self._input.write(request)
         else:
             self._abandon()
-        if not self._watch:
-            self._watch_anew()
+        self._look_soon()
         return reply
 
     async def close(self) -> None:
@@ -68,7 +68,10 @@ class Channel(asyncio.SubprocessProtocol):
     def _answer(self, reply: bytearray | None) -> None:
         if not (waiting := self._waiting.popleft()).cancelled():
             waiting.set_result(reply)
-        self._watch_anew()
+        if self._watch:
+            self._watch.cancel()
+            self._watch = None
+        self._look_soon()
 
     def _give_up(self) -> None:
         self.is_open = False
@@ -81,16 +84,17 @@ class Channel(asyncio.SubprocessProtocol):
                 self._process.kill()
         self._give_up()
 
-    def _watch_anew(self) -> None:
-        """Starts with a timer, since most replies come sooner than a task would be worth its cost."""
-        if self._watch:
-            self._watch.cancel()
-        self._watch = self._loop.call_later(PROMPT_SECONDS, self._watch_closely) if self._waiting else None
+    def _look_soon(self) -> None:
+        """Sets a timer, since most replies come so soon that a task to watch each would only slow them."""
+        if self._waiting and not (self._timer or self._watch):
+            self._timer = self._loop.call_later(PROMPT_SECONDS, self._look)
 
-    def _watch_closely(self) -> None:
-        async def end_if_frozen() -> None:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(until_stalled(self.pid, FROZEN_SECONDS), STUCK_SECONDS)
-            self._abandon()
+    def _look(self) -> None:
+        self._timer = None
+        if self._waiting:
+            self._watch = self._loop.create_task(self._end_if_frozen())
 
-        self._watch = self._loop.create_task(end_if_frozen())
+    async def _end_if_frozen(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(until_stalled(self.pid, FROZEN_SECONDS), STUCK_SECONDS)
+        self._abandon()

@@ -5,8 +5,9 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from msgspec import msgpack
 
@@ -43,6 +44,11 @@ class Notes(Protocol):
         """The next batch, small enough to be gathered on the event loop."""
 
 
+@cache
+def _decoder(kind: Any) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(kind | None)
+
+
 class History:
     def __init__(self, path: Path, log: Path, idle: float = IDLE_SECONDS) -> None:
         self._log = log
@@ -73,7 +79,7 @@ class History:
         behind, shown = None, False
         while True:
             reply = await self._exchange(Request(question, settings, latest, time.monotonic() < deadline))
-            answer = msgpack.decode(reply.answer, type=kind | None)
+            answer: T | None = _decoder(cast(type, kind)).decode(reply.answer)
             if answer is not None:
                 if shown and progress:
                     progress("")

@@ -95,7 +95,7 @@ class Vocabulary:
     def stem(self, word: str) -> str:
         return self.stems(word)[0]
 
-    def forms(self, word: str) -> tuple[list[str], list[str]]:
+    def forms(self, word: str, stem: str) -> tuple[list[str], list[str]]:
         """Gives the forms of a word that have its English stem, and other words that begin much like it.
 
         The second list is what serves other languages, and pairs such as `config` and `configuration`.
@@ -103,8 +103,9 @@ class Vocabulary:
         if not word.isalpha() and word.isascii():
             return [word], []
         self.catch_up()
-        family = FAMILIES.get(word) or FAMILIES.get(self.stem(word)) or [word]
-        stem = self.stem(family[0])
+        family = FAMILIES.get(word) or FAMILIES.get(stem) or [word]
+        if family[0] != word:
+            stem = self.stem(family[0])
         shared = 5 if word.isascii() else 3
         # The stem of `retries` is `retri`, and `retry` has it too.
         base = shared_start(family[0], stem.removesuffix("i"))

@@ -78,7 +78,14 @@ class Watch:
                 sure = False
             else:
                 paths.update([os.path.join(folder, event.name) for folder in self._folders.get(event.wd, ())])
-        return paths if sure and all(_state(*key) == state for key, state in self._polled.items()) else None
+        return paths if sure and self._polled_are_unchanged() else None
+
+    def _polled_are_unchanged(self) -> bool:
+        for (path, is_folder), state in self._polled.items():
+            # Most are the folders of clients that are not installed, and `access` says so quicker than `stat`.
+            if (state is not None or os.access(path, os.F_OK)) and _state(path, is_folder) != state:
+                return False
+        return True
 
     def close(self) -> None:
         if self._events:

@@ -52,7 +52,7 @@ def take_day(question: str) -> tuple[str, list[str]]:
 
     Gives the rest of the question, and the phrases in which a text may have that day.
     """
-    date = _date(question)
+    date = _date(question) if " " in question else None
     if not date or not date.groupdict().get("day") or date["month"].isdigit():
         return question, []
     days, month = dict.fromkeys([date["day"], date["ordinal"].lower()]), date["month"].lower()

@@ -61,7 +61,7 @@ def concepts(vocabulary: Vocabulary, query: Query) -> list[Concept]:
     by_word = {}
     for word in list(dict.fromkeys(meaningful))[:MAX_TERMS]:
         stem = vocabulary.stem(word)
-        by_word[word] = found.setdefault(stem, Concept(word, stem, *vocabulary.forms(word)))
+        by_word[word] = found.setdefault(stem, Concept(word, stem, *vocabulary.forms(word, stem)))
     if len(query.loose) > 1:
         # What one person writes as `sign in`, another writes as `signin`.
         for first, second in pairwise(spaced):
