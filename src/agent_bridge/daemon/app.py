@@ -13,7 +13,7 @@ from agent_bridge.core.mail import following, questions, urgent
 from agent_bridge.core.sessions import limits
 from agent_bridge.core.tasks import amendments, checks, deadlines, pools, results, waits
 from agent_bridge.core.tasks import lifecycle as task_lifecycle
-from agent_bridge.daemon.connections import callers, commands, runners
+from agent_bridge.daemon.connections import callers, commands, runners, sdk
 from agent_bridge.daemon.connections.base import Connection
 from agent_bridge.daemon.settings import Settings
 from agent_bridge.kernel import events
@@ -109,7 +109,8 @@ _CONNECTIONS: dict[str, type[Connection]] = {
 
 def connection_for(mode: str) -> type[Connection]:
     """Return the class that serves a caller of that kind."""
-    if mode == "mcp":  # the SDK takes a third of a second and most of the daemon's memory, so it loads on first use
+    if mode == "mcp":
+        sdk.load()
         from agent_bridge.daemon.connections.stdio import McpConnection
 
         return McpConnection

@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from agent_bridge.daemon.connections import sdk
 from agent_bridge.model.errors import BridgeError
 from agent_bridge.system import search_path
 from agent_bridge.wire import dial, liveness
@@ -47,6 +48,7 @@ def _serve(home: Path, args: list[str]) -> None:
         with suppress(OSError):  # release 0.1.0 leaves no such note itself
             (home / liveness.UPGRADE_NOTE).touch()
         # Load first, so that the running daemon leaves only for one that works, and the gap is short.
+        sdk.load()
         for module in ("agent_bridge.daemon.lifecycle", "agent_bridge.daemon.connections.stdio"):
             import_module(module)
         dial.ready()

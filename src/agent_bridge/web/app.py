@@ -11,6 +11,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agent_bridge.daemon.connections import sdk
 from agent_bridge.daemon.hub import Hub
 from agent_bridge.model.errors import BridgeError, NotFound
 from agent_bridge.web import api, pages
@@ -26,6 +27,7 @@ class _Mcp:
 
     @cached_property
     def _app(self) -> ASGIApp:
+        sdk.load()
         app: ASGIApp = import_module("agent_bridge.web.mcp").McpOverHttp(self.hub)
         return app
 

@@ -74,7 +74,12 @@ class ToolCall:
         self._waited |= request.waited
         return reply.unwrap()
 
+    def note_use(self, toolset: Toolset) -> None:
+        if toolset.needs_urgent_file:
+            self.hub.service(UrgentFile).want()
+
     async def run(self, toolset: Toolset, name: str, meta: Json, arguments: Json) -> Json:
+        self.note_use(toolset)
         if name == HOOK_TOOL:
             return {"content": [{"type": "text", "text": await self.hook(meta, arguments)}]}
         with hints.reading(toolset.syntax):
@@ -157,12 +162,8 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
     toolset = toolset_for(dialect)
     tools = toolset.tools()
 
-    def note_use(ctx: Context) -> None:
-        if toolset.needs_urgent_file:
-            call_of(ctx).hub.service(UrgentFile).want()
-
     async def list_tools(ctx: Context, _: mcp_types.PaginatedRequestParams) -> Json:
-        note_use(ctx)
+        call_of(ctx).note_use(toolset)
         return {
             "tools": [*tools, HIDDEN_HOOK] if call_of(ctx).adapter.lists_hook_tool else tools,
             "ttlMs": 0,
@@ -171,7 +172,6 @@ def server_for(dialect: str, call_of: Callable[[Context], ToolCall]) -> Server[A
         }
 
     async def call_tool(ctx: Context, params: mcp_types.CallToolRequestParams) -> Json:
-        note_use(ctx)
         meta = (ctx.params or {}).get("_meta") or {}
         result = await call_of(ctx).run(toolset, params.name, meta, params.arguments or {})
         return result | {"resultType": "complete"}

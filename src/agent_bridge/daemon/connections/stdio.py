@@ -1,7 +1,8 @@
 """MCP over a shim.
 
 Each line goes straight to the SDK's per-connection runner. Its stream loop would cost as much as a send itself, and
-could not say which reply answers which line, as replay needs.
+could not say which reply answers which line, as replay needs. A plain tool call after a handshake skips the runner
+too, which would validate it three times and add nothing to its result.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from agent_bridge.daemon.connections.mcp import (
     client_name,
     is_modern,
     server_for,
+    toolset_for,
 )
 from agent_bridge.daemon.connections.peers import Request
 from agent_bridge.daemon.dispatch import Call
@@ -67,6 +69,20 @@ class StdioCall(ToolCall):
             self.hub, self.adapter, payload, connection, connection.client_process, self.number, self.replay
         )
         return output.stdout
+
+
+class PlainCall(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: Json = {}
+    meta: Json = msgspec.field(default_factory=dict, name="_meta")
+
+
+def _plain_call(params: Json | None) -> PlainCall | None:
+    """Return nothing for a call that the SDK has to judge: one that is malformed, extended or of the modern era."""
+    try:
+        return None if is_modern("tools/call", params) else msgspec.convert(params, PlainCall)
+    except msgspec.ValidationError:
+        return None
 
 
 def _call_of(ctx: Context) -> ToolCall:
@@ -138,6 +154,9 @@ class McpConnection(Connection):
         return frames.REPLY_AND_PIN if opening else reply_kind(call.confirm), reply
 
     async def _serve_request(self, call: StdioCall, method: str, params: Json | None) -> Json:
+        if self._initialized and method == "tools/call" and (plain := _plain_call(params)):
+            call.adapter = self.adapter
+            return await call.run(toolset_for(self.facts.get("dialect", "")), plain.name, plain.meta, plain.arguments)
         try:
             runner = self._runner_for(method, params, is_modern(method, params))
             greeting = self.client_name is None and self._greet(client_name(method, params))
