@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from agent_bridge.kernel.context import Context
 from agent_bridge.model import times
 from agent_bridge.model.errors import BadInput, TooLarge
-from agent_bridge.model.text import MAX_TEXT
+from agent_bridge.model.text import MAX_TEXT, in_pieces
 
 
 class Result(Struct):
@@ -174,7 +174,9 @@ def _check_size(name: str, value: object, long: bool) -> None:
     elif isinstance(value, str) and len(value) > MAX_WORD:
         if not long:
             raise TooLarge(f"`{name}` is longer than {MAX_WORD} characters.", "Shorten it.")
-        if len(value) > MAX_TEXT or (not value.isascii() and len(value.encode()) > MAX_TEXT):
+        if len(value) > MAX_TEXT or (
+            not value.isascii() and sum(len(each.encode()) for each in in_pieces(value)) > MAX_TEXT
+        ):
             raise TooLarge(f"`{name}` is larger than 16 MiB.", "Put it in a file and send the path.")
 
 

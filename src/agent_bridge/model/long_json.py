@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 
+from msgspec import Struct
 from msgspec.json import encode
 
 from agent_bridge.model.text import PIECE
 
 
+class InPieces(Struct):
+    """Stands for a long text, which then need not be joined: one wide character would make it four times the size."""
+
+    pieces: list[str]
+
+
 def pieces(value: object) -> Iterator[bytes]:
     """Yield the value's JSON. Only an object with a long text in it, or in an object in it, is taken apart."""
-    if isinstance(value, str) and is_long(value):
+    if isinstance(value, str | InPieces) and is_long(value):
         yield b'"'
-        for start in range(0, len(value), PIECE):
-            yield encode(value[start : start + PIECE])[1:-1]
+        for text in [value] if isinstance(value, str) else value.pieces:
+            for start in range(0, len(text), PIECE):
+                yield encode(text[start : start + PIECE])[1:-1]
         yield b'"'
     elif isinstance(value, dict) and is_long(value):
         for number, (key, each) in enumerate(value.items()):
@@ -31,4 +39,4 @@ def pieces(value: object) -> Iterator[bytes]:
 def is_long(value: object) -> bool:
     if isinstance(value, dict):
         return any(map(is_long, value.values()))
-    return isinstance(value, str) and len(value) > PIECE
+    return isinstance(value, InPieces) or (isinstance(value, str) and len(value) > PIECE)

@@ -18,7 +18,7 @@ from agent_bridge.kernel.declare import Done, Result, arg, op
 from agent_bridge.model import long_json
 from agent_bridge.model.errors import BadInput, Forbidden, Refused, Unavailable
 from agent_bridge.model.sessions import slug
-from agent_bridge.model.text import count
+from agent_bridge.model.text import Kept, count
 from agent_bridge.store import documents, messages, records, sessions, tasks, texts
 from agent_bridge.store.database import NEWEST, Tx
 from agent_bridge.version import VERSION
@@ -153,6 +153,11 @@ async def _write(path: Path, pieces: Iterator[bytes]) -> None:
         await asyncio.to_thread(file.write, ready)
 
 
+def _read(ctx: Context, text: Kept) -> long_json.InPieces:
+    """Read all of it at once, since it may be forgotten while it is being written out."""
+    return long_json.InPieces(list(texts.pieces(ctx.tx, [text], 0, NEWEST)))
+
+
 def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
     done = 0
     while found := messages.after(ctx.tx, done, 1):
@@ -161,7 +166,7 @@ def _message_rows(ctx: Context) -> Iterator[dict[str, Any]]:
             continue
         yield (
             msgspec.to_builtins(present(ctx, message))
-            | {"text": messages.whole_text(ctx.tx, message), "more": 0, "withdrawn": bool(message.withdrawn)}
+            | {"text": _read(ctx, messages.kept_text(ctx.tx, message)), "more": 0, "withdrawn": bool(message.withdrawn)}
             | {"receipts": {reader.name: reader.receipt for reader in receipts(ctx, message)}}
         )
 
@@ -171,7 +176,7 @@ def _task_rows(ctx: Context) -> Iterator[dict[str, Any]]:
     while task := tasks.get(ctx.tx, id):
         if not exclusion.hides_task(ctx, id):
             view = task_views.view(ctx, task, room=NEWEST, steps=NEWEST)
-            yield msgspec.to_builtins(view) | {"prompt": tasks.prompt(ctx.tx, id)}
+            yield msgspec.to_builtins(view) | {"prompt": _read(ctx, tasks.kept_prompt(ctx.tx, id))}
         id += 1
 
 
@@ -180,9 +185,9 @@ async def _write_version(ctx: Context, folder: Path, version: documents.Version)
     assert document
     if exclusion.hides_document(ctx, document):
         return
-    front = {"title": document.title, "kind": document.kind, "context": texts.whole(ctx.tx, version.context)}
+    front = {"title": document.title, "kind": document.kind, "context": _read(ctx, version.context)}
     front["author"] = sessions.name_of(ctx.tx, version.author)
-    body = list(texts.pieces(ctx.tx, [version.body], 0, NEWEST))  # at once, since it may be forgotten meanwhile
+    body = _read(ctx, version.body).pieces
     head = (chain([f"{key}: ".encode()], long_json.pieces(value), [b"\n"]) for key, value in front.items())
     name = f"d{document.id}.{version.number}-{slug(document.title) or document.kind}.md"
     await _write(folder / name, chain([b"---\n"], *head, [b"---\n"], map(str.encode, body)))

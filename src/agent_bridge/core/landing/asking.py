@@ -168,11 +168,13 @@ def choose_target(ctx: Context, landing: Landing, into: str, started_from: str, 
 
 def follow_stacks(fresh: list[Landing]) -> None:
     """Send a branch that started from another of the same call to that one's target."""
+    by_branch = {(each.project, each.branch): each for each in reversed(fresh)}
     for landing in fresh:
-        for _ in fresh:
-            below = [each for each in fresh if each.branch == landing.target and each.project == landing.project]
-            if below and below[0].target != landing.branch:
-                landing.target = below[0].target
+        for _ in fresh:  # at most, in case the branches started from each other in a circle
+            below = by_branch.get((landing.project, landing.target))
+            if not below or below.target == landing.branch:
+                break
+            landing.target = below.target
 
 
 def enqueue(ctx: Context, wanted: list[Landing], into: str) -> list[int]:
