@@ -21,9 +21,11 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no suite is called {', '.join(unknown)}. Choose from {', '.join(SUITES)}.")
+    # A suite reads its own variables as it is imported, so that comes before they are cleared.
+    suites = {name: import_module(f"bench.{name}") for name in options.suites or SUITES}
     with scratch_environment():
-        for suite in options.suites or SUITES:
-            table.show(suite, import_module(f"bench.{suite}").rows(options.quick))
+        for name, suite in suites.items():
+            table.show(name, suite.rows(options.quick))
 
 
 main()
