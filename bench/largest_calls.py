@@ -5,6 +5,7 @@ A scene yields a title and a call for each row. What it does between two yields 
 
 import itertools
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -17,8 +18,9 @@ from agent_bridge.model.text import MAX_TEXT
 from agent_bridge.wire.home import launch_command
 from bench import corpus
 from bench.seed import seed
-from bench.stage import hook_payload
+from bench.stage import Stage, hook_payload
 from tests.landing.repo import Repo
+from tests.link.conftest import Nats
 from tests.rig.clients import CLIENTS
 from tests.rig.model import Model
 from tests.rig.sandbox import until
@@ -29,7 +31,7 @@ SMALL = {
     "alias": "names one session",
     "decide": "answers one approval",
     "human": "names the human",
-    "link": "stores an address and credentials; `bench link` measures what crosses",
+    "link": "stores an address and credentials; the scene `linked` measures what crosses",
     "pause": "marks one session",
     "retire": "names one machine",
     "unlink": "takes no argument",
@@ -311,3 +313,24 @@ def surveys(made, quick):
     yield "`archive` of all", lambda: human.archive(days=0)
     yield "`forget` of 200 messages", lambda: human.forget([f"m{id}" for id in range(1, MAX_LIST + 1)], yes=True)
     yield "`forget` of half the store", lambda: human.forget(before="10d", yes=True)
+
+
+@scene()
+def linked(made, quick):
+    server = Nats(made.sandbox, ["near", "far"])
+    with Stage(made.sandbox, made.sandbox.root / "far") as far:
+        far.start()
+        for home, name in ((made, "near"), (far, "far")):
+            server.link(home, name, heartbeat=5)
+        ana, bo = made.join("ana"), far.join("bo")
+        until(lambda: ana.who(query="bo@far").sessions and bo.who(query="ana@near").sessions, "the machines to meet")
+
+        def crosses(send, reader):
+            send()
+            assert reader.inbox(wait=120).messages
+            time.sleep(0.5)  # for its confirmation, which empties the outbox
+
+        yield "`send` of 16 MiB to another machine", lambda: crosses(lambda: ana.send("bo@far", prose()), bo)
+        yield "16 MiB of mail from it", lambda: crosses(lambda: bo.send("ana@near", prose()), ana)
+        yield "`delegate` of 16 MiB to it", lambda: crosses(lambda: ana.delegate("bo@far", prose()), bo)
+        yield "a result of 16 MiB from it", lambda: crosses(lambda: bo.report("t1", "done", note=prose()), ana)
