@@ -7,7 +7,7 @@ import pytest
 from agent_bridge.model.errors import BadInput, Forbidden, Refused
 from agent_bridge.model.jobs import Outcome
 from agent_bridge.runner import changes, worktrees
-from agent_bridge.store import forgetting
+from agent_bridge.store.forgetting.selection import Selection, add_copies
 from tests.jobs.stage import spawn
 from tests.landing.repo import Repo, changed, landing_of, reach, run_until, statuses
 
@@ -110,8 +110,8 @@ def test_forgetting_a_task_erases_its_answer_from_the_message_about_its_batch(wo
     reach(world, "t2", "landed")
     [mail] = lead.inbox().messages
     assert "secret-of-t1" in mail.text
-    selection = forgetting.Selection(tasks={1})
-    forgetting.add_copies(world.hub.store.tx, selection)
+    selection = Selection(tasks={1})
+    add_copies(world.hub.store.tx, selection)
     assert int(mail.id[1:]) in selection.messages
 
 

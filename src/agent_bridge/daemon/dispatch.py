@@ -12,9 +12,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
+from agent_bridge.core import staging
 from agent_bridge.core.mail.posting import collect, present
 from agent_bridge.core.sessions import identity
-from agent_bridge.daemon import staging
 from agent_bridge.daemon.clock import Clock
 from agent_bridge.daemon.connections.peers import Peer, Request
 from agent_bridge.daemon.timers import Timers
@@ -119,8 +119,8 @@ async def call(hub: Host, op: Op[..., R], given: dict[str, Any], request: Reques
         return op.poll(ctx, so_far, arguments or op.check(given))
 
     run, steps = Call(hub, request, op.result_type).run, (work, poll, op.is_async, op.name in SHOW_RESULTS)
-    if (long := staging.long_texts(given)) or request.peer.queued:
-        return await staging.before(hub, request.peer, long, lambda: run(*steps))
+    if (long := staging.long_texts(given.values())) or request.peer.queued:
+        return await staging.before(hub, request.peer.in_turn(), long, lambda: run(*steps))
     return await run(*steps)
 
 

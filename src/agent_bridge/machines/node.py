@@ -1,7 +1,6 @@
 """This machine's end of the link.
 
-What we address to a machine is numbered and kept until its daemon confirms. A receiver takes only the next number,
-in the transaction that acts on it, so delivery is once and in order whatever the server loses or repeats.
+What we address to a machine is numbered and kept until its daemon confirms. `receiving.py` is the other side.
 """
 
 import asyncio
@@ -11,19 +10,18 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime
-from agent_bridge.machines import calls, incoming, interest, outgoing, packets, server
+from agent_bridge.machines import calls, interest, outgoing, packets, server
 from agent_bridge.machines.packets import Beat, Confirm, Piece
 from agent_bridge.machines.presence import Presence
+from agent_bridge.machines.receiving import Receiver
 from agent_bridge.machines.settings import Settings, is_machine_name
 from agent_bridge.model.errors import BridgeError, Refused, Unavailable
-from agent_bridge.model.text import MAX_TEXT
 from agent_bridge.store import machines, records
 
 if TYPE_CHECKING:
@@ -35,16 +33,14 @@ log = logging.getLogger(__name__)
 ROSTER_EVERY = 0.25  # at most
 CONFIRM_AFTER = 0.02  # so that confirmations and receipts stay off the path of the mail itself
 AT_ONCE = 32
-MOST_PIECES = 5 * MAX_TEXT // machines.PIECE
 
 
 @dataclass
 class Traffic:
-    """How far the numbered mail to and from another machine has got, since we connected."""
+    """How far the numbered mail to another machine has got, since we connected."""
 
     published: int = 0
     stuck_at: int | None = None  # the oldest unconfirmed number at our last heartbeat
-    asked_again: int | None = None
 
 
 class Node:
@@ -56,7 +52,7 @@ class Node:
         self.epoch: str = records.fact(self.tx, "epoch") or secrets.token_hex(8)
         self._client: Client | None = None
         self._work, self._news = asyncio.Event(), asyncio.Event()
-        self._to_confirm: dict[tuple[str, str], bool] = {}
+        self._receiver = Receiver(hub, self.calls, lambda name: self.presence.other(name).skew)
         self._task: asyncio.Task[None] | None = None
         self._begin_afresh()
 
@@ -65,6 +61,7 @@ class Node:
         self.presence = Presence(self.hub, self.name, self.epoch, self.settings.heartbeat, self._say, self._resume)
         self.service.is_current = self.presence.is_current
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+        self._receiver.asked_again.clear()
         self._arrived: asyncio.Queue[Msg] = asyncio.Queue()
         self._lost = asyncio.Event()
 
@@ -262,44 +259,12 @@ class Node:
         while True:
             batch = [await self._arrived.get()]
             batch += [self._arrived.get_nowait() for _ in range(min(self._arrived.qsize(), AT_ONCE))]
-            await self.hub.run(partial(self._take_all, batch))
+            pieces = [self._read(message, f"mail.{self.name}", Piece) for message in batch]
+            await self._receiver.take([(name, piece) for name, piece in pieces if piece])
             self._news.set()
             with server.keeping_cancellation():
                 for each in batch:
                     await each.ack()
-
-    def _take_all(self, batch: "list[Msg]", ctx: Context) -> None:
-        for message in batch:
-            self._take(ctx, message)
-
-    def _take(self, ctx: Context, message: "Msg") -> None:
-        name, piece = self._read(message, f"mail.{self.name}", Piece)
-        if not piece:
-            return
-        last, traffic = machines.received(ctx.tx, name, piece.epoch), self._traffic[name]
-        if piece.floor > last:
-            machines.take_pieces(ctx.tx, name, piece.epoch)
-            machines.set_received(ctx.tx, name, piece.epoch, last := piece.floor)
-        missing = piece.number > last + 1 and traffic.asked_again != last
-        traffic.asked_again = last if missing else traffic.asked_again
-        self._to_confirm[name, piece.epoch] = self._to_confirm.get((name, piece.epoch)) or missing
-        if piece.number != last + 1:
-            return
-        machines.set_received(ctx.tx, name, piece.epoch, piece.number)
-        if piece.more:
-            machines.keep_piece(ctx.tx, name, piece.epoch, piece.data, MOST_PIECES)
-            return
-        sender = incoming.Sender(ctx, name, piece.epoch, self.presence.other(name).skew)
-        effects = len(ctx.after_commit)
-        try:
-            packet = packets.decode(machines.take_pieces(ctx.tx, name, piece.epoch) + piece.data)
-            act = self.calls.take if isinstance(packet, packets.Question | packets.Response) else incoming.Sender.apply
-            self.hub.store.transact(lambda: act(sender, packet))
-        except Unavailable:
-            raise
-        except Exception as error:  # one bad packet must not hold up all that follow it
-            del ctx.after_commit[effects:]
-            log.warning("dropped a packet from %s: %s: %.200s", name, type(error).__name__, error)
 
     def _read(self, message: "Msg", subject: str, kind: type[calls.T]) -> tuple[str, calls.T | None]:
         """The server vouches only for the subject. A machine can have its own mail sent on to our inbox."""
@@ -318,7 +283,7 @@ class Node:
             await self._news.wait()
             await asyncio.sleep(CONFIRM_AFTER)
             self._news.clear()
-            due, self._to_confirm = self._to_confirm, {}
+            due, self._receiver.to_confirm = self._receiver.to_confirm, {}
             numbers = await self.hub.run(lambda ctx: [machines.received(ctx.tx, *key) for key in due])  # noqa: B023
             for ((name, epoch), missing), number in zip(due.items(), numbers, strict=True):
                 await self._say(f"confirm.{name}", Confirm(epoch, number, missing))

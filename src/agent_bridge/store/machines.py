@@ -125,9 +125,13 @@ def keep_piece(tx: Tx, machine: str, epoch: str, piece: bytes, most: int) -> Non
     tx.run(sql, machine=machine, epoch=epoch, piece=piece, most=most)
 
 
-def take_pieces(tx: Tx, machine: str, epoch: str) -> bytes:
-    sql = "DELETE FROM pieces WHERE machine = :machine AND epoch = :epoch RETURNING rowid, piece"
-    return b"".join(piece for _, piece in sorted(tx.rows(sql, machine=machine, epoch=epoch)))
+def kept_pieces(tx: Tx, machine: str, epoch: str) -> list[bytes]:
+    sql = "SELECT piece FROM pieces WHERE machine = :machine AND epoch = :epoch ORDER BY rowid"
+    return tx.column(sql, machine=machine, epoch=epoch)
+
+
+def drop_pieces(tx: Tx, machine: str, epoch: str) -> None:
+    tx.run("DELETE FROM pieces WHERE machine = :machine AND epoch = :epoch", machine=machine, epoch=epoch)
 
 
 _CROSSINGS = "SELECT id, uid, machine, assignee FROM crossings"
