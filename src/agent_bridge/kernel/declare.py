@@ -136,11 +136,15 @@ class Op(Generic[P, R]):
         schema = {"type": "object", "properties": {each.name: each.schema for each in shown}}
         return schema | ({"required": required} if required else {})
 
+    @cached_property
+    def _loosely_typed(self) -> set[str]:
+        return {name for name, each in self.parameters.items() if each.is_seconds or name in NAMES}
+
     def _as_meant(self, name: str, value: Any) -> Any:
         """Take a length of time with its unit, and a name with spaces around it."""
         if name in NAMES and isinstance(value, list):
             return [self._as_meant(name, each) for each in value]
-        if not isinstance(value, str) or len(value) > MAX_WORD or name not in self.parameters:
+        if not isinstance(value, str) or len(value) > MAX_WORD:
             return value
         if self.parameters[name].is_seconds and (length := times.seconds(value)) is not None:
             return length
@@ -148,7 +152,9 @@ class Op(Generic[P, R]):
 
     def check(self, given: dict[str, Any]) -> dict[str, Any]:
         """The keyword arguments for `function`. Models send null for "none" and "5" for 5, so both are taken."""
-        given = {name: self._as_meant(name, value) for name, value in given.items() if value is not None}
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() & self._loosely_typed:
+            given[name] = self._as_meant(name, given[name])
         try:
             arguments = msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
         except (msgspec.ValidationError, UnicodeError) as error:

@@ -132,7 +132,7 @@ class Store:
         except TROUBLE as error:
             raise self.explain(error) from error
         self._connection.set_wal_hook(self._note_log)  # in place of the checkpoint that SQLite makes inside a commit
-        self.tx = Tx(self._connection)
+        self.tx, self._execute = Tx(self._connection), self._connection.cursor().execute
         self._name, self._file = str(path), path.stat().st_ino
         if size < REWRITTEN_SIZE and self.needs_rewriting():
             with suppress(Unavailable):  # the disk may be too full, and `forget` tries again
@@ -203,7 +203,7 @@ class Store:
         """
         if self.damage:
             raise Unavailable(self.damage)
-        run = self.tx.run
+        run = self._execute
         try:
             if self._sharers is None:
                 if not self._in_place():

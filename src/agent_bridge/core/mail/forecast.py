@@ -74,8 +74,9 @@ def foresee(ctx: Context, readers: list[Session], message: Message) -> list[Reci
     """Say what will happen to a message just posted. The human hears, once, of a dialog that is holding mail up."""
     wakes = turn_rule.wakes(message)
     for reader in readers:
-        seen = ctx.hub.observe(reader)
-        if wakes and seen.state == "waiting" and seen.told != seen.since and seen.kind == "agent" and not seen.job:
+        if not wakes or reader.kind != "agent" or reader.job:
+            continue
+        if (seen := ctx.hub.observe(reader)).state == "waiting" and seen.told != seen.since:
             sessions.update(ctx.tx, reader, told=seen.since)
             notify(ctx, HUMAN, f"{reader.name} is waiting for you at a dialog, and mail for it is held up.")
     return [Recipient(reader.name, "queued", outlook(ctx, reader, wakes)) for reader in readers]
