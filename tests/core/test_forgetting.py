@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from agent_bridge.machines import packets
+from agent_bridge.machines import long_texts, packets
 from agent_bridge.model.errors import BadInput, Forbidden, NotFound, Refused, UnknownSession
 from agent_bridge.model.mail import render_mail
-from agent_bridge.store import machines, messages
+from agent_bridge.store import machines, messages, texts
 from agent_bridge.store.forgetting import erasure
 from tests.history import formats
 from tests.jobs.stage import spawn
@@ -232,16 +232,16 @@ def test_a_packet_that_waits_for_another_machine_is_emptied_but_keeps_its_number
         letter = packets.Letter(
             f"m1@desk/{RANDOM}", who, ["bo"], "", None, "normal", False, "", None, None, 0, 0, {}, ""
         )
-        letter.text = SLIP * 20_000
+        letter.text = long_texts.field(texts.keep(ctx.tx, SLIP * 20_000))
         machines.cross(ctx.tx, 1, letter.uid)
         for packet in (letter, offer(9, KEPT)):
-            machines.enqueue(ctx.tx, "laptop", packets.encode(packet))
+            machines.enqueue(ctx.tx, "laptop", *long_texts.encode(ctx.tx, packet))
 
     world.run(world.hub.run(queue))
     assert "linked machines" in world.human.forget(["m1"], yes=True).render()
     assert files_with(world.folder, SLIP) == []
     *letter, last = machines.outbox(world.hub.store.tx, "laptop", 0, 10)
-    assert [number for number, _, _ in letter] == [1, 2, 3, 4]
+    assert [number for number, _, _ in letter] == [1, 2, 3, 4, 5, 6]
     assert packets.decode(b"".join(piece for _, _, piece in letter)).text == "(forgotten)"
     assert packets.decode(last[2]) == offer(9, KEPT)
 

@@ -13,9 +13,10 @@ from agent_bridge.catalog import operations
 from agent_bridge.core.tasks import lifecycle, offers
 from agent_bridge.daemon import dispatch
 from agent_bridge.daemon.connections.peers import Peer, Request
+from agent_bridge.machines import long_texts, packets
 from agent_bridge.model.errors import UnknownSession
 from agent_bridge.search import masking
-from agent_bridge.store import database, texts
+from agent_bridge.store import database, machines, texts
 from agent_bridge.store.database import Store
 from bench.largest_calls import SMALL, uncovered
 
@@ -59,6 +60,25 @@ def test_a_kept_text_reads_as_the_plain_one_however_it_was_joined(tx, parts, dat
     assert texts.find(tx, kept, "aba") == plain.find("aba")
     for id, length in cut.passages:
         assert len(tx.value("SELECT text FROM passages WHERE id = :id", id=id)) == length
+
+
+@settings(max_examples=40)
+@given(st.text("ab\0ö🦊", max_size=20), st.text("ab\0ö🦊", max_size=20), st.integers(0, 20))
+def test_a_packet_that_names_passages_has_its_texts_and_keeps_them_until_it_is_confirmed(tx, context, body, cut):
+    def paper(context, body):
+        author = packets.Who(3, "ana", "script", "", "idle", 0, "", "", "", "", "")
+        return packets.Paper(f"d1@desk/{'0' * 16}", author, "doc", "Plan", "", "", context, body, 1, 0, False)
+
+    with mock.patch.multiple(texts, START=3, PASSAGE=4), mock.patch.object(machines, "PIECE", 5):
+        kept = texts.keep(tx, context).first(cut), texts.keep(tx, body)
+        machines.enqueue(tx, "laptop", *long_texts.encode(tx, paper(*map(long_texts.field, kept))))
+    list(texts.remove(tx, texts.unused(tx)))
+    numbers, more, pieces = zip(*machines.outbox(tx, "laptop", 0, 1000), strict=True)
+    assert packets.decode(b"".join(pieces)) == paper(context[:cut], body)
+    assert max(map(len, pieces)) <= 5 and more.index(False) == len(more) - 1
+    named = {id for text in kept for id, _ in text.passages}
+    assert machines.confirm(tx, "laptop", numbers[-1]) == bool(named)
+    assert set(texts.unused(tx)) == named
 
 
 def test_a_task_and_its_mail_share_one_copy_and_each_gives_it_whole(world):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from agent_bridge.core.forgetting import remove_unused_passages
 from agent_bridge.core.machine import ThisMachine
 from agent_bridge.kernel.context import Context, Runtime
 from agent_bridge.machines import calls, interest, outgoing, packets, server
@@ -325,7 +326,8 @@ class Node:
             await self.presence.hear(name, confirm.beat)
         elif confirm.epoch == self.epoch:
             self._traffic[name].stuck_at = None
-            await self.hub.run(lambda ctx: machines.confirm(ctx.tx, name, confirm.number))
+            if await self.hub.run(lambda ctx: machines.confirm(ctx.tx, name, confirm.number)):
+                self.hub.spawn(remove_unused_passages(self.hub))  # the mail may have been withdrawn meanwhile
             if confirm.resend:
                 self._resume(name, confirm.number)
 

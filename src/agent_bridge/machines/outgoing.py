@@ -10,13 +10,14 @@ from agent_bridge.core.machine import ThisMachine
 from agent_bridge.core.tasks import results
 from agent_bridge.kernel import events
 from agent_bridge.kernel.context import Context
-from agent_bridge.machines import packets
+from agent_bridge.machines import long_texts, packets
 from agent_bridge.machines.roster import bare_name, describe, machine_of
 from agent_bridge.model import refs
 from agent_bridge.model.mail import Message, is_broadcast
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.tasks import FINAL, Assignment
-from agent_bridge.store import deliveries, documents, groups, jobs, machines, messages, records, sessions, tasks, texts
+from agent_bridge.model.text import Kept
+from agent_bridge.store import deliveries, documents, groups, jobs, machines, messages, records, sessions, tasks
 
 
 def here(ctx: Context) -> str:
@@ -24,7 +25,7 @@ def here(ctx: Context) -> str:
 
 
 def send(ctx: Context, machine: str, packet: packets.Packet) -> None:
-    machines.enqueue(ctx.tx, machine, packets.encode(packet))
+    machines.enqueue(ctx.tx, machine, *long_texts.encode(ctx.tx, packet))
     ctx.hub.service(ThisMachine).changed.add(machine)
 
 
@@ -53,16 +54,16 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
         part = tasks.parts(ctx.tx, copy.id)[0]
         deliveries.deliver(ctx.tx, readers[0].id, [message.id])
         if message.kind == "result" and part.status in FINAL:
-            _report(ctx, copy, part, texts.whole(ctx.tx, part.whole_result))
+            _report(ctx, copy, part, part.whole_result)
         return
     sender = sessions.get(ctx.tx, message.sender)
     if sender.kind == "remote":  # nothing is passed on from one machine to a third
         return
-    text, about = messages.whole_text(ctx.tx, message), None
+    text, about = messages.kept_text(ctx.tx, message), None
     if message.document:
         about = uid(ctx, "d", message.document)
     elif message.task and (message.kind == "result" or sender.kind == "bridge"):
-        text = _with_our_name(ctx, message, text)
+        text = Kept(_with_our_name(ctx, message, text.start), text.rest)
     wide = message.address.startswith("#") or is_broadcast(message.address)
     shared_task = message.task and machines.crossing(ctx.tx, "t", message.task)
     for machine, names in away.items():
@@ -80,7 +81,7 @@ def on_posted(ctx: Context, event: events.Posted) -> None:
             hops=message.hops,
             at=message.at,
             data=msgspec.json.decode(message.data or "{}"),
-            text=text,
+            text=long_texts.field(text),
             document_ref=f"d{message.document}" if message.document else "",
             amends=message.kind == "amendment",
             for_delegator=not wide and _answers_offer(ctx, message, readers[0]),
@@ -116,7 +117,7 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
         return
     if copy := _copy_of_task(ctx, task.id):
         if part.status not in FINAL and (part.status != "offered" or part.problem):
-            _report(ctx, copy, part, texts.whole(ctx.tx, part.whole_result) or tasks.steps(ctx.tx, task.id, 1)[0][-1])
+            _report(ctx, copy, part, part.whole_result or Kept(tasks.steps(ctx.tx, task.id, 1)[0][-1]))
         return
     assignee = sessions.get(ctx.tx, part.session)
     if assignee.kind != "remote" or not part.offer:
@@ -125,7 +126,8 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
     if part.status in FINAL:
         send(ctx, machine, packets.Verdict(shared, name, part.status, part.result[:2000]))
     elif part.status == "offered" and not part.problem and (offer := messages.get(ctx.tx, part.offer)):
-        delegator, text = describe(sessions.get(ctx.tx, task.delegator)), messages.whole_text(ctx.tx, offer)
+        delegator = describe(sessions.get(ctx.tx, task.delegator))
+        text = long_texts.field(messages.kept_text(ctx.tx, offer))
         send(
             ctx,
             machine,
@@ -143,10 +145,10 @@ def on_moved(ctx: Context, event: events.Moved) -> None:
         )
 
 
-def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: str) -> None:
+def _report(ctx: Context, copy: machines.Crossing, part: Assignment, note: Kept) -> None:
     details = (part.progress, bool(part.inferred), part.problem, results.evidence_of(part), part.stuck)
     status = "working" if part.status == "checking" else part.status  # a check is this machine's own business
-    send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, status, note, *details))
+    send(ctx, copy.machine, packets.Report(copy.uid, copy.assignee, status, long_texts.field(note), *details))
 
 
 def on_taken_over(ctx: Context, event: events.TakenOver) -> None:
@@ -198,7 +200,7 @@ def _paper(ctx: Context, id: int, number: int = 0) -> packets.Paper:
     assert document
     version = documents.version(ctx.tx, id, number or document.version)
     assert version
-    context, body = texts.whole(ctx.tx, version.context), texts.whole(ctx.tx, version.body)
+    context, body = long_texts.field(version.context), long_texts.field(version.body)
     details = (document.kind, document.title, document.project[:2000], document.topic, context, body)
     author = describe(sessions.get(ctx.tx, version.author))
     return packets.Paper(uid(ctx, "d", id), author, *details, version.number, version.at, history=bool(number))

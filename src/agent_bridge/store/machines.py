@@ -7,6 +7,16 @@ from agent_bridge.store import records, sessions
 from agent_bridge.store.database import Tx
 
 PIECE = 60_000  # bytes; under the smallest payload limit that a server is likely to have
+# The bytes of a row of the outbox, and the columns of a row that holds them itself.
+BYTES = "coalesce((SELECT substr(CAST(text AS BLOB), start + 1, size) FROM passages WHERE id = passage), piece)"
+OWN_BYTES: dict[str, object] = {"passage": None, "start": 0, "size": 0}
+
+
+class Span(Struct):
+    """So many of the first bytes of a passage."""
+
+    passage: int
+    size: int
 
 
 class Crossing(Struct):
@@ -70,20 +80,31 @@ def parties_to(tx: Tx, message: int) -> list[str]:
     return tx.column(sql, message=message)
 
 
-def enqueue(tx: Tx, machine: str, packet: bytes) -> None:
+def enqueue(tx: Tx, machine: str, *parts: bytes | Span) -> None:
+    """Add the packet that these parts make up."""
     if is_retired(tx, machine):
         return
-    starts = range(0, len(packet), PIECE)
+    pieces = [piece for part in parts for piece in _cut(part)]
     sql = "INSERT INTO machines VALUES (:machine, :more) ON CONFLICT DO UPDATE SET sent = sent + :more RETURNING sent"
-    last = tx.value(sql, machine=machine, more=len(starts))
-    for number, start in enumerate(starts, last - len(starts) + 1):
-        values = {"machine": machine, "number": number, "more": number < last, "piece": packet[start : start + PIECE]}
-        tx.run("INSERT INTO outbox VALUES (:machine, :number, :more, :piece)", **values)
+    last = tx.value(sql, machine=machine, more=len(pieces))
+    sql = "INSERT INTO outbox VALUES (:machine, :number, :more, :piece, :passage, :start, :size)"
+    for number, piece in enumerate(pieces, last - len(pieces) + 1):
+        tx.run(sql, machine=machine, number=number, more=number < last, **piece)
+
+
+def _cut(part: bytes | Span) -> list[dict[str, object]]:
+    """Return the outbox's columns for each piece of a part."""
+    if isinstance(part, bytes):
+        return [OWN_BYTES | {"piece": part[start : start + PIECE]} for start in range(0, len(part), PIECE)]
+    return [
+        {"piece": b"", "passage": part.passage, "start": start, "size": min(PIECE, part.size - start)}
+        for start in range(0, part.size, PIECE)
+    ]
 
 
 def outbox(tx: Tx, machine: str, after: int, most: int) -> list[tuple[int, bool, bytes]]:
-    sql = """SELECT number, more, piece FROM outbox WHERE machine = :machine AND number > :after
-             ORDER BY number LIMIT :most"""
+    sql = f"""SELECT number, more, {BYTES} FROM outbox WHERE machine = :machine AND number > :after
+              ORDER BY number LIMIT :most"""
     return tx.rows(sql, machine=machine, after=after, most=most)
 
 
@@ -96,12 +117,15 @@ def backlog(tx: Tx) -> dict[str, int]:
     return dict(tx.rows("SELECT machine, count(*) FROM outbox GROUP BY machine"))
 
 
-def confirm(tx: Tx, machine: str, number: int) -> None:
-    """Forget whole packets only, so that a receiver that has lost its store is never sent half of one."""
+def confirm(tx: Tx, machine: str, number: int) -> bool:
+    """Forget whole packets only, so that a receiver that has lost its store is never sent half of one.
+
+    Returns whether any of them had named a passage.
+    """
     sql = """DELETE FROM outbox WHERE machine = :machine AND number <= (
                  SELECT number FROM outbox WHERE machine = :machine AND number <= :number AND NOT more
-                 ORDER BY number DESC LIMIT 1)"""
-    tx.run(sql, machine=machine, number=number)
+                 ORDER BY number DESC LIMIT 1) RETURNING passage"""
+    return any(tx.column(sql, machine=machine, number=number))
 
 
 def received(tx: Tx, machine: str, epoch: str) -> int:

@@ -115,7 +115,8 @@ def unused(tx: Tx) -> list[int]:
         for table, columns in LISTS.items()
         for column in columns
     )
-    sql = f"SELECT id FROM passages WHERE id NOT IN ({listed} UNION ALL SELECT value FROM json_each(:staged))"
+    sql = f"""SELECT id FROM passages WHERE id NOT IN ({listed} UNION ALL SELECT value FROM json_each(:staged)
+              UNION ALL SELECT passage FROM outbox WHERE passage IS NOT NULL)"""
     return tx.column(sql, staged=json.dumps([id for staged in tx.staged for id, _ in staged.passages]))
 
 

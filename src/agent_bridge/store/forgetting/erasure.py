@@ -22,7 +22,7 @@ from agent_bridge.store.forgetting.selection import (
     Selection,
     unread,
 )
-from agent_bridge.store.machines import PIECE
+from agent_bridge.store.machines import BYTES, OWN_BYTES, PIECE
 
 AT_ONCE = 50  # ids in one step
 ENDING = f"\n\n{FORGOTTEN} Read the task for the rest."  # of an offer that had quoted an erased text
@@ -192,7 +192,7 @@ def replace_replies(tx: Tx, reply: bytes) -> Iterator[None]:
 
 def next_packet(tx: Tx, machine: str, after: int) -> dict[int, bytes]:
     """Return the pieces of the outbox's next packet, by their numbers."""
-    sql = """SELECT number, piece FROM outbox WHERE machine = :machine AND number > :after AND number <= (
+    sql = f"""SELECT number, {BYTES} FROM outbox WHERE machine = :machine AND number > :after AND number <= (
                  SELECT min(number) FROM outbox WHERE machine = :machine AND number > :after AND NOT more)
              ORDER BY number"""
     return dict(tx.rows(sql, machine=machine, after=after))
@@ -202,4 +202,4 @@ def replace_packet(tx: Tx, machine: str, numbers: list[int], packet: bytes) -> N
     """Put a packet in the place of a longer one. The pieces that it does not need stay, empty."""
     for place, number in enumerate(numbers):
         piece = packet[place * PIECE :] if number == numbers[-1] else packet[place * PIECE : (place + 1) * PIECE]
-        tx.update("outbox", {"piece": piece}, machine=machine, number=number)
+        tx.update("outbox", OWN_BYTES | {"piece": piece}, machine=machine, number=number)
