@@ -8,6 +8,7 @@ from agent_bridge.model.errors import BridgeError
 from tests.rig.sandbox import need, until
 from tests.team import Team
 
+QUICK_BEAT = 0.3  # seconds, so that a machine that has gone is soon missed
 NAMES = ("a", "b", "c")
 
 
@@ -42,7 +43,7 @@ class Nats:
         return f"nats://{name}:{self.password(name)}@{self.address}"
 
     def link(self, machine, name, **options):
-        machine.human.link(self.url(name), machine=name, **{"heartbeat": 0.3} | options)
+        machine.human.link(self.url(name), machine=name, **{"heartbeat": QUICK_BEAT} | options)
 
 
 @pytest.fixture
@@ -60,11 +61,16 @@ def homes(team):
 
 
 @pytest.fixture
-def linked(nats, homes):
+def heartbeat():
+    return QUICK_BEAT
+
+
+@pytest.fixture
+def linked(nats, homes, heartbeat):
     """Three machines, with the scripts ana, bo and cy, who have heard of each other."""
     people = [home.join(name) for home, name in zip(homes, ("ana", "bo", "cy"), strict=True)]
     for home, name in zip(homes, NAMES, strict=True):
-        nats.link(home, name)
+        nats.link(home, name, heartbeat=heartbeat)
     for person in people:
         until(lambda: len(person.who().sessions) == 3, "the rosters")  # noqa: B023
     return people

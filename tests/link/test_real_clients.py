@@ -1,11 +1,19 @@
 import re
 
+import pytest
+
 from tests.link.conftest import Nats, drained, eventually, take
 from tests.link.test_take_over import succeed
 from tests.rig.clients import ClaudeCode, Codex
 from tests.rig.sandbox import Sandbox, need, until
 from tests.rig.script import Call, Say
 from tests.team import Team
+
+
+@pytest.fixture
+def heartbeat():
+    """While a real client starts, a daemon can miss three quick heartbeats, and would be taken for gone."""
+    return 5
 
 
 def test_claude_code_on_one_machine_delegates_to_codex_on_another(team, model):
@@ -38,7 +46,7 @@ def test_a_job_runs_on_a_machine_that_allows_it_and_more_than_reading_needs_its_
     ClaudeCode(far.sandbox, model)
     far.run("stop")
     far.run("status")  # with the client on its PATH
-    nats.link(far, "b", allow=["spawn"])
+    nats.link(far, "b", allow=["spawn"], heartbeat=5)
     model.on("count the tests", Say("There are 42."))
     job = eventually(lambda: ana.spawn("claude-code", "count the tests", machine="b"))
     [result] = take(ana, 1)
