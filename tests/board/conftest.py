@@ -1,12 +1,12 @@
 import http.client
 import json
-import os
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.board.browser import DESKTOP, PHONE, go, launch, sign_in
+from tests.rig import extended
 
 
 class Http:
@@ -51,7 +51,7 @@ def web(team):
 
 
 SCREENS = {"chromium-desktop": ("chromium", DESKTOP), "firefox-phone": ("firefox", PHONE)}
-if os.environ.get("PYTEST_EVERY_SCREEN"):  # it doubles the time
+if extended.IS_ON:
     SCREENS |= {"chromium-phone": ("chromium", PHONE), "firefox-desktop": ("firefox", DESKTOP)}
 
 

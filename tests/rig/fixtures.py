@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rig import extended
 from tests.rig.clients import ClaudeCode, Codex, Copilot, Gemini, KimiCode, Opencode
 from tests.rig.desk import Desk
 from tests.rig.model import Model
@@ -16,7 +17,9 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=list(filter(extended.is_left_out, items)))
+    items[:] = [item for item in items if not extended.is_left_out(item)]
     for item in items:
         fixtures = set(item.fixturenames)
         if hasattr(item, "callspec"):  # a parameter is listed as a fixture too
