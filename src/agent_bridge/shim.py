@@ -16,6 +16,7 @@ from agent_bridge.wire.home import system
 
 # These bound what a client that floods, or never reads, can make us and the daemon keep.
 MOST_HELD, MOST_HELD_BYTES = 256, 48 << 20
+CONFIRM_PATIENCE = 0.5  # seconds; it runs out only if the client writes without reading
 HOOK_TOOL = "hook"  # as in `clients`, which is too heavy to import here
 
 
@@ -45,6 +46,7 @@ class Shim:
         self.writing = _thread.allocate_lock()
         self.watching = False
         self.closing = False
+        self.confirming = False  # a reply with mail is being written out
 
     def read_client(self) -> None:
         channel, stdin = self.channel, sys.stdin.buffer
@@ -52,6 +54,9 @@ class Shim:
             if self.frozen and (reason := self.why_frozen()) and self.refuse(line, reason):
                 continue
             self.asked.set()
+            # A quick client can act on mail before we have told the daemon that it has it. That news must go first.
+            if self.confirming and self.writing.acquire(timeout=CONFIRM_PATIENCE):
+                self.writing.release()
             if len(line) < frames.MAX_LINE or line.endswith(b"\n"):
                 channel.submit(line)
             else:
@@ -86,9 +91,11 @@ class Shim:
             if kind == frames.STOPPED:
                 self.rest()
             with self.writing:
+                self.confirming = kind == frames.REPLY_WITH_MAIL
                 self.write(payload)
-                if kind == frames.REPLY_WITH_MAIL:
+                if self.confirming:
                     channel.submit(b"%d" % number, frames.RECEIVED)
+                    self.confirming = False
             self.room.set()
 
     def write(self, line: bytes) -> None:

@@ -1,11 +1,10 @@
 from tests.dialects.speaker import until_waiting
 from tests.history import formats
-from tests.rig.sandbox import until
 
 DIALECT = "opencode-agent-bridge"
 
 
-def test_a_dispatch_notifies_once_when_the_turn_ends_and_check_has_the_result(sandbox, team, speak):
+def test_a_dispatch_notifies_once_when_the_turn_ends_and_check_has_the_result(sandbox, speak):
     caller, worker = speak(DIALECT, "caller"), speak(DIALECT, thread="worker-id")
     worker.hook("UserPromptSubmit", prompt="Mind the importer")
     worker.hook("Stop")
@@ -19,7 +18,6 @@ def test_a_dispatch_notifies_once_when_the_turn_ends_and_check_has_the_result(sa
     task = worker.agent_bridge_check()
     assert "> Count the rows." in task and 'agent_bridge_notify(sender="t1", message=RESULT)' in task
     formats.codex(sandbox.home, [("user", "Mind the importer"), ("assistant", "There are 12.")], "worker-id")
-    until(lambda: team.receipt("m1") == "delivered", "the shim to say that it passed the task on")
     worker.hook("Stop", last_assistant_message="There are 12.")
     assert "already ended" in worker.agent_bridge_notify(message="There are 12.")
     checked = caller.agent_bridge_check(target="worker-id", limit=1)
