@@ -1,5 +1,6 @@
 """Real runners and a real daemon, when things go wrong. The client is Claude Code, the quickest to start."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from agent_bridge.system import processes
+from agent_bridge.wire.channel import Channel
 from agent_bridge.wire.home import PACKAGE_ROOT
 from tests.faults.releases import Release
 from tests.jobs.watching import count_running, ended, job_processes, next_approval, runner_of
@@ -218,3 +220,14 @@ def test_a_job_that_waits_for_an_answer_goes_on_after_a_quiet_one_and_keeps_its_
     rests_after("I think.")
     runner_of(claude.sandbox).terminate()
     assert ended(team, task).result == "It was terminated.\n\nThe first, I think."
+
+
+def test_a_shim_that_ended_before_it_could_be_traced_is_still_its_jobs(claude, team, sandbox, model):
+    ended(team, spawn(team, "Say hello"))
+    [job] = [each for each in team.human.who(past=True).sessions if each.client == "claude-code"]
+    channel = Channel(str(team.home), "mcp", parent="0", **{"$CLAUDE_CODE_SESSION_ID": job.id})
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "claude-code", "version": "1"}}
+    reply = channel.call(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode())
+    channel.close()
+    assert b'"result"' in reply[2]
+    assert [each.name for each in team.human.who(past=True).sessions if each.client == "claude-code"] == [job.name]

@@ -30,7 +30,10 @@ def identify(ctx: Context, claim: Claim) -> Session:
     if claim.name:
         return _named(ctx, claim)
     known = sessions.with_native_id(ctx.tx, claim.native_id) if claim.native_id else []
-    known = [each for each in known if each.client == claim.client and not each.job]
+    known = [each for each in known if each.client == claim.client]
+    if known and claim.process == NO_PROCESS and all(each.job for each in known):
+        return known[0]  # a job's shim asked a new daemon, and ended with its client before it could be traced
+    known = [each for each in known if not each.job]
     session = next((each for each in known if not (claim.windowed and each.live)), None)
     if claim.native_id and not claim.windowed and not (session and session.live and session.process == claim.process):
         # A window that had no conversation yet stands for the first one that its process names.
