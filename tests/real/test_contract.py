@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from agent_bridge.system.processes import command_line
 from agent_bridge.wire.home import BOOT
 from tests.real.notices import ARM, arm, obey
 from tests.rig.clients import CLIENTS
@@ -214,7 +215,7 @@ def test_a_waiter_that_fails_in_the_middle_of_an_upgrade_is_asked_for_again(desk
     with desk.files_missing():
         before.release()
         after.reached()
-        until(lambda: not any("Wait" in child.cmdline() for child in window.process.children(recursive=True)))
+        until(lambda: not any("Wait" in command_line(each.pid) for each in window.process.children(recursive=True)))
     after.release()
     settle(desk, window)
     text = tell(desk, window)
