@@ -7,6 +7,7 @@ import psutil
 from agent_bridge.model.events import Answer, Event
 from agent_bridge.model.sessions import Session
 from agent_bridge.model.text import MARK
+from agent_bridge.system import processes
 
 OPTION = "--event Wait"  # turns the hooks' command into the waiter
 GONE = f"{MARK} The command that waits for this session's mail is not running."
@@ -37,8 +38,6 @@ class Waiter:
 def _runs_below(pid: int) -> bool:
     """The process is looked for, since a waiter may be between two daemons, or not yet connected."""
     with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                if OPTION in " ".join(child.cmdline()):
-                    return True
+        children = psutil.Process(pid).children(recursive=True)
+        return any(OPTION in " ".join(processes.command_line(child.pid)) for child in children)
     return False
